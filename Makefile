@@ -1,0 +1,69 @@
+# Builds tensorc. All output goes to build/. Each folder's build.mk adds what is particular to that folder.
+#
+#   make deps        install the Debian packages that the build and the tests need
+#   make             build the command, the libraries, and each plug-in whose dependency is found
+#   make test        run the tests; with SANITIZE=1, under ASan and UBSan in build/sanitize
+#   make lint        check format, style, types and layering
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+ifdef SANITIZE
+BUILD ?= build/sanitize
+CFLAGS ?= -O1 -g1
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+BUILD ?= build
+CFLAGS ?= -O2 -g1
+PREFIX ?= /usr/local
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/generated -Ivm/include
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -ffunction-sections \
+          -fdata-sections -MMD -MP $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS)
+LINK = $(CC) $(SANITIZERS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
+
+sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))
+
+# What the fragments add to.
+PACKAGES := build-essential pkg-config
+CORE_OBJECTS :=
+CORE_LIBRARIES := -lm -ldl -lpthread
+GENERATED_HEADERS :=
+PRODUCTS :=
+TESTS :=
+
+include $(wildcard $(addsuffix /build.mk,lang ops vm stdlib cuda tests))
+
+.PHONY: all deps test clean
+all: $(PRODUCTS)
+
+test: $(TESTS)
+
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+deps:
+	@dpkg -s $(PACKAGES) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update && \
+	    $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PACKAGES); }
+
+clean:
+	rm -rf build
+
+$(BUILD)/objects/%.o: %.c | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) -c $< -o $@
+
+$(BUILD)/objects/generated/%.o: $(BUILD)/generated/%.c | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) -c $< -o $@
+
+# Every internal symbol is visible in this archive, for the unit tests and the build's own tools.
+$(BUILD)/libinternal.a: $(CORE_OBJECTS)
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

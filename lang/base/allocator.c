@@ -1,0 +1,138 @@
+#include "lang/base/allocator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SLAB_SIZE = 32 * 1024 };
+
+void allocator_init(Allocator *allocator, bool pooled) {
+#ifdef __SANITIZE_ADDRESS__
+    pooled = false;
+#endif
+    *allocator = (Allocator){.pooled_limit = pooled ? MEMORY_SMALL_LIMIT + 1 : 0, .limit = PTRDIFF_MAX};
+}
+
+void allocator_finish(Allocator *allocator) {
+    while (allocator->slabs) {
+        FreeBlock *slab = allocator->slabs;
+        allocator->slabs = slab->next;
+        free(slab);
+        allocator->system_bytes -= SLAB_SIZE;
+    }
+}
+
+void allocator_fail_at(Allocator *allocator, uint64_t nth, bool lasting) {
+    allocator->failure_countdown = nth;
+    allocator->failure_lasts = lasting;
+}
+
+static bool failure_is_due(Allocator *allocator) {
+    if (allocator->failure_countdown == 1 && allocator->failure_lasts)
+        return true;
+    return allocator->failure_countdown && --allocator->failure_countdown == 0;
+}
+
+static bool fits(const Allocator *allocator, size_t size) {
+    return size <= allocator->limit && allocator->system_bytes <= allocator->limit - size;
+}
+
+static bool reclaim(Allocator *allocator) {
+    size_t before = allocator->system_bytes;
+    if (allocator->reclaim)
+        allocator->reclaim(allocator->reclaim_owner);
+    return allocator->system_bytes < before;
+}
+
+bool memory_charge(Allocator *allocator, size_t size) {
+    if (failure_is_due(allocator) || !(fits(allocator, size) || (reclaim(allocator) && fits(allocator, size))))
+        return false;
+    allocator->system_allocations++;
+    allocator->system_bytes += size;
+    if (allocator->system_bytes > allocator->peak_bytes)
+        allocator->peak_bytes = allocator->system_bytes;
+    return true;
+}
+
+void memory_refund(Allocator *allocator, size_t size) {
+    allocator->system_bytes -= size;
+}
+
+static void *ask_system(size_t size, size_t alignment) {
+    void *block = NULL;
+    return posix_memalign(&block, alignment, size ? size : 1) == 0 ? block : NULL;
+}
+
+static void *allocate_from_system(Allocator *allocator, size_t size, size_t alignment) {
+    if (!memory_charge(allocator, size))
+        return NULL;
+    void *block = ask_system(size, alignment);
+    if (!block && reclaim(allocator))
+        block = ask_system(size, alignment);
+    if (!block)
+        memory_refund(allocator, size);
+    return block;
+}
+
+static void *allocate_from_slab(Allocator *allocator, size_t size) {
+    size_t rounded = size ? memory_size_class(size) * MEMORY_GRAIN : MEMORY_GRAIN;
+    if ((size_t)(allocator->slab_end - allocator->slab_next) < rounded) {
+        FreeBlock *slab = allocate_from_system(allocator, SLAB_SIZE, MEMORY_GRAIN);
+        if (!slab)
+            return NULL;
+        slab->next = allocator->slabs;
+        allocator->slabs = slab;
+        allocator->slab_next = (char *)slab + MEMORY_GRAIN;
+        allocator->slab_end = (char *)slab + SLAB_SIZE;
+    }
+    allocator->slab_next += rounded;
+    return allocator->slab_next - rounded;
+}
+
+void *memory_allocate_slowly(Allocator *allocator, size_t size) {
+    void *block = size < allocator->pooled_limit ? allocate_from_slab(allocator, size)
+                                                 : allocate_from_system(allocator, size, MEMORY_GRAIN);
+    if (block)
+        allocator->live_bytes += size;
+    return block;
+}
+
+void *memory_allocate_aligned(Allocator *allocator, size_t size) {
+    void *block = allocate_from_system(allocator, size, MEMORY_VECTOR_ALIGNMENT);
+    if (block)
+        allocator->live_bytes += size;
+    return block;
+}
+
+void memory_free_to_system(Allocator *allocator, void *block, size_t size) {
+    free(block);
+    allocator->live_bytes -= size;
+    memory_refund(allocator, size);
+}
+
+void *memory_allocate_zeroed(Allocator *allocator, size_t count, size_t size) {
+    size_t total;
+    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : memory_allocate(allocator, total);
+    return block ? memset(block, 0, total) : NULL;
+}
+
+static void *resize_in_system(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+    size_t growth = new_size > old_size ? new_size - old_size : 0;
+    if (!memory_charge(allocator, growth))
+        return NULL;
+    void *resized = realloc(block, new_size ? new_size : 1);
+    memory_refund(allocator, resized ? old_size + growth - new_size : growth);
+    if (resized)
+        allocator->live_bytes += new_size - old_size;
+    return resized;
+}
+
+void *memory_resize(Allocator *allocator, void *block, size_t old_size, size_t new_size) {
+    if (block && old_size >= allocator->pooled_limit && new_size >= allocator->pooled_limit)
+        return resize_in_system(allocator, block, old_size, new_size);
+    void *resized = memory_allocate(allocator, new_size);
+    if (resized && block) {
+        memcpy(resized, block, old_size < new_size ? old_size : new_size);
+        memory_free(allocator, block, old_size);
+    }
+    return resized;
+}
