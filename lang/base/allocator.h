@@ -58,9 +58,14 @@ static inline size_t memory_size_class(size_t size) {
     return (size + MEMORY_GRAIN - 1) / MEMORY_GRAIN;
 }
 
+static inline bool memory_is_pooled(const Allocator *allocator, size_t size) {
+    /* The first test is implied by the second, but lets the compiler drop the pooled path for a large constant size. */
+    return !(__builtin_constant_p(size) && size > MEMORY_SMALL_LIMIT) && size < allocator->pooled_limit;
+}
+
 /* The block is aligned to MEMORY_GRAIN. A size of zero is allowed. */
 MUST_CHECK static inline void *memory_allocate(Allocator *allocator, size_t size) {
-    if (LIKELY(size < allocator->pooled_limit)) {
+    if (LIKELY(memory_is_pooled(allocator, size))) {
         FreeBlock **list = &allocator->free_lists[memory_size_class(size)];
         FreeBlock *block = *list;
         if (LIKELY(block)) {
@@ -76,7 +81,7 @@ MUST_CHECK static inline void *memory_allocate(Allocator *allocator, size_t size
 static inline void memory_free(Allocator *allocator, void *block, size_t size) {
     if (UNLIKELY(!block))
         return;
-    if (LIKELY(size < allocator->pooled_limit)) {
+    if (LIKELY(memory_is_pooled(allocator, size))) {
         FreeBlock **list = &allocator->free_lists[memory_size_class(size)];
         ((FreeBlock *)block)->next = *list;
         *list = block;
