@@ -1,0 +1,164 @@
+/* The virtual machine: all the state of one interpreter. Native code includes this header for the whole object model.
+ */
+#pragma once
+
+#include "lang/base/array.h"
+#include "vm/object/exception.h"
+#include "vm/object/names.h"
+#include "vm/object/operations.h"
+
+/* A module whose source was compiled when tensorc was built. */
+typedef struct EmbeddedModule {
+    const char *name; /* Dotted. */
+    const struct Image *image;
+    bool is_package;
+} EmbeddedModule;
+
+/* The modules that a VM can import without reading a file. */
+typedef struct Library {
+    const ModuleSpec *const *native;
+    size_t native_count;
+    const EmbeddedModule *embedded; /* Sorted by name, as strcmp orders them. */
+    size_t embedded_count;
+} Library;
+
+enum { GRANT_FILES = 1, GRANT_ENVIRONMENT = 2 };
+
+typedef enum Stream { STREAM_OUTPUT = 1, STREAM_ERROR = 2 } Stream;
+
+/* The collector's record, in front of each object that can be in a cycle. */
+typedef struct Link {
+    struct Link *previous, *next;
+} Link;
+
+enum { LOOKUP_CACHE_SIZE = 1024, DEFAULT_RECURSION_LIMIT = 1000 };
+
+struct tc_vm {
+    Allocator allocator;
+    ExceptionObject *exception; /* Pending. */
+    int variant;                /* Of the native function or getter that was entered last. */
+    uint64_t dict_stamp;
+
+    /* Running code. */
+    struct Frame *frame;
+    struct StackChunk *chunk;
+    char *stack_top, *stack_end;
+    int32_t depth_left, recursion_limit;
+    int32_t fuel; /* Steps until the next look at `interrupted` and `steps_left`. */
+    bool interrupted;
+    uint64_t steps_left;
+    uintptr_t c_stack_floor; /* Native code may not recurse below this address. */
+    size_t c_stack_limit;    /* In bytes; zero takes what the thread has. */
+    struct Handling *handling;
+
+    /* Types and names. */
+    Type *immediate_types[TAG_OBJECT];
+    Type *str_class, *tuple_class, *list_class, *dict_class, *function_class, *type_class, *object_class;
+    struct NativeTypeEntry *native_types;
+    size_t native_type_mask, native_type_count;
+    struct LookupEntry *lookups;
+    uint32_t type_version;
+    Str **interned;
+    size_t interned_mask, interned_count;
+    Str *names[NAME_COUNT];
+    ExceptionObject *out_of_memory;
+
+    /* The collector. */
+    Link young, old;
+    int64_t collection_credit; /* Tracked objects that may be made before the next collection. */
+    size_t old_count, promoted_count;
+    bool collector_enabled, collecting;
+    uint32_t destruction_depth;
+    Link *doomed;
+
+    /* Modules and code. */
+    const Library *library;
+    Dict *modules, *builtins;
+    List *path, *argv;
+    Array(struct CodePlace) code_places; /* By the code number in a Site. */
+
+    /* The host's side. */
+    unsigned grants;
+    void (*write)(void *context, Stream stream, const char *bytes, size_t length); /* NULL is stdout and stderr. */
+    void *write_context;
+    void (*report_unraisable)(VM *vm); /* Shows and clears an exception from a __del__. May be NULL. */
+    void *host;
+
+    /* The tensor library's side. `finish_runtime` runs when every object has been freed. While `barrier` is set, it
+     * is called on entering and on leaving a `try` that has handlers, or a `with`, in the user's code. */
+    void *runtime;
+    void (*finish_runtime)(VM *vm);
+    bool (*barrier)(VM *vm);
+};
+
+/* The VM takes a copy of `allocator`, which must be fresh from allocator_init and may have limits set. */
+VM *vm_new(const Allocator *allocator, const Library *library);
+/* Gives the number of bytes that leaked: zero, but for a bug. */
+size_t vm_free(VM *vm);
+
+/* Borrowed. */
+static inline Type *value_type(const VM *vm, Value value) {
+    return value.tag == TAG_OBJECT ? value.object->type : vm->immediate_types[value.tag];
+}
+
+static inline const char *value_type_name(const VM *vm, Value value) {
+    return value_type(vm, value)->name;
+}
+
+static inline bool vm_failed(const VM *vm) {
+    return vm->exception != NULL;
+}
+
+/* The allocator's functions, raising MemoryError when they fail. */
+MUST_CHECK static inline void *vm_allocate(VM *vm, size_t size) {
+    void *block = memory_allocate(&vm->allocator, size);
+    if (UNLIKELY(!block))
+        vm_raise_out_of_memory(vm);
+    return block;
+}
+
+static inline void vm_deallocate(VM *vm, void *block, size_t size) {
+    memory_free(&vm->allocator, block, size);
+}
+
+/* Raises RecursionError if the C stack is nearly used up. C code that recurses on a script's data calls this. */
+MUST_CHECK static inline bool vm_check_stack(VM *vm) {
+    return LIKELY((uintptr_t)__builtin_frame_address(0) > vm->c_stack_floor) ||
+           vm_fail(vm, RecursionError, "maximum recursion depth exceeded");
+}
+
+/* Sets the C stack's limit for the calling thread. A host does this whenever it enters the VM from outside. */
+void vm_mark_stack(VM *vm);
+
+bool vm_refuel(VM *vm);
+
+/* Counts one step, and fails after an interrupt or when the step budget is spent. Long native loops call this. */
+MUST_CHECK static inline bool vm_poll(VM *vm) {
+    int32_t fuel = __atomic_load_n(&vm->fuel, __ATOMIC_RELAXED) - 1;
+    __atomic_store_n(&vm->fuel, fuel, __ATOMIC_RELAXED);
+    return LIKELY(fuel >= 0) || vm_refuel(vm);
+}
+
+/* Makes the script raise KeyboardInterrupt. Safe in a signal handler and from any thread. */
+void vm_interrupt(VM *vm);
+/* Once `steps` calls and loop turns have run, every further one raises TimeoutError. UINT64_MAX is no limit. */
+void vm_set_step_budget(VM *vm, uint64_t steps);
+void vm_set_recursion_limit(VM *vm, int32_t limit);
+
+void vm_write(VM *vm, Stream stream, const char *bytes, size_t length);
+
+/* Where the innermost frame of the user's own code is, passing over the library's. Zero if there is none. */
+Site vm_site(const VM *vm);
+/* False if the Site's code has been freed. `*filename` is borrowed. */
+bool vm_locate_site(const VM *vm, Site site, const char **filename, SourceSpan *span);
+
+/* The globals of the running script function, borrowed (NULL if none runs), and a dict of its locals. */
+Dict *vm_globals(const VM *vm);
+Value vm_locals(VM *vm);
+
+/* The module with that absolute, dotted name, imported if need be. */
+Value vm_import(VM *vm, const char *name);
+/* `from module import name`: how C code reaches what is written in `.tc`. */
+Value vm_import_from(VM *vm, const char *module, const char *name);
+/* A new module with nothing but its name, not yet in `vm->modules`. */
+Module *module_new(VM *vm, Str *name);
