@@ -1,0 +1,309 @@
+/* Numbers are written seven bits to a byte. A text is written in full once, and after that as the distance back to
+ * it. Children come before their parent, which also refers to them by distance. */
+#include "lang/bytecode/image.h"
+
+#include "lang/base/array.h"
+
+#include <string.h>
+
+const uint8_t opcode_operands[OPCODE_COUNT][4] = {
+#define X(name, a, b, c, d) {OPERAND_##a, OPERAND_##b, OPERAND_##c, OPERAND_##d},
+    OPCODES(X)
+#undef X
+};
+
+enum { HAS_FLAGS = 0x80, RECENT_TEXTS = 2048 };
+_Static_assert((int)OPCODE_COUNT <= (int)HAS_FLAGS, "an opcode shares its byte with HAS_FLAGS");
+
+typedef struct Writer {
+    Buffer *out;
+    size_t *recent; /* By hash, where a text was last written in full. Zero if none was. */
+    Array(size_t) children;
+} Writer;
+
+static uint64_t read_number(ImageReader *reader) {
+    uint64_t number = *reader->next++;
+    if (LIKELY(number < 0x80))
+        return number;
+    number &= 0x7F;
+    for (unsigned shift = 7;; shift += 7) {
+        uint8_t byte = *reader->next++;
+        number |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+}
+
+static void write_number(Writer *writer, uint64_t number) {
+    char bytes[10];
+    size_t length = 0;
+    for (; number >= 0x80; number >>= 7)
+        bytes[length++] = (char)(number | 0x80);
+    bytes[length++] = (char)number;
+    buffer_append(writer->out, bytes, length);
+}
+
+static int64_t read_signed(ImageReader *reader) {
+    uint64_t number = read_number(reader);
+    return (int64_t)(number >> 1 ^ -(number & 1));
+}
+
+static void write_signed(Writer *writer, int64_t number) {
+    write_number(writer, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+}
+
+static ByteSpan read_text(ImageReader *reader) {
+    const uint8_t *start = reader->next;
+    uint64_t number = read_number(reader);
+    if (number & 1) {
+        ImageReader earlier = {start - (number >> 1)};
+        number = read_number(&earlier);
+        return (ByteSpan){(const char *)earlier.next, number >> 1};
+    }
+    ByteSpan text = {(const char *)reader->next, number >> 1};
+    reader->next += text.length + 1;
+    return text;
+}
+
+static void write_text(Writer *writer, ByteSpan text) {
+    Buffer *out = writer->out;
+    uint32_t hash = 2166136261u;
+    for (size_t i = 0; i < text.length && i < 64; i++)
+        hash = (hash ^ (uint8_t)text.bytes[i]) * 16777619u;
+    size_t *recent = &writer->recent[hash % RECENT_TEXTS];
+    if (*recent && text.length > 1 && !out->failed) {
+        ByteSpan earlier = read_text(&(ImageReader){(const uint8_t *)out->bytes + *recent});
+        if (earlier.length == text.length && !memcmp(earlier.bytes, text.bytes, text.length)) {
+            write_number(writer, (out->length - *recent) << 1 | 1);
+            return;
+        }
+    }
+    *recent = out->length;
+    write_number(writer, text.length << 1);
+    if (text.length)
+        buffer_append(out, text.bytes, text.length);
+    buffer_append_byte(out, 0);
+}
+
+#define HEADER_NUMBERS(X)                                                                                              \
+    X(flags)                                                                                                           \
+    X(line)                                                                                                            \
+    X(positional_count)                                                                                                \
+    X(positional_only_count)                                                                                           \
+    X(keyword_only_count)                                                                                              \
+    X(local_count)                                                                                                     \
+    X(register_count)                                                                                                  \
+    X(instruction_count)                                                                                               \
+    X(constant_count)                                                                                                  \
+    X(region_count)                                                                                                    \
+    X(capture_count)                                                                                                   \
+    X(child_count)
+
+void image_read_header(ImageReader *reader, CodeHeader *header) {
+#define X(field) header->field = (uint32_t)read_number(reader);
+    HEADER_NUMBERS(X)
+#undef X
+    header->name = read_text(reader);
+    header->qualified_name = read_text(reader);
+    header->doc = header->flags & CODE_HAS_DOC ? read_text(reader) : (ByteSpan){0};
+}
+
+static void write_header(Writer *writer, const CodeHeader *header) {
+#define X(field) write_number(writer, header->field);
+    HEADER_NUMBERS(X)
+#undef X
+    write_text(writer, header->name);
+    write_text(writer, header->qualified_name);
+    if (header->flags & CODE_HAS_DOC)
+        write_text(writer, header->doc);
+}
+
+Capture image_read_capture(ImageReader *reader) {
+    uint64_t place = read_number(reader);
+    return (Capture){read_text(reader), (uint32_t)(place >> 1), place & 1};
+}
+
+ByteSpan image_read_local_name(ImageReader *reader) {
+    return read_text(reader);
+}
+
+ImageReader image_read_child(ImageReader *reader) {
+    const uint8_t *start = reader->next;
+    return (ImageReader){start - read_number(reader)};
+}
+
+uint32_t image_read_index(ImageReader *reader) {
+    return (uint32_t)read_number(reader);
+}
+
+Constant image_read_constant(ImageReader *reader) {
+    Constant constant = {.kind = *reader->next++};
+    switch (constant.kind) {
+    case CONSTANT_INT: constant.integer = read_signed(reader); break;
+    case CONSTANT_FLOAT:
+    case CONSTANT_IMAGINARY:
+        memcpy(&constant.number, reader->next, sizeof(double));
+        reader->next += sizeof(double);
+        break;
+    case CONSTANT_BIG_INT:
+    case CONSTANT_STRING:
+    case CONSTANT_BYTES: constant.text = read_text(reader); break;
+    case CONSTANT_TUPLE: constant.tuple.count = read_number(reader); break;
+    default: break;
+    }
+    return constant;
+}
+
+static void write_constant(Writer *writer, const Constant *constant) {
+    write_number(writer, constant->kind);
+    switch (constant->kind) {
+    case CONSTANT_INT: write_signed(writer, constant->integer); break;
+    case CONSTANT_FLOAT:
+    case CONSTANT_IMAGINARY: buffer_append(writer->out, &constant->number, sizeof(double)); break;
+    case CONSTANT_BIG_INT:
+    case CONSTANT_STRING:
+    case CONSTANT_BYTES: write_text(writer, constant->text); break;
+    case CONSTANT_TUPLE:
+        write_number(writer, constant->tuple.count);
+        for (size_t i = 0; i < constant->tuple.count; i++)
+            write_number(writer, constant->tuple.items[i]);
+        break;
+    default: break;
+    }
+}
+
+/* An operand is stored plus one, so that NO_OPERAND takes a single byte. */
+static uint32_t read_operand(ImageReader *reader) {
+    return (uint32_t)read_number(reader) - 1;
+}
+
+static void write_operand(Writer *writer, uint32_t operand) {
+    write_number(writer, (uint32_t)(operand + 1));
+}
+
+Region image_read_region(ImageReader *reader) {
+    Region region;
+    region.parent = read_operand(reader);
+    region.exception_register = read_operand(reader);
+    region.target = read_operand(reader);
+    return region;
+}
+
+Instruction image_read_instruction(ImageReader *reader) {
+    uint8_t first = *reader->next++;
+    Instruction instruction = {.opcode = first & ~HAS_FLAGS, .flags = first & HAS_FLAGS ? *reader->next++ : 0};
+    const uint8_t *kinds = opcode_operands[instruction.opcode];
+    instruction.a = kinds[0] ? read_operand(reader) : 0;
+    instruction.b = kinds[1] ? read_operand(reader) : 0;
+    instruction.c = kinds[2] ? read_operand(reader) : 0;
+    instruction.d = kinds[3] ? (uint16_t)read_operand(reader) : 0;
+    return instruction;
+}
+
+static void write_instruction(Writer *writer, Instruction instruction) {
+    buffer_append_byte(writer->out, (char)(instruction.opcode | (instruction.flags ? HAS_FLAGS : 0)));
+    if (instruction.flags)
+        buffer_append_byte(writer->out, (char)instruction.flags);
+    const uint32_t operands[] = {instruction.a, instruction.b, instruction.c, instruction.d};
+    for (size_t i = 0; i < COUNT_OF(operands); i++)
+        if (opcode_operands[instruction.opcode][i])
+            write_operand(writer, operands[i]);
+}
+
+/* A span starts with its distance from the line before, and a bit that says whether more than the line is kept. */
+SourceSpan image_find_span(ImageReader reader, uint32_t index) {
+    SourceSpan span = {0};
+    for (uint32_t i = 0; i <= index; i++) {
+        int64_t first = read_signed(&reader);
+        span = (SourceSpan){.line = span.line + (uint32_t)(first >> 1)};
+        span.end_line = span.line;
+        if (first & 1) {
+            span.end_line += image_read_index(&reader);
+            span.column = image_read_index(&reader);
+            span.end_column = image_read_index(&reader);
+        }
+    }
+    return span;
+}
+
+static void write_spans(Writer *writer, const Prototype *code, bool with_columns) {
+    int64_t line = 0;
+    for (uint32_t i = 0; i < code->header.instruction_count; i++) {
+        SourceSpan span = code->spans[i];
+        write_signed(writer, (span.line - line) * 2 + with_columns);
+        line = span.line;
+        if (with_columns) {
+            write_number(writer, (uint32_t)(span.end_line - span.line));
+            write_number(writer, span.column);
+            write_number(writer, span.end_column);
+        }
+    }
+}
+
+/* Gives the code's offset. The compiler's limit on nesting bounds the recursion. */
+static size_t write_code(Writer *writer, const Prototype *code, bool with_columns) {
+    const CodeHeader *header = &code->header;
+    Buffer *out = writer->out;
+    size_t first_child = writer->children.count;
+    for (uint32_t i = 0; i < header->child_count; i++) {
+        size_t child = write_code(writer, code->children[i], with_columns);
+        if (out->failed || !array_push(out->allocator, &writer->children, child)) {
+            out->failed = true;
+            return 0;
+        }
+    }
+    size_t start = out->length;
+    write_header(writer, header);
+    for (uint32_t i = 0; i < header->capture_count; i++) {
+        write_number(writer, (uint64_t)code->captures[i].index << 1 | code->captures[i].is_register);
+        write_text(writer, code->captures[i].name);
+    }
+    for (uint32_t i = 0; i < header->local_count; i++)
+        write_text(writer, code->local_names[i]);
+    for (uint32_t i = 0; i < header->child_count; i++)
+        write_number(writer, out->length - writer->children.items[first_child + i]);
+    writer->children.count = first_child;
+    for (uint32_t i = 0; i < header->constant_count; i++)
+        write_constant(writer, &code->constants[i]);
+    for (uint32_t i = 0; i < header->region_count; i++) {
+        write_operand(writer, code->regions[i].parent);
+        write_operand(writer, code->regions[i].exception_register);
+        write_operand(writer, code->regions[i].target);
+    }
+    for (uint32_t i = 0; i < header->instruction_count; i++)
+        write_instruction(writer, code->instructions[i]);
+    for (uint32_t i = 0; header->region_count && i < header->instruction_count; i++)
+        write_number(writer, code->instruction_regions[i]);
+    write_spans(writer, code, with_columns);
+    return start;
+}
+
+void image_write(Buffer *out, const ImageHeader *header, const Prototype *top) {
+    Writer writer = {.out = out, .recent = memory_allocate_zeroed(out->allocator, RECENT_TEXTS, sizeof(size_t))};
+    if (!writer.recent) {
+        out->failed = true;
+        return;
+    }
+    uint64_t start = 0;
+    buffer_append(out, &start, sizeof start);
+    write_number(&writer, header->is_library);
+    write_text(&writer, header->filename);
+    write_text(&writer, header->source);
+    /* Columns only serve to underline the source. */
+    start = write_code(&writer, top, header->source.length > 0);
+    if (!out->failed)
+        memcpy(out->bytes, &start, sizeof start);
+    array_free(out->allocator, &writer.children);
+    memory_free(out->allocator, writer.recent, RECENT_TEXTS * sizeof(size_t));
+}
+
+ImageReader image_open(const Image *image, ImageHeader *header) {
+    const uint8_t *bytes = (const uint8_t *)image;
+    uint64_t start;
+    memcpy(&start, bytes, sizeof start);
+    ImageReader reader = {bytes + sizeof start};
+    header->is_library = read_number(&reader);
+    header->filename = read_text(&reader);
+    header->source = read_text(&reader);
+    return (ImageReader){bytes + start};
+}
