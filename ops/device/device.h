@@ -1,0 +1,119 @@
+/* What a device must do: hold memory, run one primitive, and run a fused group.
+ *
+ * A device does its work in the order given, and may put it off until `download` or `synchronize`. Memory is pooled
+ * above this interface, and a block may be handed to later work as soon as the earlier work has been given.
+ * A function that fails fills the Error in its DeviceHost, and gives NULL or false. */
+#pragma once
+
+#include "lang/base/allocator.h"
+#include "ops/primitives/attributes.h"
+#include "ops/primitives/list.h"
+#include "ops/tensor/dtype.h"
+
+/* An array, as a kernel sees it. */
+typedef struct Operand {
+    void *address; /* Of the first element. */
+    const int64_t *sizes, *strides;
+    int rank;
+    Dtype dtype;
+    /* The operand is one element in host memory, with strides of 0, to be read before the call returns.
+     * Only inputs of elementwise tasks and of groups can be so; this is how Python numbers arrive. */
+    bool immediate;
+} Operand;
+
+/* One primitive to run.
+ * For an elementwise one, every operand has the output's sizes, by strides of 0 where it is broadcast. Axes have been
+ * merged where they can be, and at least one is left, so the dense case is rank 1 with strides of 1 or 0. Its output
+ * may be strided if the primitive is COPY, CAST or ADD, and may be exactly one of its inputs. */
+typedef struct Task {
+    Primitive primitive;
+    int input_count;
+    const Operand *inputs;
+    Operand output;
+    const void *attributes;
+    Site site; /* For Error.site, if the task fails on its values after the call has returned. */
+} Task;
+
+enum { GROUP_MAX_STEPS = 96, GROUP_MAX_OPERANDS = 32 };
+
+typedef enum __attribute__((packed)) StepKind {
+    STEP_LOAD,    /* Reads `operand`. */
+    STEP_COMPUTE, /* Applies an elementwise `primitive` to earlier steps. */
+    STEP_REDUCE,  /* Combines step `arguments[0]` along the row: ADD, MAXIMUM or MINIMUM, as `primitive` says. */
+    STEP_STORE,   /* Writes step `arguments[0]` to `operand`. */
+} StepKind;
+
+typedef struct Step {
+    StepKind kind;
+    Primitive primitive;
+    Dtype dtype;    /* Of the value that the step gives or stores; never complex. */
+    bool per_row;   /* One value for each row, not for each element. Steps of either sort may use such a value. */
+    bool immediate; /* A load whose operand is immediate on every run. */
+    uint8_t operand;
+    uint8_t arguments[3];
+} Step;
+
+/* A straight-line program, run at every point of a space. Unused fields are zero, so groups compare by their bytes. */
+typedef struct Group {
+    uint8_t step_count, input_count, output_count; /* Operands are numbered inputs first, then outputs. */
+    bool has_rows;                                 /* Whether any step is a STEP_REDUCE. */
+    Step steps[GROUP_MAX_STEPS];
+} Group;
+
+/* One run of a group. The space has at least one axis and is not empty, and its axes have been merged where they can
+ * be. With rows, a row is its last axis, which may be of any length, up to the whole space; a per-row operand has a
+ * stride of 0 there. Outputs are dense. An output may be exactly an input, which no later step loads. */
+typedef struct GroupRun {
+    int rank;
+    int64_t sizes[MAX_RANK];
+    void *addresses[GROUP_MAX_OPERANDS];
+    int64_t strides[GROUP_MAX_OPERANDS][MAX_RANK];
+} GroupRun;
+
+/* What the runtime lends to its devices. A plug-in links its own copy of lang/base, which has no state. */
+typedef struct DeviceHost {
+    Allocator *allocator;
+    Error *error;
+    int threads;     /* How many the CPU may use. It can change between calls. */
+    bool allow_tf32; /* Whether float32 products may round their inputs to TF32. */
+    /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
+    void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
+} DeviceHost;
+
+typedef struct Device Device;
+struct Device {
+    const char *name; /* "CPU" or "GPU". */
+    void (*close)(Device *device);
+
+    bool (*run)(Device *device, const Task *task);
+    /* NULL if the device runs everything. A task that it turns down makes a counted trip to the CPU. */
+    bool (*supports)(Device *device, const Task *task);
+
+    /* A plan keeps what `compile` gives for as long as it lives. `group` lives as long. */
+    void *(*compile)(Device *device, const Group *group);
+    bool (*run_group)(Device *device, void *compiled, const GroupRun *run);
+    void (*discard)(Device *device, void *compiled);
+
+    /* The rest is NULL for the CPU, whose memory is the host's. */
+    void *(*allocate)(Device *device, size_t size);
+    void (*deallocate)(Device *device, void *address, size_t size);
+    bool (*upload)(Device *device, void *address, const void *host, size_t size); /* `host` is free on return. */
+    bool (*download)(Device *device, void *host, const void *address, size_t size);
+    bool (*synchronize)(Device *device);
+
+    /* Optional. These bracket each run of a plan, so that a device can replay one that repeats. `*memo` starts as NULL
+     * and stays with the plan until it is given to `forget`. Any call above may come between the two. */
+    bool (*begin_plan)(Device *device, void **memo);
+    bool (*end_plan)(Device *device, void **memo);
+    void (*forget)(Device *device, void *memo);
+};
+
+/* The CPU device, in ops/cpu. */
+Device *cpu_open(DeviceHost *host);
+
+/* An elementwise primitive on single elements of `dtype` in host memory, in a few nanoseconds. Not for CAST. */
+void cpu_compute_one(Primitive primitive, Dtype dtype, void *result, const void *const inputs[]);
+
+/* The plug-in libtensorc-cuda.so exports one function, of this type and name. */
+typedef Device *DeviceOpener(DeviceHost *host);
+#define DEVICE_OPENER_NAME "tensorc_open_device"

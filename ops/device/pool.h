@@ -1,0 +1,30 @@
+/* Keeps freed tensor memory for reuse, by size class: fresh pages cost more than most kernels that fill them. */
+#pragma once
+
+#include "ops/device/device.h"
+
+typedef struct Block {
+    void *address;
+    struct Block *next;
+    int size_class;
+} Block;
+
+enum { POOL_CLASS_COUNT = 8 * 56 };
+
+/* Starts as `(Pool){.host = host}` for host memory; for a device's, `device` and `allocations` are set too. */
+typedef struct Pool {
+    DeviceHost *host;
+    Device *device;
+    uint64_t *allocations;
+    size_t used_bytes, most_used_bytes, cached_bytes;
+    Block *cached[POOL_CLASS_COUNT];
+} Pool;
+
+/* At least `size` bytes, aligned for vectors, or NULL with the host's error filled. */
+Block *pool_take(Pool *pool, size_t size);
+
+/* `block` may be NULL. */
+void pool_give(Pool *pool, Block *block);
+
+/* Gives all cached memory back to the system. */
+void pool_trim(Pool *pool);

@@ -1,0 +1,83 @@
+/* The attributes of the kernel primitives, and with them the contract of each between dispatch and a device.
+ *
+ * Shapes and dtypes have been checked. The output is dense and never empty, though inputs may be. Inputs are dense and
+ * of the output's dtype unless said otherwise. Sums of 16-bit floats accumulate in float32, and long float sums are
+ * blocked or pairwise, so that their error does not grow with their length. */
+#pragma once
+
+#include "ops/tensor/layout.h"
+
+typedef enum Combine { COMBINE_SET, COMBINE_ADD, COMBINE_MULTIPLY, COMBINE_MAXIMUM, COMBINE_MINIMUM } Combine;
+
+/* REDUCE(x): x has any strides. An empty sum is 0 and an empty product 1; the others never see an empty axis. */
+typedef struct ReduceAttributes {
+    AxisSet axes;
+    Combine combine; /* Not COMBINE_SET. */
+    bool keep_axes;
+} ReduceAttributes;
+
+/* ARG_REDUCE(x): the int64 index of the first maximum along `axis`, or with `reverse` the first minimum. NaN wins.
+ *                The axis is dropped.
+ * SCAN(x):       the running, inclusive `combine` along `axis`, from its end if `reverse`.
+ * ARGSORT(x):    the int64 indices of a stable sort along `axis`, descending if `reverse`. NaN is the largest value.
+ * SEARCH_SORTED(sorted, values): for shapes (..., n) and (..., m), the int64 place of each value in its row: before its
+ *                equals, or with `reverse` after them.
+ * GATHER(x, index): out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. Both have any strides, and the same
+ *                sizes on the other axes; index has the output's shape. Taking whole rows shows as strides of 0 in it.
+ * SCATTER(x, index, updates): the output already holds x. Then out[.., index[.., i, ..], ..] is combined with
+ *                updates[.., i, ..]; of several COMBINE_SETs to one place the last wins. Layouts are as for GATHER.
+ * An index is int32 or int64, and counts from the end if negative. One out of range is ERROR_INDEX. */
+typedef struct AxisAttributes {
+    int axis;
+    Combine combine;
+    bool reverse;
+} AxisAttributes;
+
+/* CHECK_INDEX(index): the same index as int64, counted from the start; ERROR_INDEX if not in [-size, size). */
+typedef struct IndexAttributes {
+    int64_t size;
+    int axis; /* For the message. */
+} IndexAttributes;
+
+#define INDEX_ERROR_FORMAT "index %lld is out of bounds for axis %d with size %lld"
+
+/* IOTA(): 0, 1, 2, ... as int64. The attributes are the Shape. */
+
+typedef enum Distribution {
+    DISTRIBUTION_BITS,    /* int64, every bit random. */
+    DISTRIBUTION_UNIFORM, /* float32 or float64, in [0, 1). */
+    DISTRIBUTION_NORMAL,  /* float32 or float64. */
+} Distribution;
+
+/* RANDOM(): Philox4x32-10 under the key `seed`. One half of its counter is `draw`, and the other counts through the
+ * output, so that an element depends on nothing but these and its own place, on every device. */
+typedef struct RandomAttributes {
+    uint64_t seed, draw;
+    Distribution distribution;
+    uint8_t dtype;
+    Shape shape;
+} RandomAttributes;
+
+/* MATMUL(a, b[, addend]): (..., m, k) by (..., k, n), plus the addend; any dtype but bool. No attributes.
+ * All have the output's rank and batch sizes, and the addend its whole shape, by strides of 0 where they are broadcast.
+ * Each matrix of a and b is row-major or column-major: a stride of 1 on one axis, and on the other a stride of at
+ * least that axis's size. The stride of an axis of size 1 means nothing. */
+
+enum { MAX_WINDOW_RANK = 3 };
+
+/* A window that slides over the last `rank` axes of an image (batch, channels, ...), giving a map of the same form.
+ * Map position p covers image positions p * stride - padding + i * dilation, for i below size. Positions outside the
+ * image, on either side, add nothing and are never picked. Floats only, but for WINDOW_PICK and WINDOW_PLACE.
+ *
+ * CONVOLVE(image, weight[, bias]) -> map; weight is (map channels, image channels / groups, size...).
+ * CONVOLVE_TRANSPOSED(map, weight) -> image, and CONVOLVE_WEIGHT(image, map) -> weight: its two adjoints.
+ * WINDOW_PICK(image, source) -> map: the element of `source` where the window of `image` has its first maximum
+ *     (NaN wins), or 0 for a window wholly outside. `source` may be `image` itself, or be int64 whatever `image` is.
+ * WINDOW_PLACE(image, map) -> image: the adjoint, which adds each element of `map` at that place.
+ * WINDOW_SUM(image) -> map, and its adjoint WINDOW_SPREAD(map) -> image. */
+typedef struct Window {
+    int rank;
+    int64_t groups;
+    int64_t size[MAX_WINDOW_RANK], stride[MAX_WINDOW_RANK], dilation[MAX_WINDOW_RANK], padding[MAX_WINDOW_RANK];
+    int64_t image[MAX_WINDOW_RANK], map[MAX_WINDOW_RANK]; /* Their sizes on those axes. */
+} Window;

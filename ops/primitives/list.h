@@ -1,0 +1,143 @@
+/* Every primitive, listed once. Each gives one result. This header is plain macros and enums, for plug-ins too. */
+#pragma once
+
+/* Name, spelling, number of inputs, the dtypes that a device is asked to compute in, and the result's dtype.
+ *
+ *   ALL       every dtype                          SAME   that of the inputs
+ *   NUMBERS   all but bool                         BOOL   bool
+ *   ORDERED   all but complex                      PART   that of a complex input's parts, else the same
+ *   REALS     integers and floats                  OTHER  see the row
+ *   BITS      bool and integers
+ *   FLOATS    the four floats
+ *   INEXACT   floats and complex
+ *   COMPLEXES complex
+ *
+ * All inputs have one dtype, but for SELECT's first. Values are NumPy's: integers wrap, and give 0 when divided by 0;
+ * MAXIMUM, MINIMUM and RELU pass NaN on; ROUND goes to even. The 16-bit floats are computed in float32, and rounded
+ * after every step. */
+#define ELEMENTWISE_PRIMITIVES(X)                                                                                      \
+    X(COPY, "copy", 1, ALL, SAME)                                                                                      \
+    X(CAST, "cast", 1, ALL, OTHER) /* To any dtype. A float goes to an integer through int64, and wraps. */            \
+    X(NEGATIVE, "negative", 1, NUMBERS, SAME)                                                                          \
+    X(ABS, "abs", 1, NUMBERS, PART)                                                                                    \
+    X(SIGN, "sign", 1, REALS, SAME)                                                                                    \
+    X(SQUARE, "square", 1, NUMBERS, SAME)                                                                              \
+    X(RELU, "relu", 1, REALS, SAME)                                                                                    \
+    X(SQRT, "sqrt", 1, INEXACT, SAME)                                                                                  \
+    X(RSQRT, "rsqrt", 1, INEXACT, SAME)                                                                                \
+    X(EXP, "exp", 1, INEXACT, SAME)                                                                                    \
+    X(EXPM1, "expm1", 1, INEXACT, SAME)                                                                                \
+    X(LOG, "log", 1, INEXACT, SAME)                                                                                    \
+    X(LOG1P, "log1p", 1, INEXACT, SAME)                                                                                \
+    X(LOG2, "log2", 1, FLOATS, SAME)                                                                                   \
+    X(LOG10, "log10", 1, FLOATS, SAME)                                                                                 \
+    X(SIN, "sin", 1, INEXACT, SAME)                                                                                    \
+    X(COS, "cos", 1, INEXACT, SAME)                                                                                    \
+    X(TAN, "tan", 1, INEXACT, SAME)                                                                                    \
+    X(ASIN, "asin", 1, INEXACT, SAME)                                                                                  \
+    X(ACOS, "acos", 1, INEXACT, SAME)                                                                                  \
+    X(ATAN, "atan", 1, INEXACT, SAME)                                                                                  \
+    X(SINH, "sinh", 1, INEXACT, SAME)                                                                                  \
+    X(COSH, "cosh", 1, INEXACT, SAME)                                                                                  \
+    X(TANH, "tanh", 1, INEXACT, SAME)                                                                                  \
+    X(ASINH, "asinh", 1, INEXACT, SAME)                                                                                \
+    X(ACOSH, "acosh", 1, INEXACT, SAME)                                                                                \
+    X(ATANH, "atanh", 1, INEXACT, SAME)                                                                                \
+    X(SIGMOID, "sigmoid", 1, INEXACT, SAME)                                                                            \
+    X(ERF, "erf", 1, FLOATS, SAME)                                                                                     \
+    X(ERFC, "erfc", 1, FLOATS, SAME)                                                                                   \
+    X(ERFINV, "erfinv", 1, FLOATS, SAME)                                                                               \
+    X(LGAMMA, "lgamma", 1, FLOATS, SAME)                                                                               \
+    X(FLOOR, "floor", 1, FLOATS, SAME)                                                                                 \
+    X(CEIL, "ceil", 1, FLOATS, SAME)                                                                                   \
+    X(ROUND, "round", 1, FLOATS, SAME)                                                                                 \
+    X(TRUNC, "trunc", 1, FLOATS, SAME)                                                                                 \
+    X(INVERT, "invert", 1, BITS, SAME) /* On bool, logical not. */                                                     \
+    X(IS_NAN, "isnan", 1, INEXACT, BOOL)                                                                               \
+    X(IS_INF, "isinf", 1, INEXACT, BOOL)                                                                               \
+    X(IS_FINITE, "isfinite", 1, INEXACT, BOOL)                                                                         \
+    X(REAL, "real", 1, COMPLEXES, PART)                                                                                \
+    X(IMAG, "imag", 1, COMPLEXES, PART)                                                                                \
+    X(CONJ, "conj", 1, COMPLEXES, SAME)                                                                                \
+    X(ADD, "add", 2, ALL, SAME) /* On bool, or. */                                                                     \
+    X(SUBTRACT, "subtract", 2, NUMBERS, SAME)                                                                          \
+    X(MULTIPLY, "multiply", 2, ALL, SAME)                                                                              \
+    X(DIVIDE, "divide", 2, INEXACT, SAME)                                                                              \
+    X(FLOOR_DIVIDE, "floor_divide", 2, REALS, SAME)                                                                    \
+    X(TRUNC_DIVIDE, "trunc_divide", 2, REALS, SAME)                                                                    \
+    X(REMAINDER, "remainder", 2, REALS, SAME) /* With the divisor's sign. */                                           \
+    X(FMOD, "fmod", 2, REALS, SAME)           /* With the dividend's sign. */                                          \
+    X(POWER, "power", 2, NUMBERS, SAME)       /* An integer to a negative power is truncated. */                       \
+    X(MAXIMUM, "maximum", 2, ORDERED, SAME)                                                                            \
+    X(MINIMUM, "minimum", 2, ORDERED, SAME)                                                                            \
+    X(ATAN2, "atan2", 2, FLOATS, SAME)                                                                                 \
+    X(COPYSIGN, "copysign", 2, FLOATS, SAME)                                                                           \
+    X(POLYGAMMA, "polygamma", 2, FLOATS, SAME) /* Of order a, at b. Order 0 is digamma. */                             \
+    X(AND, "bitwise_and", 2, BITS, SAME)                                                                               \
+    X(OR, "bitwise_or", 2, BITS, SAME)                                                                                 \
+    X(XOR, "bitwise_xor", 2, BITS, SAME)                                                                               \
+    X(SHIFT_LEFT, "left_shift", 2, BITS, SAME) /* A count outside the width shifts every bit out. */                   \
+    X(SHIFT_RIGHT, "right_shift", 2, BITS, SAME)                                                                       \
+    X(EQUAL, "equal", 2, ALL, BOOL)                                                                                    \
+    X(NOT_EQUAL, "not_equal", 2, ALL, BOOL)                                                                            \
+    X(LESS, "less", 2, ORDERED, BOOL)                                                                                  \
+    X(LESS_EQUAL, "less_equal", 2, ORDERED, BOOL)                                                                      \
+    X(GREATER, "greater", 2, ORDERED, BOOL)                                                                            \
+    X(GREATER_EQUAL, "greater_equal", 2, ORDERED, BOOL)                                                                \
+    X(COMPLEX, "complex", 2, FLOATS, OTHER)                   /* a + bi, from float32 or float64 only. */              \
+    X(RELU_GRADIENT, "relu_gradient", 2, REALS, SAME)         /* a > 0 ? b : 0 */                                      \
+    X(TANH_GRADIENT, "tanh_gradient", 2, INEXACT, SAME)       /* b * (1 - a * a) */                                    \
+    X(SIGMOID_GRADIENT, "sigmoid_gradient", 2, INEXACT, SAME) /* b * a * (1 - a) */                                    \
+    X(SELECT, "select", 3, ALL, SAME)                         /* a ? b : c, where a is bool. */
+
+/* The other primitives that a device runs. attributes.h says what each is given and must do. */
+#define KERNEL_PRIMITIVES(X)                                                                                           \
+    X(REDUCE, reduce)                                                                                                  \
+    X(ARG_REDUCE, arg_reduce)                                                                                          \
+    X(SCAN, scan)                                                                                                      \
+    X(ARGSORT, argsort)                                                                                                \
+    X(SEARCH_SORTED, search_sorted)                                                                                    \
+    X(GATHER, gather)                                                                                                  \
+    X(SCATTER, scatter)                                                                                                \
+    X(CHECK_INDEX, check_index)                                                                                        \
+    X(IOTA, iota)                                                                                                      \
+    X(RANDOM, random)                                                                                                  \
+    X(MATMUL, matmul)                                                                                                  \
+    X(CONVOLVE, convolve)                                                                                              \
+    X(CONVOLVE_TRANSPOSED, convolve_transposed)                                                                        \
+    X(CONVOLVE_WEIGHT, convolve_weight)                                                                                \
+    X(WINDOW_PICK, window_pick)                                                                                        \
+    X(WINDOW_PLACE, window_place)                                                                                      \
+    X(WINDOW_SUM, window_sum)                                                                                          \
+    X(WINDOW_SPREAD, window_spread)
+
+/* Those that no device sees: their descriptors say how they are done. */
+#define DERIVED_PRIMITIVES(X)                                                                                          \
+    X(VIEW, view)                                                                                                      \
+    X(BITCAST, bitcast)                                                                                                \
+    X(UPDATE, update)                                                                                                  \
+    X(CONCATENATE, concatenate)                                                                                        \
+    X(SOFTMAX, softmax)                                                                                                \
+    X(LOG_SOFTMAX, log_softmax)                                                                                        \
+    X(NORMALIZE, normalize)                                                                                            \
+    X(GELU, gelu)
+
+#define PRIMITIVE_ENUMERATOR(name, ...) PRIMITIVE_##name,
+
+typedef enum __attribute__((packed)) Primitive {
+    ELEMENTWISE_PRIMITIVES(PRIMITIVE_ENUMERATOR) KERNEL_PRIMITIVES(PRIMITIVE_ENUMERATOR)
+        DERIVED_PRIMITIVES(PRIMITIVE_ENUMERATOR) PRIMITIVE_COUNT
+} Primitive;
+
+enum { ELEMENTWISE_COUNT = PRIMITIVE_REDUCE };
+
+typedef enum DtypeDomain {
+    DOMAIN_ALL,
+    DOMAIN_NUMBERS,
+    DOMAIN_ORDERED,
+    DOMAIN_REALS,
+    DOMAIN_BITS,
+    DOMAIN_FLOATS,
+    DOMAIN_INEXACT,
+    DOMAIN_COMPLEXES,
+} DtypeDomain;

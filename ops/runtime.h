@@ -1,0 +1,115 @@
+/* All the state of tensor computation for one VM: devices, memory, transforms and the graph being recorded. */
+#pragma once
+
+#include "lang/base/array.h"
+#include "lang/base/buffer.h"
+#include "ops/device/device.h"
+#include "ops/device/pool.h"
+#include "ops/tensor/tensor.h"
+
+/* The running counters behind tensorc.stats(). The allocator has the host's `system_allocations` and `peak_bytes`. */
+#define RUNTIME_COUNTERS(X) X(kernels) X(plans) X(plan_hits) X(flushes) X(host_trips) X(device_allocations)
+
+typedef struct Counters {
+#define X(name) uint64_t name;
+    RUNTIME_COUNTERS(X)
+#undef X
+    struct {
+        const char *name;
+        uint64_t value;
+    } of_devices[16]; /* Up to the first with no name. */
+} Counters;
+
+/* How the layer above takes part. Any function may be NULL. */
+typedef struct RuntimeHooks {
+    void *owner;
+    Site (*site)(void *owner);                                    /* Where the user's script is now. */
+    void (*flushed)(void *owner);                                 /* A graph is about to run. */
+    void (*dump)(void *owner, const char *dot);                   /* A graph is about to run, and this is it in DOT. */
+    void (*ran)(void *owner, const char *kernel, double seconds); /* If set, each kernel is waited for and timed. */
+} RuntimeHooks;
+
+struct Runtime {
+    DeviceHost host; /* The layer above sets `threads` and `allow_tf32` here. */
+    Allocator *allocator;
+    Error error; /* Of the last call that failed. */
+    RuntimeHooks hooks;
+    Counters counters;
+
+    Device *device; /* Where operations run now: one of the next two. */
+    Device *cpu, *gpu;
+    Pool host_pool, device_pool;
+
+    struct Level *level; /* The innermost transform. */
+    uint64_t levels_made;
+
+    int recording_depth; /* Operations are recorded while this is above zero. */
+    bool fusion;         /* On by default. Change it with runtime_set_fusion. */
+    struct Recording *recording;
+    struct PlanCache *plans;
+
+    Array(Tensor *) temporaries;
+};
+
+/* NULL if memory is out. Every tensor, variable and tape must be gone before runtime_free. */
+Runtime *runtime_new(Allocator *allocator);
+void runtime_free(Runtime *runtime);
+
+/* Chooses where later operations run; tensors move on first use. The error says why there is no GPU. */
+bool runtime_use_gpu(Runtime *runtime, bool gpu);
+bool runtime_set_fusion(Runtime *runtime, bool fusion);
+
+/* Graph mode is on between these two, which nest. Leaving the outermost runs what was recorded, so release all that
+ * should be fused away first. */
+static inline void runtime_enter_graph(Runtime *runtime) {
+    runtime->recording_depth++;
+}
+bool runtime_leave_graph(Runtime *runtime);
+
+/* Runs what has been recorded. */
+bool runtime_flush(Runtime *runtime);
+
+/* Runs it, and waits, only if some of it can fail on its values: for the edges of a `try`. */
+bool runtime_flush_fallible(Runtime *runtime);
+
+/* Runs it, and waits for the device. */
+bool runtime_synchronize(Runtime *runtime);
+
+/* Between these two, operations run at once on the CPU and no transform sees them, as NumPy's do. */
+typedef struct Suspension {
+    Device *device;
+    struct Level *level;
+    int recording_depth;
+} Suspension;
+
+static inline Suspension runtime_suspend(Runtime *runtime) {
+    Suspension suspension = {runtime->device, runtime->level, runtime->recording_depth};
+    runtime->device = runtime->cpu;
+    runtime->level = NULL;
+    runtime->recording_depth = 0;
+    return suspension;
+}
+
+static inline void runtime_resume(Runtime *runtime, Suspension suspension) {
+    runtime->device = suspension.device;
+    runtime->level = suspension.level;
+    runtime->recording_depth = suspension.recording_depth;
+}
+
+/* Lets a formula be written as one expression:
+ *
+ *     size_t mark = temporaries_mark(runtime);
+ *     Tensor *result = tensor_unary(runtime, PRIMITIVE_EXP, temporary(runtime, tensor_cast(runtime, x, dtype)));
+ *     temporaries_release(runtime, mark);
+ *
+ * `temporary` takes over a reference, and gives the tensor back borrowed, or NULL. */
+Tensor *temporary(Runtime *runtime, Tensor *owned);
+
+static inline size_t temporaries_mark(const Runtime *runtime) {
+    return runtime->temporaries.count;
+}
+
+static inline void temporaries_release(Runtime *runtime, size_t mark) {
+    while (runtime->temporaries.count > mark)
+        tensor_release(runtime, runtime->temporaries.items[--runtime->temporaries.count]);
+}

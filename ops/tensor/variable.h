@@ -1,0 +1,52 @@
+/* A variable is what a script calls a tensor or an ndarray: something that can be written to, and can share its
+ * elements with other variables. It holds an immutable Tensor, and a write replaces that, for it and for all its
+ * aliases. The memory is reused when nothing else refers to the old value, so a write costs only what it touches. */
+#pragma once
+
+#include "ops/primitives/attributes.h"
+#include "ops/tensor/tensor.h"
+#include "ops/tensor/view.h"
+
+/* Embed it in an object; `(Variable){.value = owned_tensor}` makes one, and it may be moved. */
+typedef struct Variable {
+    Tensor *value;       /* NULL when there is an alias. Read it with variable_value. */
+    struct Alias *alias; /* NULL until the variable first shares its elements. */
+} Variable;
+
+/* Lets go of the value and of any aliases. The variable may then be given a new `value`. */
+void variable_clear(Runtime *runtime, Variable *variable);
+
+Tensor *alias_value(Runtime *runtime, struct Alias *alias);
+
+/* The present value, borrowed until the next write to any variable, or NULL on failure. */
+static inline Tensor *variable_value(Runtime *runtime, const Variable *variable) {
+    return LIKELY(!variable->alias) ? variable->value : alias_value(runtime, variable->alias);
+}
+
+/* These two cannot fail. */
+Dtype variable_dtype(const Variable *variable);
+const Shape *variable_shape(const Variable *variable);
+
+/* Where the elements lie in the storage that aliases share: what `strides` and `is_contiguous` report. */
+void variable_layout(const Variable *variable, Layout *layout);
+bool variables_share_storage(const Variable *a, const Variable *b);
+
+/* Makes `result`, which must be empty, an alias of `source` seen through `view`, or of all of it if `view` is NULL.
+ * A reshape that no strides can express gives a copy, as in NumPy. */
+bool variable_view(Runtime *runtime, Variable *source, const View *view, Variable *result);
+
+/* Writes `value`, cast and broadcast as needed, to the part that `view` selects, or to all if `view` is NULL.
+ * `combine` is COMBINE_SET or COMBINE_ADD. Writes are recorded and differentiated like any operation. */
+bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tensor *value, Combine combine);
+
+/* As tensor_scatter, written back. */
+bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor *index, Tensor *updates,
+                      Combine combine);
+
+/* Holds `value` in place of an equal value, in a way that aliases see: how a gradient call follows a Parameter. */
+bool variable_substitute(Runtime *runtime, Variable *variable, Tensor *value);
+
+/* The host address of the first element, for the caller to write to before any other operation; the others lie by
+ * `layout->strides`. Earlier readers keep the old value, and no gradient flows through the write.
+ * With `pinned`, the address holds for as long as the storage lives, and later writes go there too. */
+void *variable_elements(Runtime *runtime, Variable *variable, bool pinned, Layout *layout);
