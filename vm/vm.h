@@ -49,7 +49,6 @@ struct tc_vm {
     uint64_t steps_left;
     uintptr_t c_stack_floor; /* Native code may not recurse below this address. */
     size_t c_stack_limit;    /* In bytes; zero takes what the thread has. */
-    struct Handling *handling;
 
     /* Types and names. */
     Type *immediate_types[TAG_OBJECT];
@@ -57,17 +56,21 @@ struct tc_vm {
     struct NativeTypeEntry *native_types;
     size_t native_type_mask, native_type_count;
     struct LookupEntry *lookups;
-    uint32_t type_version;
+    uint64_t type_version;
     Str **interned;
     size_t interned_mask, interned_count;
     Str *names[NAME_COUNT];
+    Str *characters[128], *empty_str; /* Each is made on first use, as is the empty tuple. */
+    Tuple *empty_tuple;
     ExceptionObject *out_of_memory;
 
     /* The collector. */
     Link young, old;
     int64_t collection_credit; /* Tracked objects that may be made before the next collection. */
     size_t old_count, promoted_count;
+    size_t collection_bytes; /* Holding this much from the system also starts a collection. */
     bool collector_enabled, collecting;
+    bool finishing; /* No more script code runs. */
     uint32_t destruction_depth;
     Link *doomed;
 
@@ -75,7 +78,9 @@ struct tc_vm {
     const Library *library;
     Dict *modules, *builtins;
     List *path, *argv;
+    Array(Module *) native_modules;      /* Those with a `finish`, which runs when the VM is freed. */
     Array(struct CodePlace) code_places; /* By the code number in a Site. */
+    uint32_t vacant_code_place;
 
     /* The host's side. */
     unsigned grants;
@@ -155,6 +160,8 @@ bool vm_locate_site(const VM *vm, Site site, const char **filename, SourceSpan *
 /* The globals of the running script function, borrowed (NULL if none runs), and a dict of its locals. */
 Dict *vm_globals(const VM *vm);
 Value vm_locals(VM *vm);
+/* `sys._getframe(depth)`: a record of where each running function is, with f_back, f_code, f_globals and f_lineno. */
+Value vm_frame_record(VM *vm, size_t depth);
 
 /* The module with that absolute, dotted name, imported if need be. */
 Value vm_import(VM *vm, const char *name);

@@ -6,6 +6,12 @@
 
 #include <stdarg.h>
 
+/* Borrowed bytes, which a zero need not follow. */
+typedef struct ByteSpan {
+    const char *bytes;
+    size_t length;
+} ByteSpan;
+
 /* Starts as `(Buffer){.allocator = allocator}`. Once `bytes` is not NULL, a zero byte follows the last one. */
 typedef struct Buffer {
     Allocator *allocator;

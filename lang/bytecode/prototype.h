@@ -1,15 +1,8 @@
 /* What the compiler makes of a module, a class body or a function. image_write packs a tree of these. */
 #pragma once
 
+#include "lang/base/buffer.h"
 #include "lang/bytecode/opcodes.h"
-
-#include <stddef.h>
-
-/* UTF-8, or any bytes. Not ended by a zero. */
-typedef struct ByteSpan {
-    const char *bytes;
-    size_t length;
-} ByteSpan;
 
 typedef enum ConstantKind {
     CONSTANT_NONE,

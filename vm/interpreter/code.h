@@ -16,15 +16,14 @@ typedef struct Code {
     struct Step *steps; /* NULL until code_load, as are all the arrays. */
     uint32_t frame_size;
     uint32_t plain_arity; /* If all its parameters are positional and it is no generator, their count. */
-    uint32_t number;      /* In a Site; zero for library code. */
+    Site site;            /* Of its first instruction; zero for library code. */
     CodeHeader info;
 
     Value *constants;
     Str **local_names;
     struct Code **children; /* Each is NULL until it is first needed. */
     ImageReader *child_places;
-    struct Cache *caches;
-    uint32_t cache_count;
+    size_t block_size; /* Of the one block that holds all these arrays, and starts at `steps`. */
     Region *regions;
     uint32_t *step_regions;
 

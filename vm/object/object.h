@@ -27,6 +27,7 @@ typedef enum UnaryOperator {
 typedef struct Visitor {
     VM *vm;
     bool (*visit)(struct Visitor *visitor, Object *object); /* True if it took the reference over. */
+    bool takes;                                             /* Whether it ever does. */
 } Visitor;
 
 static inline void visit_value(Visitor *visitor, Value *field) {
@@ -110,7 +111,7 @@ struct Type {
     Object header;
     const TypeSpec *spec;  /* Its own, or its nearest native base's. */
     const TypeSpec *exact; /* Its own, or NULL if a script made it. */
-    uint32_t version;      /* Changes when it or a base does; inline caches hold it. Never zero. */
+    uint64_t version;      /* Changes when it or a base does; inline caches hold it. Never zero. */
     uint32_t flags;
     uint32_t instance_size, prefix_size;
     uint64_t overridden[2]; /* A bit for each Special that is found in a dict, not in `slots`. */
@@ -133,6 +134,7 @@ struct Type {
 extern const TypeSpec object_type, type_type, none_type, ellipsis_type, not_implemented_type, module_type;
 extern const TypeSpec super_type, property_type, classmethod_type, staticmethod_type;
 extern const TypeSpec function_type, method_type, native_type, generator_type, code_type, weakref_type;
+extern const TypeSpec alias_type, union_type; /* Of `list[int]`, and of `int | None`. */
 
 /* The VM's Type for `spec`, borrowed. NULL only if it had yet to be made and memory is out. */
 Type *vm_type(VM *vm, const TypeSpec *spec);

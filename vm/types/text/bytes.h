@@ -34,12 +34,7 @@ Bytes *bytes_allocate(VM *vm, size_t length);
 Value bytes_from_buffer(VM *vm, Buffer *buffer);
 Value bytearray_new(VM *vm, const void *bytes, size_t length);
 
-/* Borrowed bytes. Those of a bytearray stay where they are only until script code next runs. */
-typedef struct ByteSpan {
-    const char *bytes;
-    size_t length;
-} ByteSpan;
-
-/* The contents of a bytes or a bytearray. For anything else the first gives false, and the second raises TypeError. */
+/* The contents of a bytes or a bytearray. For anything else the first gives false, and the second raises TypeError.
+ * Those of a bytearray stay where they are only until script code next runs. */
 bool value_as_byte_span(Value value, ByteSpan *span);
 bool value_to_byte_span(VM *vm, Value value, ByteSpan *span);
