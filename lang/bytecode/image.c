@@ -211,18 +211,22 @@ static void write_instruction(Writer *writer, Instruction instruction) {
 }
 
 /* A span starts with its distance from the line before, and a bit that says whether more than the line is kept. */
+SourceSpan image_read_span(ImageReader *reader, SourceSpan previous) {
+    int64_t first = read_signed(reader);
+    SourceSpan span = {.line = previous.line + (uint32_t)(first >> 1)};
+    span.end_line = span.line;
+    if (first & 1) {
+        span.end_line += image_read_index(reader);
+        span.column = image_read_index(reader);
+        span.end_column = image_read_index(reader);
+    }
+    return span;
+}
+
 SourceSpan image_find_span(ImageReader reader, uint32_t index) {
     SourceSpan span = {0};
-    for (uint32_t i = 0; i <= index; i++) {
-        int64_t first = read_signed(&reader);
-        span = (SourceSpan){.line = span.line + (uint32_t)(first >> 1)};
-        span.end_line = span.line;
-        if (first & 1) {
-            span.end_line += image_read_index(&reader);
-            span.column = image_read_index(&reader);
-            span.end_column = image_read_index(&reader);
-        }
-    }
+    for (uint32_t i = 0; i <= index; i++)
+        span = image_read_span(&reader, span);
     return span;
 }
 

@@ -36,6 +36,7 @@ Constant image_read_constant(ImageReader *reader); /* For a tuple, `count` calls
 Region image_read_region(ImageReader *reader);
 Instruction image_read_instruction(ImageReader *reader);
 uint32_t image_read_index(ImageReader *reader); /* The region of each instruction, if there are regions. */
+SourceSpan image_read_span(ImageReader *reader, SourceSpan previous); /* The first follows a zeroed one. */
 
-/* The span of an instruction, given the place where all the above ended. Takes time in proportion to `index`. */
+/* The span of an instruction, given the place where the spans begin. Takes time in proportion to `index`. */
 SourceSpan image_find_span(ImageReader reader, uint32_t index);

@@ -1,0 +1,103 @@
+/* The `value` of each Text records how the module uses it: it points at the Text itself if code that is kept has that
+ * name or string, and otherwise at the tree if erased code had it. */
+#include "lang/compiler/erasure.h"
+
+Node *quote_expression(Tree *tree, const Node *expression) {
+    Range range = expression->range;
+    Text *text = tree_text(tree, tree->source.text + range.start, range.end - range.start);
+    return tree_leaf(tree, NODE_STRING, expression, text);
+}
+
+static bool is_name(const Node *node, const char *name) {
+    return node && node->kind == NODE_NAME && text_is(node->text, name);
+}
+
+static void note_erased(Tree *tree, const Node *node) {
+    if (!node || !tree_descend(tree, node))
+        return;
+    if (node->kind == NODE_NAME && !node->text->value)
+        node->text->value = tree;
+    for (int i = 0; i < node_child_count(node); i++)
+        for (EACH_NODE(child, node->children[i]))
+            note_erased(tree, child);
+    tree_ascend(tree);
+}
+
+static void erase(Tree *tree, Node **place, Node *replacement) {
+    note_erased(tree, *place);
+    *place = replacement;
+}
+
+static void erase_statement(Tree *tree, Node *statement) {
+    note_erased(tree, statement);
+    statement->kind = NODE_PASS;
+}
+
+static void erase_annotation(Tree *tree, Node *statement, bool keep_as_text) {
+    Node **annotation = &statement->assignment.annotation, **value = &statement->assignment.value;
+    if (*value && is_name(*annotation, "TypeAlias"))
+        erase(tree, value, quote_expression(tree, *value));
+    erase(tree, annotation, keep_as_text ? quote_expression(tree, *annotation) : NULL);
+}
+
+/* `has_fields` says that the node is a statement of a class whose annotations declare its fields. */
+static void erase_in(Tree *tree, Node **place, bool has_fields) {
+    Node *node = *place;
+    if (!tree_descend(tree, node))
+        return;
+    while (node->kind == NODE_CALL && is_name(node->call.callee, "cast") && node_count(node->call.arguments) == 2) {
+        Node *value = node->call.arguments->next;
+        note_erased(tree, node->call.callee);
+        note_erased(tree, node->call.arguments);
+        value->next = node->next;
+        *place = node = value;
+    }
+    switch (node->kind) {
+    case NODE_NAME:
+    case NODE_STRING: node->text->value = node->text; break;
+    case NODE_PARAMETER: erase(tree, &node->assignment.annotation, NULL); break;
+    case NODE_ANNOTATED: erase_annotation(tree, node, has_fields); break;
+    case NODE_FUNCTION:
+        erase(tree, &node->definition.returns, NULL);
+        if (is_name(node->definition.decorators, "overload"))
+            erase_statement(tree, node);
+        break;
+    case NODE_BRANCH:
+        if (is_name(node->branch.test, "TYPE_CHECKING")) {
+            note_erased(tree, node);
+            node->branch.test->kind = NODE_FALSE;
+            node->branch.body = NULL;
+        }
+        break;
+    default: break;
+    }
+    has_fields =
+        node->kind == NODE_CLASS && (node->definition.decorators || is_name(node->definition.parameters, "NamedTuple"));
+    for (int i = 0; i < node_child_count(node) && node->kind != NODE_IMPORTED; i++)
+        for (Node **child = &node->children[i]; *child && !tree_failed(tree); child = &(*child)->next)
+            erase_in(tree, child, has_fields);
+    tree_ascend(tree);
+}
+
+static void erase_imports(Tree *tree, Node *statement) {
+    for (Node **item = &statement->items; *item;) {
+        if (!(*item)->detail && (*item)->text->value == tree)
+            *item = (*item)->next;
+        else
+            item = &(*item)->next;
+    }
+    if (!statement->items)
+        statement->kind = NODE_PASS;
+}
+
+bool erase_typing(Tree *tree) {
+    for (Node **statement = &tree->root; *statement && !tree_failed(tree); statement = &(*statement)->next)
+        erase_in(tree, statement, false);
+    if (tree_failed(tree))
+        return false;
+    for (EACH_NODE(statement, tree->root))
+        if (statement->kind == NODE_IMPORT_FROM && statement->items && !statement->detail &&
+            (text_is(statement->text, "typing") || text_is(statement->text, "collections.abc")))
+            erase_imports(tree, statement);
+    return true;
+}
