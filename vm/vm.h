@@ -44,15 +44,17 @@ struct tc_vm {
     struct StackChunk *chunk;
     char *stack_top, *stack_end;
     int32_t depth_left, recursion_limit;
-    int32_t fuel; /* Steps until the next look at `interrupted` and `steps_left`. */
-    bool interrupted;
+    int32_t fuel;        /* Steps until the next look at `interrupted` and `steps_left`. */
+    bool interrupted;    /* Stays set until the host clears it, so that a script cannot catch its way past it. */
+    bool interrupt_once; /* Makes the first KeyboardInterrupt clear it instead. */
     uint64_t steps_left;
     uintptr_t c_stack_floor; /* Native code may not recurse below this address. */
-    size_t c_stack_limit;    /* In bytes; zero takes what the thread has. */
+    uintptr_t c_stack_thread, c_stack_bottom;
+    size_t c_stack_limit; /* In bytes; zero takes what the thread has. */
 
     /* Types and names. */
     Type *immediate_types[TAG_OBJECT];
-    Type *str_class, *tuple_class, *list_class, *dict_class, *function_class, *type_class, *object_class;
+    Type *str_class, *tuple_class, *list_class, *dict_class, *function_class, *method_class, *type_class, *object_class;
     struct NativeTypeEntry *native_types;
     size_t native_type_mask, native_type_count;
     struct LookupEntry *lookups;
@@ -63,6 +65,10 @@ struct tc_vm {
     Str *characters[128], *empty_str; /* Each is made on first use, as is the empty tuple. */
     Tuple *empty_tuple;
     ExceptionObject *out_of_memory;
+    Dict *former_classes;    /* Those that an assignment to __class__ has replaced. */
+    struct Cell *class_cell; /* The `__class__` cell and the name of the class statement whose metaclass is running. */
+    const Str *class_name;
+    Object *class_builder;
 
     /* The collector. */
     Link young, old;
@@ -87,6 +93,8 @@ struct tc_vm {
     void (*write)(void *context, Stream stream, const char *bytes, size_t length); /* NULL is stdout and stderr. */
     void *write_context;
     void (*report_unraisable)(VM *vm); /* Shows and clears an exception from a __del__. May be NULL. */
+    /* Asked for a module that the library lacks. Gives None if the host lacks it too, its source, or the module. */
+    Value (*find_module)(VM *vm, Str *name);
     void *host;
 
     /* The tensor library's side. `finish_runtime` runs when every object has been freed. While `barrier` is set, it
@@ -137,11 +145,15 @@ void vm_mark_stack(VM *vm);
 
 bool vm_refuel(VM *vm);
 
-/* Counts one step, and fails after an interrupt or when the step budget is spent. Long native loops call this. */
-MUST_CHECK static inline bool vm_poll(VM *vm) {
+static inline bool vm_has_fuel(VM *vm) {
     int32_t fuel = __atomic_load_n(&vm->fuel, __ATOMIC_RELAXED) - 1;
     __atomic_store_n(&vm->fuel, fuel, __ATOMIC_RELAXED);
-    return LIKELY(fuel >= 0) || vm_refuel(vm);
+    return fuel >= 0;
+}
+
+/* Counts one step, and fails after an interrupt or when the step budget is spent. Long native loops call this. */
+MUST_CHECK static inline bool vm_poll(VM *vm) {
+    return LIKELY(vm_has_fuel(vm)) || vm_refuel(vm);
 }
 
 /* Makes the script raise KeyboardInterrupt. Safe in a signal handler and from any thread. */

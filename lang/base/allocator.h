@@ -59,8 +59,9 @@ static inline size_t memory_size_class(size_t size) {
 }
 
 static inline bool memory_is_pooled(const Allocator *allocator, size_t size) {
-    /* The first test is implied by the second, but lets the compiler drop the pooled path for a large constant size. */
-    return !(__builtin_constant_p(size) && size > MEMORY_SMALL_LIMIT) && size < allocator->pooled_limit;
+    if (size < allocator->pooled_limit && size > MEMORY_SMALL_LIMIT)
+        __builtin_unreachable(); /* Lets the compiler drop the pooled path for a size that it knows to be large. */
+    return size < allocator->pooled_limit;
 }
 
 /* The block is aligned to MEMORY_GRAIN. A size of zero is allowed. */

@@ -31,6 +31,12 @@ typedef struct Code {
     ImageReader body, spans;
 } Code;
 
+/* An entry of the table through which a Site leads to its code. */
+typedef struct CodePlace {
+    Code *code;
+    uint32_t generation, next_vacant;
+} CodePlace;
+
 typedef struct Cell {
     Object header;
     Value value;

@@ -124,6 +124,7 @@ struct Type {
     Type **ancestors; /* The method resolution order. All but the first, the type itself, are owned. */
     uint32_t ancestor_count;
     Tuple *bases;
+    uint64_t native[2];  /* A bit for each Special that its own TypeSpec has a slot for. */
     uint64_t defined[2]; /* A bit for each Special in `dict` that does not just call a slot. */
     struct {
         Type **items;
@@ -175,6 +176,9 @@ Dict *type_dict(VM *vm, Type *type);
 /* Finds `name` along the method resolution order, without binding it. Borrowed; empty if it is absent, or if memory
  * ran out, which leaves an exception pending. */
 Value type_lookup(VM *vm, Type *type, Str *name);
+
+/* `generator.send(sent)`. Unlike value_next, it raises StopIteration at the end, with what was returned. */
+Value generator_send(VM *vm, Value generator, Value sent);
 
 /* A weak reference to an object with TYPE_HAS_DICT. `callback` may be empty. */
 Value weakref_new(VM *vm, Value target, Value callback);
