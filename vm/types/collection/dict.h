@@ -41,6 +41,13 @@ Value dict_get(VM *vm, const Dict *dict, Value key);
 Value dict_pop(VM *vm, Dict *dict, Value key);
 MUST_CHECK bool dict_set(VM *vm, Dict *dict, Value key, Value value);
 
+/* The same with the key's hash at hand. dict_add_hashed takes a key that is known to be absent. */
+DictEntry *dict_find_hashed(VM *vm, const Dict *dict, Value key, uint64_t hash);
+MUST_CHECK bool dict_set_hashed(VM *vm, Dict *dict, Value key, uint64_t hash, Value value);
+MUST_CHECK bool dict_add_hashed(VM *vm, Dict *dict, Value key, uint64_t hash, Value value);
+/* Gives the entry's value, or the empty one if `entry` is NULL. */
+Value dict_remove_entry(VM *vm, Dict *dict, DictEntry *entry);
+
 /* With a key that is a name: only Strs can match it, so a look-up runs no script code and cannot fail. */
 DictEntry *dict_find_str(const Dict *dict, const Str *key);
 Value dict_pop_str(VM *vm, Dict *dict, const Str *key);

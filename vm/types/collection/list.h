@@ -54,6 +54,7 @@ MUST_CHECK bool list_insert(VM *vm, List *list, size_t index, Value item);
 MUST_CHECK bool list_extend(VM *vm, List *list, Value iterable);
 /* Removes the item at `index`, which must exist, and gives it. */
 Value list_take(List *list, size_t index);
+void list_reverse(List *list);
 void list_clear(VM *vm, List *list);
 /* Stable. `key` may be empty or None. */
 MUST_CHECK bool list_sort(VM *vm, List *list, Value key, bool reverse);

@@ -37,6 +37,19 @@ MUST_CHECK bool set_update(VM *vm, Set *set, Value iterable);
 int set_contains(VM *vm, const Set *set, Value key);
 int set_discard(VM *vm, Set *set, Value key);
 
+void set_clear(VM *vm, Set *set);
+
+#define SET_OPERATORS (OPERATOR(BINARY_OR) | OPERATOR(BINARY_AND) | OPERATOR(BINARY_SUBTRACT) | OPERATOR(BINARY_XOR))
+
+/* One of those operators with any iterable, in place, and into a new set of the same kind. */
+MUST_CHECK bool set_combine(VM *vm, Set *set, BinaryOperator operation, Value iterable);
+Value set_combined(VM *vm, Set *set, BinaryOperator operation, Value iterable);
+/* Whether each key of `set` is in `other`, and whether any item of `iterable` is in `set`: 1, 0, or -1. */
+int set_is_subset(VM *vm, Set *set, Set *other);
+int set_overlaps(VM *vm, Set *set, Value iterable);
+/* Gives the entry's key. */
+Value set_remove_entry(Set *set, SetEntry *entry);
+
 /* The next live entry, or NULL, as with dict_next. */
 static inline SetEntry *set_next(const Set *set, size_t *position) {
     while (*position < set->capacity) {

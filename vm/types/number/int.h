@@ -6,7 +6,7 @@
 #include "vm/vm.h"
 
 /* A larger result raises OverflowError: the arithmetic library cannot be interrupted. */
-enum { INT_MAX_BITS = 1 << 24 };
+enum { INT_MAX_BITS = 1 << 21 };
 
 extern const TypeSpec int_type, bool_type;
 

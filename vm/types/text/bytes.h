@@ -32,7 +32,12 @@ Value bytes_new(VM *vm, const void *bytes, size_t length);
 Bytes *bytes_allocate(VM *vm, size_t length);
 /* Frees the buffer and gives its bytes. Fails if the buffer did, or if an exception is pending. */
 Value bytes_from_buffer(VM *vm, Buffer *buffer);
+/* With NULL for `bytes`, it is filled with zeros. */
 Value bytearray_new(VM *vm, const void *bytes, size_t length);
+/* As bytes_from_buffer, but takes the buffer's memory over. */
+Value bytearray_from_buffer(VM *vm, Buffer *buffer);
+/* `bytes(value)`, for anything but a count or a str: by __bytes__, or from its bytes or its items. */
+Value bytes_from_value(VM *vm, Value value);
 
 /* The contents of a bytes or a bytearray. For anything else the first gives false, and the second raises TypeError.
  * Those of a bytearray stay where they are only until script code next runs. */

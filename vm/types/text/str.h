@@ -31,6 +31,7 @@ static inline bool str_is_ascii(const Str *text) {
 
 /* These take text that is known to be well formed. */
 Value str_new(VM *vm, const char *bytes, size_t length);
+Value str_new_counted(VM *vm, const char *bytes, size_t length, size_t count);
 Value str_from_text(VM *vm, const char *text);
 Value str_from_code_point(VM *vm, uint32_t code_point);
 /* Room for the caller to write `count` characters in `length` bytes. */
@@ -47,12 +48,17 @@ static inline Buffer vm_buffer(VM *vm) {
     return (Buffer){.allocator = &vm->allocator};
 }
 
-/* Frees the buffer and gives its text. Fails if the buffer did, or if an exception is pending. */
+/* False if an exception is pending, or if the buffer failed, which raises MemoryError. */
+MUST_CHECK bool buffer_check(VM *vm, const Buffer *buffer);
+/* Frees the buffer and gives its text, if it passes that check. */
 Value str_from_buffer(VM *vm, Buffer *buffer);
 
 /* Append `repr(value)` and `str(value)`. False if those raise. */
 bool buffer_append_repr(VM *vm, Buffer *buffer, Value value);
 bool buffer_append_str(VM *vm, Buffer *buffer, Value value);
+
+/* The same text as an instance of `type`, which is `str` or a subclass. */
+Value str_as_instance_of(VM *vm, const Str *text, Type *type);
 
 /* Never zero. */
 uint64_t hash_bytes(const char *bytes, size_t length);
@@ -78,6 +84,7 @@ size_t str_offset(const Str *text, size_t index);
 Value str_concatenate(VM *vm, const Str *left, const Str *right);
 /* The Strs in `parts` end to end, as an f-string needs. */
 Value str_concatenate_all(VM *vm, const Value *parts, size_t count);
-/* `separator.join(iterable)` */
+/* `separator.join(iterable)`, and the same for an array of Strs, where `separator` may be NULL. */
+Value str_join_array(VM *vm, const Str *separator, const Value *parts, size_t count);
 Value str_join(VM *vm, const Str *separator, Value iterable);
 bool str_is_identifier(const Str *text);
