@@ -4,7 +4,6 @@ SYNTAX := $(BUILD)/generated/lang/syntax
 
 LANG_OBJECTS := $(call objects_of,$(call sources_in,lang) $(SYNTAX)/lexer.c $(SYNTAX)/grammar.c)
 CORE_OBJECTS += $(LANG_OBJECTS)
-CORE_LIBRARIES += -lutf8proc
 GENERATED_HEADERS += $(SYNTAX)/grammar.h
 
 $(SYNTAX)/lexer.c: lang/syntax/lexer.re

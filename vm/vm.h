@@ -99,6 +99,11 @@ struct tc_vm {
 
     /* The tensor library's side. `finish_runtime` runs when every object has been freed. While `barrier` is set, it
      * is called on entering and on leaving a `try` that has handlers, or a `with`, in the user's code. */
+    struct {
+        int threads; /* Zero is one. */
+        int device;  /* 0 leaves it to the script, 1 is the CPU, and 2 the GPU. */
+        bool graph_mode, stats;
+    } tensor_options; /* From the host; read when the tensor library is first imported. */
     void *runtime;
     void (*finish_runtime)(VM *vm);
     bool (*barrier)(VM *vm);
