@@ -13,6 +13,33 @@ tc_status tc_duplicate(tc_vm *vm, tc_value value, tc_value *copy) {
     return call_give(&call, call_owned_value(&call, value), copy);
 }
 
+static bool is_array(VM *vm, Value value) {
+    Value base = vm->runtime ? vm_import_from(vm, "_tensor", "Array") : VALUE_EMPTY;
+    bool answer = !value_is_empty(base) && value_is_instance(vm, value, base) > 0;
+    value_release(vm, base);
+    return answer;
+}
+
+static tc_type classify(VM *vm, Value value) {
+    static const TypeSpec *const specs[] = {
+        [TC_TYPE_NONE] = &none_type,   [TC_TYPE_BOOL] = &bool_type,  [TC_TYPE_INT] = &int_type,
+        [TC_TYPE_FLOAT] = &float_type, [TC_TYPE_STRING] = &str_type, [TC_TYPE_BYTES] = &bytes_type,
+        [TC_TYPE_TUPLE] = &tuple_type, [TC_TYPE_LIST] = &list_type,  [TC_TYPE_DICT] = &dict_type,
+    };
+    for (tc_type type = TC_TYPE_NONE; type < COUNT_OF(specs); type++)
+        if (type_inherits_spec(value_type(vm, value), specs[type]))
+            return type;
+    return is_array(vm, value) ? TC_TYPE_TENSOR : TC_TYPE_OTHER;
+}
+
+tc_status tc_type_of(tc_vm *vm, tc_value value, tc_type *type) {
+    BEGIN_CALL(call, vm);
+    Value self = call_value(&call, value);
+    tc_type answer = call_may_go_on(&call) ? classify(vm, self) : TC_TYPE_OTHER;
+    STORE(type, answer);
+    return call_end(&call);
+}
+
 tc_status tc_new_bool(tc_vm *vm, int truth, tc_value *result) {
     BEGIN_CALL(call, vm);
     return call_give(&call, value_bool(truth), result);
