@@ -1,0 +1,6 @@
+from typing import Any
+
+class Program:
+    def run(self, subject: Any, start: int, end: int, manner: int, places: list[int]) -> list[int] | None: ...
+
+def compile(source: Any, flags: int) -> Program: ...

@@ -1,0 +1,297 @@
+/* The `_files` module: buffered files of bytes, under `io`. */
+#include "stdlib/python/native/file.h"
+#include "stdlib/python/native/path.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef enum Use { USE_POSITION, USE_READ, USE_WRITE } Use;
+
+typedef struct File {
+    Object header;
+    FILE *stream; /* NULL once closed. */
+    bool readable, writable;
+    Use last_use;
+} File;
+
+enum { READ_CHUNK = 1 << 16 };
+
+static const TypeSpec file_type;
+
+static File *as_file(Value value) {
+    return (File *)value.object;
+}
+
+static Value raise_errno(VM *vm) {
+    int number = errno;
+    return number == EINTR && !vm_poll(vm) ? VALUE_EMPTY : vm_raise_errno(vm, number, VALUE_EMPTY);
+}
+
+static void raise_unsupported(VM *vm, const char *message) {
+    Value kind = vm_import_from(vm, "io", "UnsupportedOperation");
+    Value text = value_is_empty(kind) ? kind : str_from_text(vm, message);
+    Value error = value_is_empty(text) ? text : value_call(vm, kind, &text, 1, NULL);
+    if (!value_is_empty(error))
+        vm_raise_value(vm, error);
+    value_release(vm, error);
+    value_release(vm, text);
+    value_release(vm, kind);
+}
+
+/* The stream, ready for that use, or NULL. */
+static FILE *prepare(VM *vm, Value self, Use use) {
+    File *file = as_file(self);
+    if (!file->stream) {
+        vm_raise(vm, ValueError, "I/O operation on closed file.");
+        return NULL;
+    }
+    if ((use == USE_READ && !file->readable) || (use == USE_WRITE && !file->writable)) {
+        raise_unsupported(vm, use == USE_READ ? "not readable" : "not writable");
+        return NULL;
+    }
+    if (use != USE_POSITION) {
+        if (file->last_use != USE_POSITION && file->last_use != use)
+            fseeko(file->stream, 0, SEEK_CUR); /* C asks for this between reading and writing. */
+        file->last_use = use;
+    }
+    clearerr(file->stream);
+    return file->stream;
+}
+
+static bool close_stream(File *file) {
+    FILE *stream = file->stream;
+    file->stream = NULL;
+    return !stream || stream == stdin || fclose(stream) == 0;
+}
+
+static void file_destroy(VM *vm UNUSED, Object *self) {
+    close_stream((File *)self);
+}
+
+/* A path of None stands for the standard input. */
+NATIVE(file_init) {
+    File *file = as_file(self);
+    char action = as_str(args[1])->bytes[0];
+    bool both_ways = args[2].integer;
+    close_stream(file);
+    file->readable = both_ways || action == 'r';
+    file->writable = both_ways || action != 'r';
+    if (value_is_none(args[0]) && vm->grants & GRANT_FILES) {
+        file->stream = stdin;
+        return VALUE_NONE;
+    }
+    Bytes *path = path_from_value(vm, args[0]);
+    if (!path)
+        return VALUE_EMPTY;
+    char mode[8];
+    snprintf(mode, sizeof mode, "%c%s%se", action == 'x' ? 'w' : action, both_ways ? "+" : "", action == 'x' ? "x" : "");
+    close_stream(file); /* __fspath__ may have opened it again. */
+    file->stream = fopen(path->bytes, mode);
+    int number = errno;
+    object_release(vm, path);
+    struct stat status;
+    if (file->stream && fstat(fileno(file->stream), &status) == 0 && S_ISDIR(status.st_mode)) {
+        close_stream(file);
+        number = EISDIR;
+    }
+    if (!file->stream)
+        return vm_raise_errno(vm, number, args[0]);
+    if (!args[3].integer)
+        setvbuf(file->stream, NULL, _IONBF, 0);
+    if (action == 'a')
+        fseeko(file->stream, 0, SEEK_END);
+    return VALUE_NONE;
+}
+
+static size_t read_limit(Value size) {
+    return value_is_none(size) || size.integer < 0 ? SIZE_MAX : (size_t)size.integer;
+}
+
+/* How many bytes follow the position in an ordinary file; zero if that cannot be told. */
+static size_t bytes_left(FILE *stream) {
+    struct stat status;
+    off_t position = ftello(stream);
+    bool known = position >= 0 && fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode);
+    return known && status.st_size > position ? status.st_size - position : 0;
+}
+
+NATIVE(file_read) {
+    FILE *stream = prepare(vm, self, USE_READ);
+    if (!stream)
+        return VALUE_EMPTY;
+    size_t limit = read_limit(args[0]), left = limit > READ_CHUNK ? bytes_left(stream) : 0;
+    if (left > READ_CHUNK) {
+        Bytes *whole = bytes_allocate(vm, left < limit ? left : limit);
+        if (whole && !stream_read_exactly(vm, self, whole->bytes, whole->length)) {
+            object_release(vm, whole);
+            return VALUE_EMPTY;
+        }
+        return value_object(whole);
+    }
+    Buffer data = vm_buffer(vm);
+    while (data.length < limit && !feof(stream) && vm_poll(vm)) {
+        size_t wanted = limit - data.length < READ_CHUNK ? limit - data.length : READ_CHUNK;
+        char *room = buffer_extend(&data, wanted);
+        if (!room)
+            break;
+        data.length -= wanted - fread(room, 1, wanted, stream);
+        if (ferror(stream)) {
+            raise_errno(vm);
+            break;
+        }
+    }
+    return bytes_from_buffer(vm, &data);
+}
+
+NATIVE(file_readline) {
+    FILE *stream = prepare(vm, self, USE_READ);
+    if (!stream)
+        return VALUE_EMPTY;
+    Buffer line = vm_buffer(vm);
+    size_t limit = read_limit(args[0]);
+    for (int byte = 0; byte != '\n' && line.length < limit && !line.failed && (byte = getc_unlocked(stream)) != EOF;) {
+        buffer_append_byte(&line, byte);
+        if (line.length % READ_CHUNK == 0 && !vm_poll(vm))
+            break;
+    }
+    if (ferror(stream))
+        raise_errno(vm);
+    return bytes_from_buffer(vm, &line);
+}
+
+static Value call_named(VM *vm, Value receiver, const char *name, const Value *args, size_t count) {
+    Str *interned = vm_intern_text(vm, name);
+    return interned ? value_call_method(vm, receiver, interned, args, count) : VALUE_EMPTY;
+}
+
+bool stream_read_exactly(VM *vm, Value stream, void *bytes, size_t length) {
+    size_t got = 0;
+    if (value_is(stream, &file_type)) {
+        FILE *file = prepare(vm, stream, USE_READ);
+        if (file && (got = length ? fread(bytes, 1, length, file) : 0) < length && ferror(file))
+            raise_errno(vm);
+    } else {
+        Value data = call_named(vm, stream, "read", (Value[]){value_int(length)}, 1);
+        ByteSpan span;
+        if (!value_is_empty(data) && value_to_byte_span(vm, data, &span) && (got = span.length) == length && length)
+            memcpy(bytes, span.bytes, length);
+        value_release(vm, data);
+    }
+    return !vm_failed(vm) &&
+           (got == length || vm_fail(vm, EOFError, "the file ends too soon: %zu of %zu bytes are there", got, length));
+}
+
+bool stream_write(VM *vm, Value stream, const void *bytes, size_t length) {
+    if (value_is(stream, &file_type)) {
+        FILE *file = prepare(vm, stream, USE_WRITE);
+        if (file && length && fwrite(bytes, 1, length, file) < length)
+            raise_errno(vm);
+    } else {
+        Value data = bytes_new(vm, bytes, length);
+        if (!value_is_empty(data))
+            value_release(vm, call_named(vm, stream, "write", &data, 1));
+        value_release(vm, data);
+    }
+    return !vm_failed(vm);
+}
+
+/* An array is written as its `tobytes()`. */
+NATIVE(file_write) {
+    ByteSpan span;
+    Str *name = vm_intern_text(vm, "tobytes");
+    Value converted = name ? value_call_special(vm, args[0], name, NULL, 0) : VALUE_EMPTY;
+    bool written = !vm_failed(vm) && value_to_byte_span(vm, value_is_empty(converted) ? args[0] : converted, &span) &&
+                   stream_write(vm, self, span.bytes, span.length);
+    value_release(vm, converted);
+    return written ? value_int(span.length) : VALUE_EMPTY;
+}
+
+NATIVE(file_tell) {
+    FILE *stream = prepare(vm, self, USE_POSITION);
+    if (!stream)
+        return VALUE_EMPTY;
+    off_t position = ftello(stream);
+    return position < 0 ? raise_errno(vm) : value_int(position);
+}
+
+NATIVE(file_seek) {
+    FILE *stream = prepare(vm, self, USE_POSITION);
+    if (!stream)
+        return VALUE_EMPTY;
+    return fseeko(stream, args[0].integer, args[1].integer) == 0 ? file_tell(vm, self, NULL, 0, NULL) : raise_errno(vm);
+}
+
+NATIVE(file_truncate) {
+    FILE *stream = prepare(vm, self, USE_WRITE);
+    if (!stream)
+        return VALUE_EMPTY;
+    off_t size = value_is_none(args[0]) ? ftello(stream) : args[0].integer;
+    return fflush(stream) == 0 && ftruncate(fileno(stream), size) == 0 ? value_int(size) : raise_errno(vm);
+}
+
+/* As `sync`, it also waits until the bytes are on the disk. */
+NATIVE(file_flush) {
+    bool to_disk = vm->variant;
+    FILE *stream = prepare(vm, self, USE_POSITION);
+    if (!stream)
+        return VALUE_EMPTY;
+    return fflush(stream) == 0 && (!to_disk || fsync(fileno(stream)) == 0) ? VALUE_NONE : raise_errno(vm);
+}
+
+NATIVE(file_close) {
+    return close_stream(as_file(self)) ? VALUE_NONE : raise_errno(vm);
+}
+
+enum { ASK_FILENO, ASK_ISATTY, ASK_READABLE, ASK_WRITABLE, ASK_SEEKABLE };
+
+NATIVE(file_ask) {
+    int question = vm->variant;
+    FILE *stream = prepare(vm, self, USE_POSITION);
+    if (!stream)
+        return VALUE_EMPTY;
+    switch (question) {
+    case ASK_FILENO: return value_int(fileno(stream));
+    case ASK_ISATTY: return value_bool(isatty(fileno(stream)));
+    case ASK_READABLE: return value_bool(as_file(self)->readable);
+    case ASK_WRITABLE: return value_bool(as_file(self)->writable);
+    default: return value_bool(ftello(stream) >= 0);
+    }
+}
+
+GETTER(file_closed) {
+    return value_bool(!as_file(self)->stream);
+}
+
+static const NativeSpec methods[] = {
+    {"__init__", file_init, "path, action: str, both_ways: bool, buffered: bool"},
+    {"read", file_read, "size: int? = -1, /"},
+    {"readline", file_readline, "size: int? = -1, /"},
+    {"write", file_write, "data, /"},
+    {"tell", file_tell, ""},
+    {"seek", file_seek, "offset: int, whence: int = 0, /"},
+    {"truncate", file_truncate, "size: int? = None, /"},
+    {"flush", file_flush, "", .variant = false},
+    {"sync", file_flush, "", .variant = true},
+    {"close", file_close, ""},
+    {"fileno", file_ask, "", .variant = ASK_FILENO},
+    {"isatty", file_ask, "", .variant = ASK_ISATTY},
+    {"readable", file_ask, "", .variant = ASK_READABLE},
+    {"writable", file_ask, "", .variant = ASK_WRITABLE},
+    {"seekable", file_ask, "", .variant = ASK_SEEKABLE},
+    {0},
+};
+
+static const TypeSpec file_type = {
+    .name = "_files.File",
+    .size = sizeof(File),
+    .slots = {.destroy = file_destroy},
+    .methods = methods,
+    .getters = (const GetterSpec[]){{"closed", file_closed}, {0}},
+};
+
+const ModuleSpec files_module = {
+    .name = "_files",
+    .types = (const TypeSpec *const[]){&file_type, NULL},
+};

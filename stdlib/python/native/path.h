@@ -1,0 +1,7 @@
+/* How a script's value becomes a path that the system may be given. Every use of the file system starts here. */
+#pragma once
+
+#include "vm/types/types.h"
+
+/* The bytes of a str, a bytes or an os.PathLike. Raises PermissionError unless the host has granted files. */
+Bytes *path_from_value(VM *vm, Value value);
