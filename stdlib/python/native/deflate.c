@@ -5,7 +5,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define FUNCTIONS(X) X(deflateInit2_) X(deflate) X(deflateEnd) X(inflateInit2_) X(inflate) X(inflateEnd) X(crc32_z) X(adler32_z)
+#define FUNCTIONS(X)                                                                                                   \
+    X(deflateInit2_) X(deflate) X(deflateEnd) X(inflateInit2_) X(inflate) X(inflateEnd) X(crc32_z) X(adler32_z)
 
 typedef struct Zlib {
     FUNCTIONS(LIBRARY_MEMBER)

@@ -86,7 +86,8 @@ NATIVE(file_init) {
     if (!path)
         return VALUE_EMPTY;
     char mode[8];
-    snprintf(mode, sizeof mode, "%c%s%se", action == 'x' ? 'w' : action, both_ways ? "+" : "", action == 'x' ? "x" : "");
+    snprintf(mode, sizeof mode, "%c%s%se", action == 'x' ? 'w' : action, both_ways ? "+" : "",
+             action == 'x' ? "x" : "");
     close_stream(file); /* __fspath__ may have opened it again. */
     file->stream = fopen(path->bytes, mode);
     int number = errno;

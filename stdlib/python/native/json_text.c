@@ -188,7 +188,8 @@ NATIVE(json_read) {
     const Str *text = as_str(args[0]);
     size_t index = (size_t)args[1].integer < text->count ? (size_t)args[1].integer : text->count;
     const char *first = text->bytes + str_offset(text, index);
-    Reader reader = {vm,      text->bytes, first,   text->bytes + text->length, args[2], args[3], args[4], args[5],
+    Reader reader = {vm,      text->bytes, first,          text->bytes + text->length,
+                     args[2], args[3],     args[4],        args[5],
                      args[6], args[7],     args[8].integer};
     Value value = read_value(&reader);
     return TUPLE_OF_OWNED(vm, value, value_int(index + utf8_count(first, reader.at - first)));

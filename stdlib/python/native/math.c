@@ -68,7 +68,7 @@ BINARY_FUNCTIONS(X)
 static bool logarithm(VM *vm, double (*function)(double), Value value, double *result) {
     double x;
     int64_t shift = value_is_int(value) && int_bit_length(value) > 1000 ? int_bit_length(value) - 64 : 0;
-    Value scaled = shift ? int_binary(vm, BINARY_RIGHT_SHIFT, value, value_int(shift)) : value_retain(value);
+    Value scaled = shift ? int_binary(vm, BINARY_SHIFT_RIGHT, value, value_int(shift)) : value_retain(value);
     bool converted = !value_is_empty(scaled) && value_to_float(vm, scaled, &x);
     value_release(vm, scaled);
     if (!converted)
@@ -84,7 +84,7 @@ NATIVE(math_log) {
         return VALUE_EMPTY;
     if (count == 1 || value_is_empty(args[1]))
         return value_float(result);
-    return logarithm(vm, log, args[1], &base) ? float_arithmetic(vm, BINARY_TRUE_DIVIDE, result, base) : VALUE_EMPTY;
+    return logarithm(vm, log, args[1], &base) ? float_arithmetic(vm, BINARY_DIVIDE, result, base) : VALUE_EMPTY;
 }
 
 static const struct {

@@ -102,7 +102,8 @@ static const TypeSpec program_type = {
     .size = sizeof(Program),
     .flags = TYPE_FINAL,
     .slots = {.destroy = program_destroy},
-    .methods = (const NativeSpec[]){{"run", program_run, "subject, start: int, end: int, manner: int, places: list"}, {0}},
+    .methods =
+        (const NativeSpec[]){{"run", program_run, "subject, start: int, end: int, manner: int, places: list"}, {0}},
 };
 
 static uint32_t options_of(int64_t flags, bool is_text) {
@@ -127,7 +128,8 @@ NATIVE(regex_compile) {
     program->is_text = is_text;
     int code = PCRE2_ERROR_NOMEMORY;
     PCRE2_SIZE offset;
-    pcre2_general_context *memory = pcre->pcre2_general_context_create_8(library_allocate, library_free, &vm->allocator);
+    pcre2_general_context *memory =
+        pcre->pcre2_general_context_create_8(library_allocate, library_free, &vm->allocator);
     pcre2_compile_context *context = memory ? pcre->pcre2_compile_context_create_8(memory) : NULL;
     if (context)
         program->code = pcre->pcre2_compile_8((PCRE2_SPTR)source.bytes, source.length,

@@ -66,8 +66,16 @@ static Value file_status(VM *vm, const char *path, bool follow) {
     struct stat s;
     if ((follow ? stat(path, &s) : lstat(path, &s)) != 0)
         return VALUE_EMPTY;
-    int64_t fields[] = {s.st_mode, s.st_ino,  s.st_dev,  s.st_nlink, s.st_uid, s.st_gid, s.st_size,
-                        nanoseconds(s.st_atim), nanoseconds(s.st_mtim), nanoseconds(s.st_ctim)};
+    int64_t fields[] = {s.st_mode,
+                        s.st_ino,
+                        s.st_dev,
+                        s.st_nlink,
+                        s.st_uid,
+                        s.st_gid,
+                        s.st_size,
+                        nanoseconds(s.st_atim),
+                        nanoseconds(s.st_mtim),
+                        nanoseconds(s.st_ctim)};
     return tuple_from_integers(vm, fields, COUNT_OF(fields));
 }
 
@@ -108,7 +116,8 @@ static Value call_with_paths(VM *vm, PathCall call, const char *path, const char
     case CALL_READLINK: return link_target(vm, path);
     case CALL_RMDIR: return value_none_if(rmdir(path) == 0);
     case CALL_SET_TIMES:
-        return value_none_if(utimes(path, (struct timeval[]){to_timeval(args[1].number), to_timeval(args[2].number)}) == 0);
+        return value_none_if(utimes(path, (struct timeval[]){to_timeval(args[1].number), to_timeval(args[2].number)}) ==
+                             0);
     case CALL_STATUS: return file_status(vm, path, args[1].integer);
     case CALL_UNLINK: return value_none_if(unlink(path) == 0);
     case CALL_RENAME: return value_none_if(rename(path, second) == 0);
@@ -121,7 +130,8 @@ NATIVE(system_call) {
     PathCall call = vm->variant;
     Bytes *path = path_from_value(vm, args[0]);
     Bytes *second = path && call >= CALL_RENAME ? path_from_value(vm, args[1]) : NULL;
-    Value result = vm_failed(vm) ? VALUE_EMPTY : call_with_paths(vm, call, path->bytes, second ? second->bytes : "", args);
+    Value result =
+        vm_failed(vm) ? VALUE_EMPTY : call_with_paths(vm, call, path->bytes, second ? second->bytes : "", args);
     if (value_is_empty(result) && !vm_failed(vm)) {
         int number = errno;
         Value shown = system_text(vm, path->bytes, path->length);
