@@ -55,6 +55,10 @@ GETTER(get_line) {
     return value_int(code_span(as_traceback(self)->code, as_traceback(self)->instruction).line);
 }
 
+GETTER(get_is_library) {
+    return value_bool(as_traceback(self)->code->unit->header.is_library);
+}
+
 GETTER(get_instruction) {
     return value_int(as_traceback(self)->instruction);
 }
@@ -96,7 +100,10 @@ static const TypeSpec frame_type = {
     .size = sizeof(Traceback),
     .flags = TYPE_FINAL,
     .slots = {.traverse = traceback_traverse},
-    .getters =
-        (const GetterSpec[]){
-            {"f_back", get_next}, {"f_lineno", get_line}, {"f_code", get_code}, {"f_globals", get_globals}, {0}},
+    .getters = (const GetterSpec[]){{"f_back", get_next},
+                                    {"f_lineno", get_line},
+                                    {"f_code", get_code},
+                                    {"f_globals", get_globals},
+                                    {"is_library", get_is_library},
+                                    {0}},
 };

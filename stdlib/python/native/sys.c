@@ -1,7 +1,6 @@
 /* The `sys` module. */
 #include "vm/types/types.h"
 
-#include <float.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -132,14 +131,8 @@ NATIVE(sys_encoding) {
     return str_from_text(vm, "utf-8");
 }
 
-/* The file and line that the user's own code has reached, for warnings and log records. */
-NATIVE(sys_user_place) {
-    const char *filename;
-    SourceSpan span;
-    Site site = vm_site(vm);
-    if (!site || !vm_locate_site(vm, site, &filename, &span))
-        return TUPLE_OF_OWNED(vm, str_from_text(vm, "<tensorc>"), value_int(0));
-    return TUPLE_OF_OWNED(vm, str_printf(vm, "%s", filename), value_int(span.line));
+NATIVE(sys_getframe) {
+    return vm_frame_record(vm, args[0].integer < 0 ? 0 : args[0].integer);
 }
 
 /* Attributes that would make importing `sys` slower, if they were made at once. */
@@ -189,7 +182,7 @@ const ModuleSpec sys_module = {
                                       {"intern", sys_intern, "string: str, /"},
                                       {"getdefaultencoding", sys_encoding, ""},
                                       {"getfilesystemencoding", sys_encoding, ""},
-                                      {"_user_place", sys_user_place, ""},
+                                      {"_getframe", sys_getframe, "depth: int = 0, /"},
                                       {"__getattr__", sys_getattr, "name: str, /"},
                                       {0}},
     .initialize = initialize,
