@@ -42,11 +42,13 @@ struct Runtime {
 
     struct Level *level; /* The innermost transform. */
     uint64_t levels_made;
+    struct Tape *spare_tapes; /* Emptied, and kept for the room that they have grown. */
 
     int recording_depth; /* Operations are recorded while this is above zero. */
     bool fusion;         /* On by default. Change it with runtime_set_fusion. */
     struct Recording *recording;
-    struct PlanCache *plans;
+    struct Plan *plans; /* The most recently used first. */
+    bool may_yet_fail;  /* The GPU has been given work that can fail on its values, and has not been waited for. */
 
     Array(Tensor *) temporaries;
 };

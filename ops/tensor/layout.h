@@ -50,11 +50,17 @@ static inline AxisSet all_axes(int rank) {
     return ((AxisSet)1 << rank) - 1;
 }
 
+bool rank_check(int64_t rank, Error *error);
+
 /* Refuses a negative size, too many axes and too many elements. */
 bool shape_check(const Shape *shape, Error *error);
 
 /* Widens `shape` by NumPy's rule so that `other` broadcasts to it. False, with `shape` unchanged, if none does. */
 bool shape_broadcast(Shape *shape, const Shape *other);
+bool shape_broadcasts_to(const Shape *shape, const Shape *target);
+
+bool shape_insert_axis(Shape *shape, int axis, int64_t size, Error *error);
+void shape_remove_axis(Shape *shape, int axis);
 
 /* Turns an axis that may count from the end into one that does not. `what` names the operation in the error. */
 bool axis_resolve(int64_t axis, int rank, const char *what, int *resolved, Error *error);
@@ -79,6 +85,9 @@ static inline bool layout_is_dense(const Layout *layout) {
     }
     return true;
 }
+
+/* Fills in the offset and strides of `result`, to whose shape `source` broadcasts. */
+void layout_broadcast(const Layout *source, Layout *result);
 
 /* False only if every element certainly has a place of its own. */
 bool layout_may_overlap(const Layout *layout);

@@ -60,7 +60,8 @@ Tensor *tensor_scalar(Runtime *runtime, Dtype dtype, Scalar value);
 Tensor *tensor_full(Runtime *runtime, Dtype dtype, const Shape *shape, Scalar value);
 
 /* A dense tensor over host memory that belongs to someone else. `release`, if not NULL, is called when the memory is no
- * longer needed; it is not called if this fails. A Variable that holds the result writes to that memory. */
+ * longer needed; it is not called if this fails. Writes go to that memory only from a Variable that
+ * holds the one reference, and is then pinned (variable_elements). */
 Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, void *elements,
                            void (*release)(void *owner), void *owner);
 

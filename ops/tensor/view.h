@@ -25,6 +25,9 @@ typedef struct View {
 /* A slice that takes all of `source`, for the caller to narrow. */
 void view_init_slice(View *view, const Shape *source);
 
+/* The strided view that lies as `layout` does. */
+void view_init_strided(View *view, const Layout *layout);
+
 /* Checks `view` against the source's shape, and gives the shape that it makes. */
 bool view_check(const View *view, const Shape *source, Shape *result, Error *error);
 

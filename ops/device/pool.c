@@ -1,0 +1,88 @@
+#include "ops/device/pool.h"
+
+/* Each doubling from the smallest size has eight classes, so at most an eighth of a block is wasted. */
+enum { SMALLEST_SHIFT = 6, STEP_SHIFT = 3, STEPS = 1 << STEP_SHIFT };
+
+/* A cache this small is never worth trimming. */
+static const size_t CACHE_FLOOR = (size_t)64 << 20;
+
+static int class_of(size_t size) {
+    if (size <= 1u << SMALLEST_SHIFT)
+        return 0;
+    int shift = 63 - __builtin_clzll(size - 1);
+    return (shift - SMALLEST_SHIFT) * STEPS + (int)((size - 1) >> (shift - STEP_SHIFT)) - STEPS + 1;
+}
+
+static size_t size_of(int size_class) {
+    return (size_t)(STEPS + size_class % STEPS) << (size_class / STEPS + SMALLEST_SHIFT - STEP_SHIFT);
+}
+
+static void *system_allocate(Pool *pool, size_t size) {
+    if (pool->device) {
+        ++*pool->allocations;
+        return pool->device->allocate(pool->device, size);
+    }
+    void *address = memory_allocate_aligned(pool->host->allocator, size);
+    if (!address)
+        error_set(pool->host->error, ERROR_MEMORY, "cannot allocate %zu bytes for a tensor", size);
+    return address;
+}
+
+void pool_trim(Pool *pool) {
+    for (int size_class = 0; pool->cached_bytes > 0; size_class++) {
+        size_t size = size_of(size_class);
+        for (Block *block; (block = pool->cached[size_class]);) {
+            pool->cached[size_class] = block->next;
+            pool->cached_bytes -= size;
+            if (pool->device)
+                pool->device->deallocate(pool->device, block->address, size);
+            else
+                memory_free_to_system(pool->host->allocator, block->address, size);
+            memory_free(pool->host->allocator, block, sizeof *block);
+        }
+    }
+}
+
+static Block *new_block(Pool *pool, int size_class) {
+    /* A steady loop reuses what it caches. One whose sizes keep changing would otherwise hoard a block of each. */
+    if (pool->cached_bytes > 2 * pool->most_used_bytes + CACHE_FLOOR)
+        pool_trim(pool);
+    Block *block = memory_allocate(pool->host->allocator, sizeof *block);
+    if (!block) {
+        error_out_of_memory(pool->host->error);
+        return NULL;
+    }
+    *block = (Block){.address = system_allocate(pool, size_of(size_class)), .size_class = size_class};
+    if (!block->address && pool->device && pool->cached_bytes > 0) {
+        pool_trim(pool);
+        block->address = system_allocate(pool, size_of(size_class));
+    }
+    if (block->address)
+        return block;
+    memory_free(pool->host->allocator, block, sizeof *block);
+    return NULL;
+}
+
+Block *pool_take(Pool *pool, size_t size) {
+    int size_class = class_of(size);
+    Block *block = pool->cached[size_class];
+    if (LIKELY(block)) {
+        pool->cached[size_class] = block->next;
+        pool->cached_bytes -= size_of(size_class);
+    } else if (!(block = new_block(pool, size_class))) {
+        return NULL;
+    }
+    pool->used_bytes += size_of(size_class);
+    if (pool->used_bytes > pool->most_used_bytes)
+        pool->most_used_bytes = pool->used_bytes;
+    return block;
+}
+
+void pool_give(Pool *pool, Block *block) {
+    if (!block)
+        return;
+    block->next = pool->cached[block->size_class];
+    pool->cached[block->size_class] = block;
+    pool->used_bytes -= size_of(block->size_class);
+    pool->cached_bytes += size_of(block->size_class);
+}

@@ -1,0 +1,45 @@
+/* Gradient calls and vmaps form a stack of levels. A level takes each call on a tensor that it follows, and does its
+ * part with calls that only the levels further out see. That is all it takes for transforms to nest. */
+#pragma once
+
+#include "ops/primitives/descriptor.h"
+
+typedef struct Level Level;
+struct Level {
+    uint64_t number; /* Never reused, and higher than those further out. */
+    Level *outer;
+    Tensor *(*apply)(Runtime *runtime, Level *level, Call *call);
+};
+
+static inline void level_open(Runtime *runtime, Level *level) {
+    level->number = ++runtime->levels_made;
+    level->outer = runtime->level;
+    runtime->level = level;
+}
+
+/* Does nothing if the level is not open. */
+static inline void level_close(Runtime *runtime, Level *level) {
+    for (Level **link = &runtime->level; *link; link = &(*link)->outer) {
+        if (*link == level) {
+            *link = level->outer;
+            return;
+        }
+    }
+}
+
+/* The tensor as `level` sees it, through any tapes that began later. */
+static inline Tensor *level_sight(const Level *level, const Tensor *tensor) {
+    while (UNLIKELY(tensor->level > level->number) && tensor->beneath && !tensor->batched)
+        tensor = tensor->beneath;
+    return (Tensor *)tensor;
+}
+
+static inline bool level_follows(const Level *level, const Tensor *tensor) {
+    return level_sight(level, tensor)->level == level->number;
+}
+
+/* The tensor as the levels further out see it. */
+static inline Tensor *level_beneath(const Level *level, const Tensor *tensor) {
+    Tensor *seen = level_sight(level, tensor);
+    return seen->level == level->number && seen->beneath ? seen->beneath : seen;
+}

@@ -1,0 +1,204 @@
+#include "ops/graph/partition.h"
+
+/* Merging two groups can make a cycle through a node outside both. So each node first gets a stage, such that an edge
+ * which cannot be fused always leads to a later one; nodes of one stage that fusable edges connect can then be merged
+ * freely. Such a family is cut into clusters, in recorded order, wherever one kernel could not hold more. */
+typedef struct Note {
+    uint32_t stage, latest_stage;
+    uint32_t family;       /* A union-find forest. */
+    uint32_t open_cluster; /* Of a family's root. */
+    uint32_t uses_left;    /* By nodes that have not joined its cluster. */
+    uint32_t loaded_by;    /* One more than the last cluster that read all of it. */
+    Dtype loaded_as;
+    bool needed;
+} Note;
+
+typedef struct Partitioner {
+    const Recording *recording;
+    Plan *plan;
+    Partition *partition;
+    Note *notes;
+} Partitioner;
+
+#define FOR_EDGES(edge, node)                                                                                          \
+    for (uint32_t edge = self->plan->nodes[node].first_edge, end = node_edges_end(self->recording, node);              \
+         (edge) < end; (edge)++)
+
+/* Numbers differ from run to run and views from edge to edge, so only whole edges show that work is repeated. */
+static bool hash_work(const Partitioner *self, uint32_t node, uint32_t *hash) {
+    const Plan *plan = self->plan;
+    if (!primitive_is_elementwise(plan->nodes[node].primitive) || plan->nodes[node].per_row)
+        return false;
+    *hash = plan->nodes[node].primitive;
+    FOR_EDGES (edge, node) {
+        if (!plan->edges[edge].same_shape)
+            return false;
+        *hash = (*hash ^ plan->sources[edge]) * 0x9e3779b1u;
+    }
+    *hash ^= *hash >> 15;
+    return true;
+}
+
+static bool same_work(const Plan *plan, const Node *a, const Node *b) {
+    if (a->primitive != b->primitive || a->dtype != b->dtype)
+        return false;
+    for (int i = 0; i < primitive_arity(a->primitive); i++) {
+        uint32_t one = a->first_edge + (uint32_t)i, other = b->first_edge + (uint32_t)i;
+        if (plan->sources[one] != plan->sources[other] || plan->edges[one].dtype != plan->edges[other].dtype ||
+            plan->edges[one].kind != plan->edges[other].kind)
+            return false;
+    }
+    return true;
+}
+
+/* Points every edge at the first node that does its source's work. Each hash remembers one node, which is enough. */
+static bool merge_repeats(Partitioner *self, Arena *arena) {
+    Plan *plan = self->plan;
+    uint32_t mask = (4u << (31 - __builtin_clz((uint32_t)plan->node_count))) - 1;
+    uint32_t *seen = arena_allocate(arena, (size_t)mask + 1, sizeof *seen);
+    uint32_t *stand_in = arena_allocate(arena, plan->node_count, sizeof *stand_in);
+    if (!seen || !stand_in)
+        return false;
+    for (uint32_t node = 0, hash; node < plan->node_count; node++) {
+        stand_in[node] = node;
+        FOR_EDGES (edge, node)
+            plan->sources[edge] =
+                plan->edges[edge].kind == EDGE_IMMEDIATE ? NO_NODE : stand_in[plan->edges[edge].source];
+        if (!hash_work(self, node, &hash))
+            continue;
+        uint32_t *earlier = &seen[hash & mask];
+        if (*earlier && !plan->nodes[node].live && same_work(plan, &plan->nodes[node], &plan->nodes[*earlier - 1]))
+            stand_in[node] = *earlier - 1;
+        else
+            *earlier = node + 1;
+    }
+    return true;
+}
+
+static void find_needed(Partitioner *self) {
+    for (uint32_t node = (uint32_t)self->plan->node_count; node-- > 0;) {
+        const Node *own = &self->plan->nodes[node];
+        Vertex *vertices = self->partition->vertices;
+        vertices[node].cluster = vertices[node].next = NO_NODE;
+        if (own->primitive == NODE_INPUT ||
+            !(own->live || vertices[node].uses || descriptor_of(own->primitive)->fallible))
+            continue;
+        self->notes[node].needed = true;
+        FOR_EDGES (edge, node)
+            if (self->plan->sources[edge] != NO_NODE)
+                vertices[self->plan->sources[edge]].uses++;
+    }
+}
+
+/* Whether the edge comes from a node that will run; then `gap` is the least difference between their stages. */
+static bool orders(const Partitioner *self, uint32_t edge, uint32_t *source, uint32_t *gap) {
+    *source = self->plan->sources[edge];
+    *gap = self->plan->edges[edge].kind < EDGE_FUSABLE;
+    return *source != NO_NODE && self->notes[*source].needed;
+}
+
+/* As early as can be, and then each fusable node as late as can be, so that it joins those that use it. */
+static void assign_stages(Partitioner *self) {
+    Note *notes = self->notes;
+    uint32_t source, gap;
+    for (uint32_t node = 0; node < self->plan->node_count; node++) {
+        notes[node].latest_stage = UINT32_MAX;
+        FOR_EDGES (edge, node)
+            if (orders(self, edge, &source, &gap) && notes[node].stage < notes[source].stage + gap)
+                notes[node].stage = notes[source].stage + gap;
+    }
+    for (uint32_t node = (uint32_t)self->plan->node_count; node-- > 0;) {
+        if (!notes[node].needed)
+            continue;
+        if (self->plan->nodes[node].fusable && notes[node].latest_stage != UINT32_MAX)
+            notes[node].stage = notes[node].latest_stage;
+        FOR_EDGES (edge, node)
+            if (orders(self, edge, &source, &gap) && notes[source].latest_stage > notes[node].stage - gap)
+                notes[source].latest_stage = notes[node].stage - gap;
+    }
+}
+
+static uint32_t family_of(Note *notes, uint32_t node) {
+    while (notes[node].family != node)
+        node = notes[node].family = notes[notes[node].family].family;
+    return node;
+}
+
+static void form_families(Partitioner *self) {
+    Note *notes = self->notes;
+    for (uint32_t node = 0, source, gap; node < self->plan->node_count; node++) {
+        notes[node].family = node;
+        notes[node].open_cluster = NO_NODE;
+        if (!notes[node].needed || !self->plan->fusion)
+            continue;
+        FOR_EDGES (edge, node)
+            if (orders(self, edge, &source, &gap) && !gap && notes[source].stage == notes[node].stage)
+                notes[family_of(notes, node)].family = family_of(notes, source);
+    }
+}
+
+static bool can_join(const Cluster *cluster, const Node *node) {
+    int operands = cluster->loads + cluster->stores + NAMED_INPUTS + 1;
+    if (operands > GROUP_MAX_OPERANDS || operands + cluster->members + 1 > GROUP_MAX_STEPS)
+        return false;
+    if (node->primitive == PRIMITIVE_REDUCE)
+        return !cluster->rows_only && (!cluster->row_rank || cluster->row_rank == node->row_rank);
+    return node->per_row ? cluster->row_rank == node->row_rank : !cluster->rows_only;
+}
+
+static void join(Partitioner *self, uint32_t index, uint32_t node) {
+    Cluster *cluster = &self->partition->clusters[index];
+    Vertex *vertices = self->partition->vertices;
+    const Node *own = &self->plan->nodes[node];
+    if (cluster->members++ > 0)
+        vertices[cluster->last].next = node;
+    cluster->last = node;
+    vertices[node].cluster = index;
+    if (own->per_row)
+        cluster->row_rank = own->row_rank;
+    if (!own->fusable)
+        return;
+    self->notes[node].uses_left = vertices[node].uses + own->live;
+    cluster->stores++;
+    FOR_EDGES (edge, node) {
+        uint32_t source = self->plan->sources[edge];
+        if (source != NO_NODE && vertices[source].cluster == index) {
+            cluster->stores -= --self->notes[source].uses_left == 0;
+        } else if (edge_is_whole(&self->plan->edges[edge]) && !node_reads_rows(own)) {
+            Note *note = &self->notes[source];
+            cluster->loads += note->loaded_by != index + 1 || note->loaded_as != self->plan->edges[edge].dtype;
+            note->loaded_by = index + 1;
+            note->loaded_as = self->plan->edges[edge].dtype;
+        } else {
+            cluster->loads++;
+        }
+    }
+}
+
+static void cut_into_clusters(Partitioner *self) {
+    Partition *partition = self->partition;
+    for (uint32_t node = 0; node < self->plan->node_count; node++) {
+        if (!self->notes[node].needed)
+            continue;
+        const Node *own = &self->plan->nodes[node];
+        uint32_t *open = &self->notes[family_of(self->notes, node)].open_cluster;
+        if (*open == NO_NODE || !can_join(&partition->clusters[*open], own)) {
+            *open = partition->cluster_count++;
+            partition->clusters[*open] = (Cluster){.first = node, .rows_only = node_reads_rows(own)};
+        }
+        join(self, *open, node);
+    }
+}
+
+bool partition_recording(const Recording *recording, Plan *plan, Arena *arena, Partition *partition) {
+    Partitioner self = {recording, plan, partition, arena_allocate(arena, plan->node_count, sizeof(Note))};
+    *partition = (Partition){arena_allocate(arena, plan->node_count, sizeof(Vertex)),
+                             arena_allocate(arena, plan->node_count, sizeof(Cluster)), 0};
+    if (!self.notes || !partition->vertices || !partition->clusters || !merge_repeats(&self, arena))
+        return false;
+    find_needed(&self);
+    assign_stages(&self);
+    form_families(&self);
+    cut_into_clusters(&self);
+    return true;
+}

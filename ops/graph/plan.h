@@ -1,0 +1,57 @@
+/* A plan says how to run every recording of one structure: which kernels, in what order, and when each result dies.
+ * It holds no tensors and no sizes. */
+#pragma once
+
+#include "ops/graph/recording.h"
+
+#define NO_OPERAND UINT8_MAX
+
+/* A group, with its operands' places in the recording. */
+typedef struct FusedLaunch {
+    Group group;
+    void *compiled;
+    uint8_t row_rank; /* How many of the space's last axes make a row. */
+    bool rows_only;   /* Every node has one value for each row, so the rows are the space. */
+    struct {
+        uint32_t place;   /* An input's edge, or an output's node. */
+        uint32_t reader;  /* The node that an input's edge leads to. */
+        uint8_t replaces; /* The input whose memory an output may take, or NO_OPERAND. */
+    } operands[GROUP_MAX_OPERANDS];
+} FusedLaunch;
+
+typedef struct Launch {
+    uint32_t node;       /* The one that it runs, or the first of a group. */
+    uint32_t deaths_end; /* The plan's `deaths` up to here are not needed after it. */
+    bool in_place;       /* The node's first input dies here, and the result may take its memory. */
+    FusedLaunch *fused;
+} Launch;
+
+typedef struct Plan {
+    struct Plan *next;
+    size_t bytes;
+
+    /* The key. */
+    Device *device;
+    bool fusion;
+    size_t node_count, edge_count;
+    Node *nodes;
+    Edge *edges;
+
+    uint32_t *sources; /* For each edge, its source once repeated work is merged. */
+    Array(Launch) launches;
+    Array(uint32_t) deaths;
+    void *memo; /* The device's. */
+} Plan;
+
+/* From the cache, or new. It lasts until the next call. */
+Plan *plan_for_recording(Runtime *runtime);
+void plans_free(Runtime *runtime);
+
+/* Fills in a plan whose key has been set. */
+bool plan_build(Runtime *runtime, Plan *plan);
+
+/* Fulfils the recording's promises. */
+bool plan_run(Runtime *runtime, Plan *plan);
+
+/* Hands the recording, with the plan's groups, to the dump hook. */
+bool plan_dump(Runtime *runtime, Plan *plan);

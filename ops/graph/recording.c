@@ -1,0 +1,258 @@
+#include "ops/graph/recording.h"
+
+#include "ops/graph/plan.h"
+
+#include <string.h>
+
+/* Past any of these the graph is run, so that a long loop holds bounded memory. */
+enum { EDGE_BUDGET = 1 << 17, WORD_BUDGET = 1 << 22 };
+static const size_t INPUT_BYTE_BUDGET = (size_t)2 << 30;
+
+enum { LAYOUT_WORDS = 2 + 2 * MAX_RANK };
+
+static inline bool make_room(Runtime *runtime, Recording *recording, const Call *call) {
+    Allocator *allocator = runtime->allocator;
+    size_t count = (size_t)call->input_count;
+    size_t words = (2 * count + 1) * LAYOUT_WORDS + call->attributes_size / sizeof(int64_t) + 1;
+    return (recording->words.count + words < UINT32_MAX && array_reserve(allocator, &recording->nodes, count + 1) &&
+            array_reserve(allocator, &recording->details, count + 1) &&
+            array_reserve(allocator, &recording->edges, count) &&
+            array_reserve(allocator, &recording->layouts, count) &&
+            array_reserve(allocator, &recording->words, words)) ||
+           error_out_of_memory(&runtime->error);
+}
+
+static inline uint32_t push_shape(Recording *recording, const Shape *shape) {
+    uint32_t place = (uint32_t)recording->words.count;
+    int64_t *words = recording->words.items + place;
+    words[0] = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++)
+        words[1 + axis] = shape->sizes[axis];
+    recording->words.count += 1 + (size_t)shape->rank;
+    return place;
+}
+
+static inline void push_bytes(Recording *recording, const void *bytes, size_t size) {
+    memcpy(recording->words.items + recording->words.count, bytes, size);
+    recording->words.count += (size + sizeof(int64_t) - 1) / sizeof(int64_t);
+}
+
+static inline uint32_t push_layout(Recording *recording, const Layout *layout) {
+    uint32_t place = push_shape(recording, &layout->shape);
+    int64_t *words = recording->words.items + recording->words.count;
+    for (int axis = 0; axis < layout->shape.rank; axis++)
+        words[axis] = layout->strides[axis];
+    words[layout->shape.rank] = layout->offset;
+    recording->words.count += 1 + (size_t)layout->shape.rank;
+    return place;
+}
+
+static inline bool has_shape(const int64_t *words, const Shape *shape) {
+    if (words[0] != shape->rank)
+        return false;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (words[1 + axis] != shape->sizes[axis])
+            return false;
+    return true;
+}
+
+static inline void push_node(Recording *recording, Node node, NodeDetail detail) {
+    recording->nodes.items[recording->nodes.count++] = node;
+    recording->details.items[recording->details.count++] = detail;
+    detail.data->node = (uint32_t)recording->nodes.count;
+}
+
+/* Whether `input` is a result with one value for each row of `space`, broadcast along those rows. */
+static bool spreads_rows(const Recording *recording, uint32_t source, const Tensor *input, const Shape *space) {
+    const NodeDetail *detail = &recording->details.items[source];
+    const int64_t *own = recording->words.items + detail->shape;
+    if (input->shape.rank != space->rank || own[0] != space->rank ||
+        !has_shape(recording->words.items + detail->space, space))
+        return false;
+    int64_t stride = 1;
+    for (int axis = space->rank; axis-- > 0; stride *= own[1 + axis]) {
+        int64_t step = input->shape.sizes[axis] == 1 ? 0 : input->strides[axis];
+        if (step != (own[1 + axis] == 1 ? 0 : stride))
+            return false;
+    }
+    return input->offset == 0;
+}
+
+static inline void classify(const Recording *recording, const Node *consumer, const Tensor *input, const Shape *space,
+                            Edge *edge) {
+    const Node *producer = &recording->nodes.items[edge->source];
+    bool could_fuse = consumer->fusable && producer->fusable && producer->dtype == input->dtype;
+    if (shape_equal(&input->shape, space) && tensor_is_whole(input)) {
+        edge->same_shape = has_shape(recording->words.items + recording->details.items[edge->source].shape, space);
+        edge->kind = could_fuse && edge->same_shape ? EDGE_FUSABLE : EDGE_WHOLE;
+    } else {
+        could_fuse = could_fuse && producer->per_row && consumer->primitive != PRIMITIVE_REDUCE;
+        edge->kind = could_fuse && spreads_rows(recording, edge->source, input, space) ? EDGE_SPREAD : EDGE_PART;
+    }
+}
+
+static bool same_rows(const Recording *recording, uint32_t a, uint32_t b) {
+    const int64_t *space = recording->words.items + recording->details.items[a].space;
+    const int64_t *other = recording->words.items + recording->details.items[b].space;
+    return recording->nodes.items[a].row_rank == recording->nodes.items[b].row_rank && space[0] == other[0] &&
+           memcmp(space + 1, other + 1, (size_t)space[0] * sizeof *space) == 0;
+}
+
+/* Decides whether a node that reads per-row values works on rows or on their elements, and takes fusion away from the
+ * edges that disagree. So all the nodes that fusable edges connect are computed over one space. */
+static void settle_rows(Recording *recording, Node *node, NodeDetail *detail) {
+    Edge *edges = recording->edges.items + node->first_edge, *end = recording->edges.items + recording->edges.count;
+    const Edge *guide = NULL;
+    for (const Edge *edge = edges; edge < end && node->primitive != PRIMITIVE_REDUCE; edge++)
+        if (edge->kind >= EDGE_FUSABLE && recording->nodes.items[edge->source].per_row &&
+            (!guide || edge->kind > guide->kind))
+            guide = edge;
+    if (guide) {
+        node->row_rank = recording->nodes.items[guide->source].row_rank;
+        node->per_row = guide->kind == EDGE_FUSABLE;
+        detail->space = recording->details.items[guide->source].space;
+    }
+    bool on_rows = guide && node->per_row;
+    for (Edge *edge = edges; edge < end; edge++) {
+        if (edge->kind == EDGE_SPREAD && recording->nodes.items[edge->source].row_rank != node->row_rank)
+            edge->kind = EDGE_PART;
+        else if (edge->kind == EDGE_FUSABLE && (recording->nodes.items[edge->source].per_row != on_rows ||
+                                                (on_rows && !same_rows(recording, edge->source, guide->source))))
+            edge->kind = EDGE_WHOLE;
+    }
+}
+
+static inline Node describe(const Call *call) {
+    Node node = {.primitive = call->primitive, .dtype = call->dtype};
+    if (primitive_is_elementwise(call->primitive)) {
+        node.fusable = !dtype_is_complex(call->dtype) && !dtype_is_complex(call->inputs[call->input_count - 1]->dtype);
+    } else if (descriptor_of(call->primitive)->fusion == FUSION_REDUCTION) {
+        const ReduceAttributes *reduce = call->attributes;
+        const Tensor *input = call->inputs[0];
+        int leading = __builtin_ctz(reduce->axes);
+        node.combine = reduce->combine;
+        node.fusable = node.per_row = (reduce->axes | all_axes(leading)) == all_axes(input->shape.rank) &&
+                                      reduce->combine != COMBINE_MULTIPLY && !dtype_is_complex(call->dtype) &&
+                                      tensor_count(input) > 0;
+        node.row_rank = node.fusable ? (uint8_t)(input->shape.rank - leading) : 0;
+    }
+    return node;
+}
+
+static inline bool is_immediate(const Call *call, const Tensor *input) {
+    return input->data->immediate && primitive_is_elementwise(call->primitive);
+}
+
+static inline bool admit_inputs(Runtime *runtime, Recording *recording, const Call *call) {
+    for (int i = 0; i < call->input_count; i++) {
+        Data *data = call->inputs[i]->data;
+        if (data->node || is_immediate(call, call->inputs[i]))
+            continue;
+        if (UNLIKELY(data->state == DATA_POISONED))
+            return data_fetch(runtime, data, runtime->cpu) != NULL;
+        data->references++;
+        recording->input_bytes += data->size;
+        push_node(recording, (Node){.first_edge = (uint32_t)recording->edges.count, .primitive = NODE_INPUT},
+                  (NodeDetail){.data = data, .shape = push_shape(recording, &call->inputs[i]->shape)});
+    }
+    return true;
+}
+
+bool record(Runtime *runtime, const Call *call, Data *result) {
+    Recording *recording = runtime->recording;
+    bool full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
+                recording->input_bytes > INPUT_BYTE_BUDGET;
+    if (UNLIKELY(full || recording->device != runtime->device) && !runtime_flush(runtime))
+        return false;
+    recording->device = runtime->device;
+    if (!make_room(runtime, recording, call) || !admit_inputs(runtime, recording, call))
+        return false;
+
+    Node node = describe(call);
+    node.first_edge = (uint32_t)recording->edges.count;
+    NodeDetail detail = {.data = result, .shape = push_shape(recording, &call->shape)};
+    detail.space = detail.shape;
+    if (call->attributes_size)
+        push_bytes(recording, call->attributes, call->attributes_size);
+    /* A reduction, an update and a scatter range over their first input. */
+    const Shape *space =
+        primitive_is_elementwise(call->primitive) || !call->input_count ? &call->shape : &call->inputs[0]->shape;
+    bool reads_rows = false;
+    for (int i = 0; i < call->input_count; i++) {
+        const Tensor *input = call->inputs[i];
+        Edge edge = {.source = NO_NODE, .kind = EDGE_IMMEDIATE, .dtype = input->dtype};
+        recording->layouts.items[recording->layouts.count++] = (uint32_t)recording->words.count;
+        if (is_immediate(call, input)) {
+            push_bytes(recording, input->data->small, sizeof input->data->small);
+        } else {
+            push_layout(recording, &input->layout);
+            edge.source = input->data->node - 1;
+            classify(recording, &node, input, space, &edge);
+            reads_rows |= recording->nodes.items[edge.source].per_row;
+        }
+        recording->edges.items[recording->edges.count++] = edge;
+    }
+    if (node.primitive == PRIMITIVE_REDUCE)
+        detail.space = recording->layouts.items[node.first_edge];
+    if (node.fusable && (reads_rows || node.per_row))
+        settle_rows(recording, &node, &detail);
+    if (descriptor_of(call->primitive)->fallible) {
+        recording->fallible = true;
+        detail.site = runtime->hooks.site ? runtime->hooks.site(runtime->hooks.owner) : 0;
+    }
+    result->state = DATA_PENDING;
+    push_node(recording, node, detail);
+    return true;
+}
+
+/* What is still pending now will never be computed. */
+static void clear(Runtime *runtime, Recording *recording) {
+    for (size_t i = 0; i < recording->details.count; i++) {
+        NodeDetail *detail = &recording->details.items[i];
+        if (UNLIKELY(detail->block))
+            pool_give(pool_of(runtime, recording->device), detail->block);
+        Data *data = detail->data;
+        if (!data)
+            continue;
+        data->node = 0;
+        if (recording->nodes.items[i].primitive == NODE_INPUT)
+            data_release(runtime, data);
+        else if (data->state == DATA_PENDING)
+            data->state = DATA_POISONED;
+    }
+    recording->nodes.count = recording->details.count = recording->words.count = 0;
+    recording->edges.count = recording->layouts.count = recording->input_bytes = 0;
+    recording->fallible = false;
+}
+
+bool runtime_flush(Runtime *runtime) {
+    Recording *recording = runtime->recording;
+    if (recording->nodes.count == 0)
+        return true;
+    bool wanted = recording->fallible;
+    for (size_t i = 0; i < recording->nodes.count; i++) {
+        Node *node = &recording->nodes.items[i];
+        wanted |= node->live = node->primitive != NODE_INPUT && recording->details.items[i].data;
+    }
+    bool done = true;
+    if (wanted) {
+        runtime->counters.flushes++;
+        if (runtime->hooks.flushed)
+            runtime->hooks.flushed(runtime->hooks.owner);
+        Plan *plan = plan_for_recording(runtime);
+        done = plan && (!runtime->hooks.dump || plan_dump(runtime, plan)) && plan_run(runtime, plan);
+    }
+    clear(runtime, recording);
+    return done;
+}
+
+void recording_free(Runtime *runtime) {
+    Recording *recording = runtime->recording;
+    clear(runtime, recording);
+    array_free(runtime->allocator, &recording->nodes);
+    array_free(runtime->allocator, &recording->edges);
+    array_free(runtime->allocator, &recording->details);
+    array_free(runtime->allocator, &recording->layouts);
+    array_free(runtime->allocator, &recording->words);
+    memory_free(runtime->allocator, recording, sizeof *recording);
+}

@@ -1,0 +1,80 @@
+/* The graph that is being recorded.
+ *
+ * It is kept in two halves. Nodes and edges are its structure, which is the key to its plan and compares by its bytes.
+ * Their details (sizes, strides, attributes, numbers) are read only when the plan runs, so they may change freely.
+ * The recording does not keep what it promises alive: a result that nothing refers to by the flush need not exist. */
+#pragma once
+
+#include "ops/primitives/descriptor.h"
+#include "ops/tensor/data.h"
+
+/* In place of a primitive: data that was ready before it was used. */
+#define NODE_INPUT PRIMITIVE_COUNT
+
+#define NO_NODE UINT32_MAX
+
+typedef struct Node {
+    uint32_t first_edge; /* Its edges end where the next node's begin. */
+    Primitive primitive;
+    Dtype dtype;
+    /* If it is a reduction of the last axes, is computed from one, or spreads one back out: how many axes. */
+    uint8_t row_rank;
+    uint8_t combine : 3; /* Of a reduction. */
+    bool fusable : 1;
+    bool per_row : 1; /* It has one value for each of those rows. */
+    bool live : 1;    /* Something outside refers to its result. Set by the flush. */
+    uint8_t unused : 2;
+} Node;
+
+typedef enum __attribute__((packed)) EdgeKind {
+    EDGE_IMMEDIATE, /* A number, with no source. */
+    EDGE_PART,      /* Any view of the source. */
+    EDGE_WHOLE,     /* All of the source in order, and not broadcast. */
+    EDGE_FUSABLE,   /* The same, and the two nodes could share a group. */
+    EDGE_SPREAD,    /* A value for each row, broadcast along the row, and the two could share a group. */
+} EdgeKind;
+
+typedef struct Edge {
+    uint32_t source;
+    EdgeKind kind;
+    Dtype dtype;
+    bool same_shape; /* It is whole, and has the shape that the source was made or first used with. */
+    uint8_t unused;
+} Edge;
+
+/* Shapes lie in `words` as a rank and then sizes. */
+typedef struct NodeDetail {
+    Data *data;     /* An input's is owned. A result's is not, and becomes NULL when it is freed. */
+    uint32_t shape; /* Followed by its attributes. */
+    uint32_t space; /* The shape that it is computed over: with a `row_rank`, that of the rows' elements. */
+    Site site;
+    /* While the plan runs. */
+    char *address;
+    Block *block; /* If no Data owns it. */
+} NodeDetail;
+
+typedef struct Recording {
+    Array(Node) nodes;
+    Array(Edge) edges;
+    Array(NodeDetail) details;
+    Array(uint32_t) layouts; /* For each edge, where its rank, sizes, strides and offset lie, or its number. */
+    Array(int64_t) words;
+    Device *device;
+    size_t input_bytes;
+    bool fallible;
+} Recording;
+
+/* Whether its inputs, too, have one value for each row. */
+static inline bool node_reads_rows(const Node *node) {
+    return node->per_row && node->primitive != PRIMITIVE_REDUCE;
+}
+
+static inline uint32_t node_edges_end(const Recording *recording, uint32_t node) {
+    return node + 1 < recording->nodes.count ? recording->nodes.items[node + 1].first_edge
+                                             : (uint32_t)recording->edges.count;
+}
+
+/* Adds a node that promises `result`. */
+bool record(Runtime *runtime, const Call *call, Data *result);
+
+void recording_free(Runtime *runtime);

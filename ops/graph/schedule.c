@@ -1,0 +1,218 @@
+/* The second half of planning: the order of the kernels, each group's program, and when memory can be reused. */
+#include "ops/graph/partition.h"
+
+typedef struct Scheduler {
+    Runtime *runtime;
+    const Recording *recording;
+    Plan *plan;
+    Partition partition;
+    uint32_t *uses_left; /* For each node, by the launches that are still to come. */
+    uint8_t *step_of;    /* For each node of the group being written. */
+} Scheduler;
+
+static uint8_t push_step(Group *group, Step step) {
+    group->steps[group->step_count] = step;
+    return group->step_count++;
+}
+
+static uint8_t load(Scheduler *self, FusedLaunch *fused, uint32_t node, uint32_t edge) {
+    const Plan *plan = self->plan;
+    Group *group = &fused->group;
+    Step step = {.kind = STEP_LOAD,
+                 .dtype = plan->edges[edge].dtype,
+                 .operand = group->input_count,
+                 .per_row = node_reads_rows(&plan->nodes[node]) && !fused->rows_only,
+                 .immediate = plan->edges[edge].kind == EDGE_IMMEDIATE};
+    for (uint8_t i = 0; i < group->step_count && edge_is_whole(&plan->edges[edge]); i++) {
+        const Step *earlier = &group->steps[i];
+        uint32_t other = fused->operands[earlier->operand].place;
+        if (earlier->kind == STEP_LOAD && earlier->dtype == step.dtype && earlier->per_row == step.per_row &&
+            edge_is_whole(&plan->edges[other]) && plan->sources[other] == plan->sources[edge])
+            return i;
+    }
+    fused->operands[group->input_count].place = edge;
+    fused->operands[group->input_count++].reader = node;
+    return push_step(group, step);
+}
+
+static void compute(Scheduler *self, FusedLaunch *fused, uint32_t node) {
+    static const Primitive combining[] = {
+        [COMBINE_ADD] = PRIMITIVE_ADD, [COMBINE_MAXIMUM] = PRIMITIVE_MAXIMUM, [COMBINE_MINIMUM] = PRIMITIVE_MINIMUM};
+    const Node *own = &self->plan->nodes[node];
+    const Vertex *vertices = self->partition.vertices;
+    bool reduces = own->primitive == PRIMITIVE_REDUCE;
+    Step step = {.kind = reduces ? STEP_REDUCE : STEP_COMPUTE,
+                 .primitive = reduces ? combining[own->combine] : own->primitive,
+                 .dtype = own->dtype,
+                 .per_row = own->per_row && !fused->rows_only};
+    for (uint32_t edge = own->first_edge; edge < node_edges_end(self->recording, node); edge++) {
+        uint32_t source = self->plan->sources[edge];
+        bool inside = source != NO_NODE && vertices[source].cluster == vertices[node].cluster;
+        step.arguments[edge - own->first_edge] = inside ? self->step_of[source] : load(self, fused, node, edge);
+    }
+    fused->group.has_rows |= reduces;
+    self->step_of[node] = push_step(&fused->group, step);
+}
+
+static bool dies_here(const Scheduler *self, uint32_t node) {
+    return self->uses_left[node] == 0 && !self->plan->nodes[node].live;
+}
+
+/* An input that is dead after this group, is read only whole, and has been loaded by now. */
+static uint8_t replaceable_input(const Scheduler *self, const FusedLaunch *fused, const Step *store, uint32_t *taken) {
+    const Plan *plan = self->plan;
+    const Group *group = &fused->group;
+    for (const Step *step = group->steps; step < store && !group->has_rows; step++) {
+        uint32_t edge = fused->operands[step->operand].place;
+        if (step->kind != STEP_LOAD || *taken >> step->operand & 1 || step->dtype != store->dtype ||
+            !edge_is_whole(&plan->edges[edge]) || !dies_here(self, plan->sources[edge]))
+            continue;
+        int readers = 0;
+        for (int i = 0; i < group->input_count; i++)
+            readers += plan->sources[fused->operands[i].place] == plan->sources[edge];
+        if (readers == 1) {
+            *taken |= 1u << step->operand;
+            return step->operand;
+        }
+    }
+    return NO_OPERAND;
+}
+
+static void write_group(Scheduler *self, const Cluster *cluster, FusedLaunch *fused) {
+    Group *group = &fused->group;
+    uint32_t outputs[GROUP_MAX_OPERANDS];
+    fused->rows_only = cluster->rows_only;
+    fused->row_rank = cluster->row_rank;
+    for (uint32_t node = cluster->first; node != NO_NODE; node = self->partition.vertices[node].next) {
+        compute(self, fused, node);
+        if (dies_here(self, node))
+            continue;
+        const Step *value = &group->steps[self->step_of[node]];
+        outputs[group->output_count] = node;
+        push_step(group, (Step){.kind = STEP_STORE,
+                                .dtype = value->dtype,
+                                .per_row = value->per_row,
+                                .operand = group->output_count++,
+                                .arguments = {self->step_of[node]}});
+    }
+    uint32_t taken = 0;
+    for (Step *step = group->steps; step < group->steps + group->step_count; step++) {
+        if (step->kind != STEP_STORE)
+            continue;
+        uint32_t node = outputs[step->operand];
+        step->operand += group->input_count;
+        fused->operands[step->operand].place = node;
+        fused->operands[step->operand].replaces = replaceable_input(self, fused, step, &taken);
+    }
+}
+
+static bool can_run_in_place(const Scheduler *self, uint32_t node) {
+    const Plan *plan = self->plan;
+    const Node *own = &plan->nodes[node];
+    uint32_t first = own->first_edge;
+    bool overwrites = descriptor_of(own->primitive)->overwrites;
+    if (!(overwrites || primitive_is_elementwise(own->primitive)) || !edge_is_whole(&plan->edges[first]) ||
+        plan->edges[first].dtype != own->dtype || !dies_here(self, plan->sources[first]))
+        return false;
+    for (uint32_t edge = first + 1; edge < node_edges_end(self->recording, node); edge++)
+        if (plan->sources[edge] == plan->sources[first])
+            return false;
+    return true;
+}
+
+/* Counts the cluster's uses off, and lists the results that are in memory and have no more. */
+static bool list_deaths(Scheduler *self, const Cluster *cluster) {
+    Plan *plan = self->plan;
+    const Vertex *vertices = self->partition.vertices;
+    for (uint32_t node = cluster->first; node != NO_NODE; node = vertices[node].next) {
+        if (dies_here(self, node) && !array_push(self->runtime->allocator, &plan->deaths, node))
+            return false;
+        for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++) {
+            uint32_t source = plan->sources[edge];
+            if (source == NO_NODE)
+                continue;
+            self->uses_left[source]--;
+            if (dies_here(self, source) && vertices[source].cluster != vertices[node].cluster &&
+                !array_push(self->runtime->allocator, &plan->deaths, source))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
+    Runtime *runtime = self->runtime;
+    Plan *plan = self->plan;
+    if (!list_deaths(self, cluster) || !array_reserve(runtime->allocator, &plan->launches, 1))
+        return error_out_of_memory(&runtime->error);
+    Launch *launch = &plan->launches.items[plan->launches.count++];
+    *launch = (Launch){.node = cluster->first, .deaths_end = (uint32_t)plan->deaths.count};
+    if (cluster->members == 1) {
+        launch->in_place = can_run_in_place(self, cluster->first);
+        return true;
+    }
+    if (!(launch->fused = memory_allocate_zeroed(runtime->allocator, 1, sizeof *launch->fused)))
+        return error_out_of_memory(&runtime->error);
+    write_group(self, cluster, launch->fused);
+    return (launch->fused->compiled = plan->device->compile(plan->device, &launch->fused->group)) != NULL;
+}
+
+/* How far the search for what a cluster waits on has got. */
+typedef struct Visit {
+    uint32_t cluster, node, edge;
+} Visit;
+
+/* The next cluster that this one reads from and that has not been seen, or NO_NODE. */
+static uint32_t next_producer(const Scheduler *self, Visit *visit, const bool *seen) {
+    const Vertex *vertices = self->partition.vertices;
+    for (;;) {
+        while (visit->edge < node_edges_end(self->recording, visit->node)) {
+            uint32_t source = self->plan->sources[visit->edge++];
+            if (source != NO_NODE && vertices[source].cluster != NO_NODE && !seen[vertices[source].cluster])
+                return vertices[source].cluster;
+        }
+        if ((visit->node = vertices[visit->node].next) == NO_NODE)
+            return NO_NODE;
+        visit->edge = self->plan->nodes[visit->node].first_edge;
+    }
+}
+
+/* Each cluster runs where its last node was recorded, or sooner if another needs it. Keeping near the script's own
+ * order keeps near the memory that PyNative mode would hold. */
+static bool launch_all(Scheduler *self, Visit *stack, bool *seen) {
+    const Partition *partition = &self->partition;
+    for (uint32_t node = 0; node < self->plan->node_count; node++) {
+        uint32_t next = partition->vertices[node].cluster;
+        if (next == NO_NODE || seen[next] || partition->clusters[next].last != node)
+            continue;
+        size_t depth = 0;
+        do {
+            if (next != NO_NODE) {
+                uint32_t first = partition->clusters[next].first;
+                seen[next] = true;
+                stack[depth++] = (Visit){next, first, self->plan->nodes[first].first_edge};
+            }
+            next = next_producer(self, &stack[depth - 1], seen);
+            if (next == NO_NODE && !launch_cluster(self, &partition->clusters[stack[--depth].cluster]))
+                return false;
+        } while (depth > 0);
+    }
+    return true;
+}
+
+bool plan_build(Runtime *runtime, Plan *plan) {
+    Arena arena = {.allocator = runtime->allocator};
+    size_t count = plan->node_count;
+    Scheduler self = {runtime, runtime->recording, plan, .uses_left = arena_allocate(&arena, count, sizeof(uint32_t)),
+                      .step_of = arena_allocate(&arena, count, sizeof(uint8_t))};
+    Visit *stack = arena_allocate(&arena, count, sizeof *stack);
+    bool *seen = arena_allocate(&arena, count, sizeof *seen);
+    bool done = (self.uses_left && self.step_of && stack && seen &&
+                 partition_recording(self.recording, plan, &arena, &self.partition)) ||
+                error_out_of_memory(&runtime->error);
+    for (size_t node = 0; done && node < count; node++)
+        self.uses_left[node] = self.partition.vertices[node].uses;
+    done = done && launch_all(&self, stack, seen);
+    arena_free(&arena);
+    return done;
+}

@@ -1,0 +1,120 @@
+/* Hot formulas that count as primitives, so that the tape keeps little for them and PyNative mode fuses them too.
+ * They have no kernels of their own: each is recorded as a small graph. 16-bit floats are widened throughout. */
+#include "ops/dispatch/dispatch.h"
+#include "ops/primitives/shorthand.h"
+
+#include <math.h>
+
+typedef struct Composite {
+    AxisSet axes;
+    bool approximate;
+    double epsilon;
+} Composite;
+
+static Tensor *widen(Runtime *runtime, Tensor *x) {
+    return x && dtype_is_half(x->dtype) ? CAST(x, DTYPE_FLOAT32) : x;
+}
+
+/* Gives x less its mean, and the reciprocal of its deviation. */
+static Tensor *centre(Runtime *runtime, Tensor *x, const Composite *composite, Tensor **scale) {
+    Tensor *centred = SUBTRACT(x, MEAN(x, composite->axes));
+    *scale = UNARY(RSQRT, WITH(ADD, MEAN(SQUARE(centred), composite->axes), composite->epsilon));
+    return centred;
+}
+
+/* GELU is x times this gate. The approximation, (1 + tanh(u)) / 2, is the sigmoid of 2u. */
+static const double GATE_SLOPE = 2 * M_2_SQRTPI * M_SQRT1_2, GATE_CUBIC = 0.044715;
+
+static Tensor *gate(Runtime *runtime, Tensor *x, bool approximate) {
+    if (approximate)
+        return UNARY(SIGMOID, TIMES(WITH(ADD, WITH(MULTIPLY, SQUARE(x), GATE_SLOPE * GATE_CUBIC), GATE_SLOPE), x));
+    return WITH(MULTIPLY, WITH(ADD, UNARY(ERF, WITH(MULTIPLY, x, M_SQRT1_2)), 1), 0.5);
+}
+
+static Tensor *gelu_slope(Runtime *runtime, Tensor *x, bool approximate) {
+    Tensor *open = gate(runtime, x, approximate), *opening;
+    if (approximate)
+        opening = BINARY(SIGMOID_GRADIENT, open,
+                         WITH(ADD, WITH(MULTIPLY, SQUARE(x), 3 * GATE_SLOPE * GATE_CUBIC), GATE_SLOPE));
+    else
+        opening = WITH(MULTIPLY, UNARY(EXP, WITH(MULTIPLY, SQUARE(x), -0.5)), M_2_SQRTPI * M_SQRT1_2 / 2);
+    return ADD(TIMES(opening, x), open);
+}
+
+static Tensor *formula(Runtime *runtime, Primitive primitive, const Composite *composite, Tensor *x) {
+    if (primitive == PRIMITIVE_GELU)
+        return TIMES(gate(runtime, x, composite->approximate), x);
+    if (primitive == PRIMITIVE_NORMALIZE) {
+        Tensor *scale, *centred = centre(runtime, x, composite, &scale);
+        return TIMES(centred, scale);
+    }
+    Tensor *shifted = SUBTRACT(x, REDUCE(MAXIMUM, x, composite->axes)), *raised = UNARY(EXP, shifted);
+    Tensor *total = REDUCE(ADD, raised, composite->axes);
+    return primitive == PRIMITIVE_SOFTMAX ? OVER(raised, total) : SUBTRACT(shifted, UNARY(LOG, total));
+}
+
+static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
+    const Composite *composite = backward->attributes;
+    AxisSet axes = composite->axes;
+    Tensor *g = widen(runtime, backward->gradient), *x = widen(runtime, backward->a),
+           *out = widen(runtime, backward->out);
+    if (backward->primitive == PRIMITIVE_GELU)
+        return TIMES(gelu_slope(runtime, x, composite->approximate), g);
+    if (backward->primitive == PRIMITIVE_SOFTMAX)
+        return TIMES(SUBTRACT(g, REDUCE(ADD, TIMES(g, out), axes)), out);
+    if (backward->primitive == PRIMITIVE_LOG_SOFTMAX)
+        return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
+    Tensor *scale, *centred = centre(runtime, x, composite, &scale), *normal = TIMES(centred, scale);
+    Tensor *along_normal = TIMES(normal, MEAN(TIMES(g, normal), axes));
+    return TIMES(SUBTRACT(SUBTRACT(g, along_normal), MEAN(g, axes)), scale);
+}
+
+static bool infer_composite(Runtime *runtime, Call *call) {
+    call->dtype = call->inputs[0]->dtype;
+    call->shape = call->inputs[0]->shape;
+    return dtype_is_float(call->dtype) || error_set(&runtime->error, ERROR_TYPE, "%s: %s tensors are not supported",
+                                                    primitive_name(call->primitive), dtype_name(call->dtype));
+}
+
+static Tensor *perform_composite(Runtime *runtime, const Call *call) {
+    Tensor *x = call->inputs[0];
+    if (tensor_count(x) == 0)
+        return tensor_full(runtime, x->dtype, &x->shape, SCALAR(0));
+    size_t mark = temporaries_mark(runtime);
+    runtime_enter_graph(runtime);
+    Tensor *result = CAST(formula(runtime, call->primitive, call->attributes, widen(runtime, x)), x->dtype);
+    return leave_graph_with(runtime, give(runtime, mark, result));
+}
+
+static Tensor *batch_composite(Runtime *runtime, const Batching *batching) {
+    Composite composite = *(const Composite *)batching->call->attributes;
+    composite.axes <<= 1;
+    return KEEP(apply(runtime, batching->call->primitive, 1, batching->inputs, &composite, sizeof composite));
+}
+
+#define COMPOSITE_DESCRIPTOR(spelling, saved)                                                                          \
+    {                                                                                                                  \
+        .name = (spelling), .infer = infer_composite, .gradient = composite_gradient, .needs = {FLOWS | (saved)},      \
+        .fused_gradient = true, .batch = batch_composite, .perform = perform_composite                                 \
+    }
+
+const Descriptor softmax_descriptor = COMPOSITE_DESCRIPTOR("softmax", SAVE_OUT);
+const Descriptor log_softmax_descriptor = COMPOSITE_DESCRIPTOR("log_softmax", SAVE_OUT);
+const Descriptor normalize_descriptor = COMPOSITE_DESCRIPTOR("normalize", SAVE_A);
+const Descriptor gelu_descriptor = COMPOSITE_DESCRIPTOR("gelu", SAVE_A);
+
+static Tensor *apply_composite(Runtime *runtime, Primitive primitive, Tensor *x, Composite composite) {
+    return apply(runtime, primitive, 1, &x, &composite, sizeof composite);
+}
+
+Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet axes) {
+    return apply_composite(runtime, primitive, x, (Composite){.axes = axes});
+}
+
+Tensor *tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon) {
+    return apply_composite(runtime, PRIMITIVE_NORMALIZE, x, (Composite){.axes = axes, .epsilon = epsilon});
+}
+
+Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate) {
+    return apply_composite(runtime, PRIMITIVE_GELU, x, (Composite){.approximate = approximate});
+}

@@ -1,0 +1,223 @@
+/* Reductions and scans. */
+#include "ops/dispatch/dispatch.h"
+#include "ops/primitives/shorthand.h"
+
+const char *combine_name(Combine combine) {
+    static const char names[][5] = {"set", "sum", "prod", "max", "min"};
+    return names[combine];
+}
+
+static bool check_order(Runtime *runtime, const char *what, const Tensor *x, AxisSet needing_elements) {
+    if (dtype_is_complex(x->dtype))
+        return error_set(&runtime->error, ERROR_TYPE, "%s: complex numbers have no order", what);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (needing_elements >> axis & 1 && x->shape.sizes[axis] == 0)
+            return error_set(&runtime->error, ERROR_VALUE, "%s: axis %d of shape %s is empty", what, axis,
+                             shape_text(&x->shape).text);
+    return true;
+}
+
+static bool infer_reduce(Runtime *runtime, Call *call) {
+    const ReduceAttributes *reduce = call->attributes;
+    const Tensor *x = call->inputs[0];
+    call->dtype = x->dtype;
+    call->shape.rank = 0;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (!(reduce->axes >> axis & 1))
+            call->shape.sizes[call->shape.rank++] = x->shape.sizes[axis];
+        else if (reduce->keep_axes)
+            call->shape.sizes[call->shape.rank++] = 1;
+    }
+    return reduce->combine < COMBINE_MAXIMUM || check_order(runtime, combine_name(reduce->combine), x, reduce->axes);
+}
+
+static Needs reduce_needs(const Call *call, int input) {
+    (void)input;
+    Combine combine = ((const ReduceAttributes *)call->attributes)->combine;
+    return combine == COMBINE_ADD ? FLOWS : combine == COMBINE_MULTIPLY ? FLOWS | SAVE_A : FLOWS | SAVE_A | SAVE_OUT;
+}
+
+/* The product of all the other elements, with no division by zero. */
+static Tensor *product_of_others(Runtime *runtime, Tensor *x, AxisSet axes) {
+    Tensor *zero = WITH(EQUAL, x, 0), *nonzero = WHERE(zero, CONSTANT(x->dtype, 1), x);
+    Tensor *other_zeros = SUBTRACT(REDUCE(ADD, CAST(zero, DTYPE_INT64), axes), zero);
+    Tensor *whole = REDUCE(MULTIPLY, nonzero, axes);
+    Tensor *others = dtype_is_integer(x->dtype) ? BINARY(TRUNC_DIVIDE, whole, nonzero) : OVER(whole, nonzero);
+    return WHERE(WITH(EQUAL, other_zeros, 0), others, CONSTANT(x->dtype, 0));
+}
+
+static Tensor *reduce_gradient(Runtime *runtime, Backward *backward) {
+    const ReduceAttributes *reduce = backward->attributes;
+    Shape kept = backward->shape;
+    for (int axis = 0; axis < kept.rank; axis++)
+        if (reduce->axes >> axis & 1)
+            kept.sizes[axis] = 1;
+    Tensor *g = RESHAPE(backward->gradient, &kept), *x = backward->a;
+    if (reduce->combine == COMBINE_ADD)
+        return BROADCAST(g, &backward->shape);
+    if (reduce->combine == COMBINE_MULTIPLY)
+        return TIMES(g, product_of_others(runtime, x, reduce->axes));
+    Tensor *chosen = BINARY(OR, BINARY(EQUAL, x, RESHAPE(backward->out, &kept)), UNARY(IS_NAN, x));
+    Tensor *ties = REDUCE(ADD, CAST(chosen, dtype_promote(x->dtype, DTYPE_FLOAT32)), reduce->axes);
+    return WHERE(chosen, OVER(g, ties), CONSTANT(x->dtype, 0));
+}
+
+static Tensor *batch_reduce(Runtime *runtime, const Batching *batching) {
+    const ReduceAttributes *reduce = batching->call->attributes;
+    return KEEP(tensor_reduce(runtime, batching->inputs[0], reduce->combine, reduce->axes << 1, reduce->keep_axes));
+}
+
+const Descriptor reduce_descriptor = {
+    .name = "reduce",
+    .fusion = FUSION_REDUCTION,
+    .infer = infer_reduce,
+    .gradient = reduce_gradient,
+    .needs_for = reduce_needs,
+    .batch = batch_reduce,
+    .takes_strides = true,
+};
+
+Tensor *tensor_reduce(Runtime *runtime, Tensor *x, Combine combine, AxisSet axes, bool keep_axes) {
+    if (!x || !(axes &= all_axes(x->shape.rank)))
+        return tensor_retain(x);
+    ReduceAttributes reduce = {axes, combine, keep_axes};
+    return apply(runtime, PRIMITIVE_REDUCE, 1, &x, &reduce, sizeof reduce);
+}
+
+Tensor *tensor_mean(Runtime *runtime, Tensor *x, AxisSet axes, bool keep_axes) {
+    if (!x)
+        return NULL;
+    size_t mark = temporaries_mark(runtime);
+    double count = 1;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (axes >> axis & 1)
+            count *= (double)x->shape.sizes[axis];
+    /* The sum of 16-bit floats overflows long before their mean does. */
+    Dtype wide = dtype_promote(x->dtype, DTYPE_FLOAT32);
+    Tensor *sum = KEEP(tensor_reduce(runtime, x->dtype == wide ? x : CAST(x, wide), COMBINE_ADD, axes, keep_axes));
+    return give(runtime, mark, CAST(WITH(DIVIDE, sum, count), dtype_is_half(x->dtype) ? x->dtype : wide));
+}
+
+static bool infer_scan(Runtime *runtime, Call *call) {
+    const AxisAttributes *scan = call->attributes;
+    call->dtype = call->inputs[0]->dtype;
+    call->shape = call->inputs[0]->shape;
+    return scan->combine < COMBINE_MAXIMUM || check_order(runtime, combine_name(scan->combine), call->inputs[0], 0);
+}
+
+static Needs scan_needs(const Call *call, int input) {
+    (void)input;
+    return ((const AxisAttributes *)call->attributes)->combine == COMBINE_ADD ? FLOWS : FLOWS | SAVE_A | SAVE_OUT;
+}
+
+#define SCAN(combine, x, reverse) KEEP(tensor_scan(runtime, x, combine, scan->axis, reverse))
+
+/* Up to the first zero the rule divides by x. The first zero is treated as a one, and what follows has no effect. */
+static Tensor *running_product_gradient(Runtime *runtime, const Backward *backward) {
+    const AxisAttributes *scan = backward->attributes;
+    Tensor *g = backward->gradient, *x = backward->a, *one = CONSTANT(x->dtype, 1), *zero = WITH(EQUAL, x, 0);
+    Tensor *zeros_so_far = SCAN(COMBINE_ADD, CAST(zero, DTYPE_INT64), scan->reverse);
+    Tensor *first_zero = BINARY(AND, zero, WITH(EQUAL, zeros_so_far, 1));
+    Tensor *before = OVER(SCAN(COMBINE_ADD, TIMES(g, backward->out), !scan->reverse), WHERE(zero, one, x));
+    Tensor *at =
+        SCAN(COMBINE_ADD, TIMES(g, SCAN(COMBINE_MULTIPLY, WHERE(first_zero, one, x), scan->reverse)), !scan->reverse);
+    return WHERE(first_zero, at, before);
+}
+
+/* Each result's gradient goes to the latest element that equalled it. */
+static Tensor *running_extreme_gradient(Runtime *runtime, const Backward *backward) {
+    const AxisAttributes *scan = backward->attributes;
+    Tensor *x = backward->a;
+    int64_t length = x->shape.sizes[scan->axis];
+    Shape line = {x->shape.rank - scan->axis, {length}};
+    for (int axis = 1; axis < line.rank; axis++)
+        line.sizes[axis] = 1;
+    Tensor *records = BINARY(OR, BINARY(EQUAL, x, backward->out), UNARY(IS_NAN, x));
+    Tensor *places =
+        WHERE(records, KEEP(tensor_iota(runtime, &line)), CONSTANT(DTYPE_INT64, scan->reverse ? length : 0));
+    places = SCAN(scan->reverse ? COMBINE_MINIMUM : COMBINE_MAXIMUM, places, scan->reverse);
+    return KEEP(
+        tensor_scatter(runtime, FULL(x->dtype, &x->shape, 0), scan->axis, places, backward->gradient, COMBINE_ADD));
+}
+
+static Tensor *scan_gradient(Runtime *runtime, Backward *backward) {
+    const AxisAttributes *scan = backward->attributes;
+    if (scan->combine == COMBINE_ADD)
+        return SCAN(COMBINE_ADD, backward->gradient, !scan->reverse);
+    return (scan->combine == COMBINE_MULTIPLY ? running_product_gradient : running_extreme_gradient)(runtime, backward);
+}
+
+const Descriptor scan_descriptor = {
+    .name = "scan",
+    .infer = infer_scan,
+    .gradient = scan_gradient,
+    .needs_for = scan_needs,
+    .batch = batch_along_axis,
+};
+
+static bool infer_arg_reduce(Runtime *runtime, Call *call) {
+    const AxisAttributes *along = call->attributes;
+    call->dtype = DTYPE_INT64;
+    call->shape = call->inputs[0]->shape;
+    shape_remove_axis(&call->shape, along->axis);
+    return check_order(runtime, along->reverse ? "argmin" : "argmax", call->inputs[0], 1u << along->axis);
+}
+
+const Descriptor arg_reduce_descriptor = {.name = "argmax", .infer = infer_arg_reduce, .batch = batch_along_axis};
+
+static bool infer_argsort(Runtime *runtime, Call *call) {
+    call->dtype = DTYPE_INT64;
+    call->shape = call->inputs[0]->shape;
+    return check_order(runtime, "sort", call->inputs[0], 0);
+}
+
+const Descriptor argsort_descriptor = {.name = "argsort", .infer = infer_argsort, .batch = batch_along_axis};
+
+static Tensor *apply_along(Runtime *runtime, Primitive primitive, Tensor *x, int64_t axis, Combine combine,
+                           bool reverse) {
+    AxisAttributes along = {.combine = combine, .reverse = reverse};
+    if (!x || !axis_resolve(axis, x->shape.rank, primitive_name(primitive), &along.axis, &runtime->error))
+        return NULL;
+    return apply(runtime, primitive, 1, &x, &along, sizeof along);
+}
+
+Tensor *tensor_scan(Runtime *runtime, Tensor *x, Combine combine, int64_t axis, bool reverse) {
+    return apply_along(runtime, PRIMITIVE_SCAN, x, axis, combine, reverse);
+}
+
+Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimum) {
+    return apply_along(runtime, PRIMITIVE_ARG_REDUCE, x, axis, COMBINE_SET, minimum);
+}
+
+Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending) {
+    return apply_along(runtime, PRIMITIVE_ARGSORT, x, axis, COMBINE_SET, descending);
+}
+
+static bool infer_search_sorted(Runtime *runtime, Call *call) {
+    const Shape *sorted = &call->inputs[0]->shape;
+    call->dtype = DTYPE_INT64;
+    call->shape = call->inputs[1]->shape;
+    Shape rows = *sorted, other_rows = call->shape;
+    rows.rank--;
+    other_rows.rank--;
+    if (sorted->rank == 0 || !shape_equal(&rows, &other_rows))
+        return error_set(&runtime->error, ERROR_VALUE,
+                         "searchsorted: shapes %s and %s must agree but for the last axis", shape_text(sorted).text,
+                         shape_text(&call->shape).text);
+    return check_order(runtime, "searchsorted", call->inputs[0], 0);
+}
+
+const Descriptor search_sorted_descriptor = {
+    .name = "searchsorted", .infer = infer_search_sorted, .batch = batch_along_axis};
+
+Tensor *tensor_search_sorted(Runtime *runtime, Tensor *sorted, Tensor *values, bool after_equals) {
+    if (!sorted || !values)
+        return NULL;
+    size_t mark = temporaries_mark(runtime);
+    Dtype dtype = dtype_promote(sorted->dtype, values->dtype);
+    AxisAttributes along = {.axis = sorted->shape.rank - 1, .reverse = after_equals};
+    const Shape flat = {1, {tensor_count(values)}};
+    Tensor *inputs[] = {CAST(sorted, dtype), CAST(sorted->shape.rank == 1 ? RESHAPE(values, &flat) : values, dtype)};
+    Tensor *places = KEEP(apply(runtime, PRIMITIVE_SEARCH_SORTED, 2, inputs, &along, sizeof along));
+    return give(runtime, mark, RESHAPE(places, &values->shape));
+}

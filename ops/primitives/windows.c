@@ -1,0 +1,188 @@
+/* Convolution and pooling. Each of these is linear in its last inputs, and its adjoints are among the others. */
+#include "ops/dispatch/dispatch.h"
+#include "ops/primitives/shorthand.h"
+
+/* What an input or a result is, which gives its shape. */
+typedef enum Role { NO_ROLE, IMAGE, MAP, WEIGHT, BIAS } Role;
+
+static const struct Roles {
+    uint8_t inputs[NAMED_INPUTS], result;
+} roles_by_primitive[] = {
+    {{IMAGE, WEIGHT, BIAS}, MAP}, /* CONVOLVE */
+    {{MAP, WEIGHT}, IMAGE},       /* CONVOLVE_TRANSPOSED */
+    {{IMAGE, MAP}, WEIGHT},       /* CONVOLVE_WEIGHT */
+    {{IMAGE, IMAGE}, MAP},        /* WINDOW_PICK */
+    {{IMAGE, MAP}, IMAGE},        /* WINDOW_PLACE */
+    {{IMAGE}, MAP},               /* WINDOW_SUM */
+    {{MAP}, IMAGE},               /* WINDOW_SPREAD */
+};
+_Static_assert(COUNT_OF(roles_by_primitive) == PRIMITIVE_WINDOW_SPREAD - PRIMITIVE_CONVOLVE + 1, "one row for each");
+
+static const struct Roles *roles_of(Primitive primitive) {
+    return &roles_by_primitive[primitive - PRIMITIVE_CONVOLVE];
+}
+
+static bool convolves(Primitive primitive) {
+    return primitive <= PRIMITIVE_CONVOLVE_WEIGHT;
+}
+
+static bool picks(Primitive primitive) {
+    return primitive == PRIMITIVE_WINDOW_PICK || primitive == PRIMITIVE_WINDOW_PLACE;
+}
+
+typedef struct Extents {
+    int64_t batch, image_channels, map_channels;
+} Extents;
+
+static Shape shape_for(Role role, const Window *window, Extents extents) {
+    if (role == BIAS)
+        return (Shape){1, {extents.map_channels}};
+    Shape shape = {window->rank + 2, {extents.batch, role == IMAGE ? extents.image_channels : extents.map_channels}};
+    if (role == WEIGHT) {
+        shape.sizes[0] = extents.map_channels;
+        shape.sizes[1] = extents.image_channels / window->groups;
+    }
+    for (int i = 0; i < window->rank; i++)
+        shape.sizes[i + 2] = (role == IMAGE ? window->image : role == MAP ? window->map : window->size)[i];
+    return shape;
+}
+
+static bool check_window(Runtime *runtime, const Window *window, const char *name) {
+    /* Far beyond any use, and low enough that no position overflows. */
+    const int64_t limit = (int64_t)1 << 30;
+    bool valid = window->rank >= 1 && window->rank <= MAX_WINDOW_RANK && window->groups >= 1 && window->groups < limit;
+    for (int i = 0; valid && i < window->rank; i++) {
+        const int64_t positive[] = {window->size[i], window->stride[i], window->dilation[i], window->image[i] + 1,
+                                    window->map[i] + 1};
+        for (size_t j = 0; j < COUNT_OF(positive); j++)
+            valid &= positive[j] >= 1 && positive[j] < limit;
+        valid &= window->padding[i] > -limit && window->padding[i] < limit;
+    }
+    return valid ||
+           error_set(&runtime->error, ERROR_VALUE,
+                     "%s: the window's size, stride, dilation and groups must be positive, and it must fit the input",
+                     name);
+}
+
+static Extents find_extents(const Call *call, const Window *window) {
+    const int64_t *first = call->inputs[0]->shape.sizes, *second = call->inputs[call->input_count > 1]->shape.sizes;
+    Extents extents = {first[0], first[1], first[1]};
+    if (call->primitive == PRIMITIVE_CONVOLVE)
+        extents.map_channels = second[0];
+    else if (call->primitive == PRIMITIVE_CONVOLVE_WEIGHT)
+        extents.map_channels = second[1];
+    else if (call->primitive == PRIMITIVE_CONVOLVE_TRANSPOSED &&
+             __builtin_mul_overflow(second[1], window->groups, &extents.image_channels))
+        extents.image_channels = -1;
+    return extents;
+}
+
+static bool infer_window(Runtime *runtime, Call *call) {
+    static const char role_names[][8] = {"", "input", "input", "weight", "bias"};
+    const Window *window = call->attributes;
+    const struct Roles *roles = roles_of(call->primitive);
+    const char *name = primitive_name(call->primitive);
+    Error *error = &runtime->error;
+    if (!check_window(runtime, window, name))
+        return false;
+    for (int i = 0; i < call->input_count; i++)
+        if (roles->inputs[i] != BIAS && call->inputs[i]->shape.rank != window->rank + 2)
+            return error_set(error, ERROR_VALUE, "%s: the %s must have %d axes, but has shape %s", name,
+                             role_names[roles->inputs[i]], window->rank + 2, shape_text(&call->inputs[i]->shape).text);
+    Extents extents = find_extents(call, window);
+    if (extents.image_channels % window->groups || extents.map_channels % window->groups)
+        return error_set(error, ERROR_VALUE, "%s: %lld input and %lld output channels do not divide into %lld groups",
+                         name, (long long)extents.image_channels, (long long)extents.map_channels,
+                         (long long)window->groups);
+    for (int i = 0; i < call->input_count; i++) {
+        Shape expected = shape_for(roles->inputs[i], window, extents);
+        if (!shape_equal(&call->inputs[i]->shape, &expected))
+            return error_set(error, ERROR_VALUE, "%s: an input of shape %s needs a %s of shape %s, not %s", name,
+                             shape_text(&call->inputs[0]->shape).text, role_names[roles->inputs[i]],
+                             shape_text(&expected).text, shape_text(&call->inputs[i]->shape).text);
+    }
+    call->dtype = call->inputs[call->input_count - 1]->dtype;
+    call->shape = shape_for(roles->result, window, extents);
+    if (picks(call->primitive) ? dtype_is_complex(call->inputs[0]->dtype) : !dtype_is_float(call->dtype))
+        return error_set(error, ERROR_TYPE, "%s: %s tensors are not supported", name,
+                         dtype_name(call->inputs[0]->dtype));
+    return shape_check(&call->shape, error);
+}
+
+#define WINDOW(name, ...)                                                                                              \
+    KEEP(tensor_window(runtime, PRIMITIVE_##name, backward->attributes, COUNT_OF(((Tensor *[]){__VA_ARGS__})),         \
+                       (Tensor *[]){__VA_ARGS__}))
+
+static Tensor *window_gradient(Runtime *runtime, Backward *backward) {
+    Tensor *g = backward->gradient, *a = backward->a, *b = backward->b;
+    bool first = backward->input == 0;
+    switch (backward->primitive) {
+    case PRIMITIVE_CONVOLVE:
+        if (backward->input == 2)
+            return KEEP(tensor_reduce(runtime, g, COMBINE_ADD, ~(AxisSet)2, false));
+        return first ? WINDOW(CONVOLVE_TRANSPOSED, g, b) : WINDOW(CONVOLVE_WEIGHT, a, g);
+    case PRIMITIVE_CONVOLVE_TRANSPOSED: return first ? WINDOW(CONVOLVE, g, b) : WINDOW(CONVOLVE_WEIGHT, g, a);
+    case PRIMITIVE_CONVOLVE_WEIGHT: return first ? WINDOW(CONVOLVE_TRANSPOSED, b, g) : WINDOW(CONVOLVE, a, g);
+    case PRIMITIVE_WINDOW_PICK: return WINDOW(WINDOW_PLACE, a, g);
+    case PRIMITIVE_WINDOW_PLACE: return WINDOW(WINDOW_PICK, a, g);
+    case PRIMITIVE_WINDOW_SUM: return WINDOW(WINDOW_SPREAD, g);
+    default: return WINDOW(WINDOW_SUM, g);
+    }
+}
+
+/* While the weight is shared, the examples are only a larger batch of images. */
+static Tensor *batch_window(Runtime *runtime, const Batching *batching) {
+    const Call *call = batching->call;
+    const struct Roles *roles = roles_of(call->primitive);
+    Tensor *inputs[NAMED_INPUTS];
+    for (int i = 0; i < call->input_count; i++) {
+        if (roles->result == WEIGHT || (roles->inputs[i] >= WEIGHT && batching_has(batching, i)))
+            return batch_one_by_one(runtime, batching);
+        Shape folded = call->inputs[i]->shape;
+        folded.sizes[0] *= batching->size;
+        inputs[i] = roles->inputs[i] >= WEIGHT ? batching->inputs[i]
+                                               : RESHAPE(batching_input(runtime, batching, i, 0), &folded);
+    }
+    Shape shape = call->shape;
+    if (!shape_insert_axis(&shape, 0, batching->size, &runtime->error))
+        return NULL;
+    return RESHAPE(KEEP(tensor_window(runtime, call->primitive, call->attributes, call->input_count, inputs)), &shape);
+}
+
+#define WINDOW_DESCRIPTOR(spelling, ...)                                                                               \
+    {                                                                                                                  \
+        .name = (spelling), .infer = infer_window, .gradient = window_gradient, .needs = {__VA_ARGS__},                \
+        .batch = batch_window                                                                                          \
+    }
+
+const Descriptor convolve_descriptor = WINDOW_DESCRIPTOR("convolution", FLOWS | SAVE_B, FLOWS | SAVE_A, FLOWS);
+const Descriptor convolve_transposed_descriptor =
+    WINDOW_DESCRIPTOR("transposed convolution", FLOWS | SAVE_B, FLOWS | SAVE_A);
+const Descriptor convolve_weight_descriptor =
+    WINDOW_DESCRIPTOR("convolution weight gradient", FLOWS | SAVE_B, FLOWS | SAVE_A);
+const Descriptor window_pick_descriptor = WINDOW_DESCRIPTOR("max pool", 0, FLOWS | SAVE_A);
+const Descriptor window_place_descriptor = WINDOW_DESCRIPTOR("max pool gradient", 0, FLOWS | SAVE_A);
+const Descriptor window_sum_descriptor = WINDOW_DESCRIPTOR("average pool", FLOWS);
+const Descriptor window_spread_descriptor = WINDOW_DESCRIPTOR("average pool gradient", FLOWS);
+
+Tensor *tensor_window(Runtime *runtime, Primitive primitive, const Window *window, int count, Tensor *const inputs[]) {
+    const struct Roles *roles = roles_of(primitive);
+    if (count < 1 || count > NAMED_INPUTS || !roles->inputs[count - 1] || (count == 1 && roles->inputs[1]))
+        return REFUSE(TYPE, "%s: cannot take %d inputs", primitive_name(primitive), count);
+    Dtype dtype = DTYPE_BOOL;
+    for (int i = 0; i < count; i++) {
+        if (!inputs[i])
+            return NULL;
+        dtype = dtype_promote(dtype, inputs[i]->dtype);
+    }
+    size_t mark = temporaries_mark(runtime);
+    Tensor *cast[NAMED_INPUTS];
+    for (int i = 0; i < count; i++) {
+        bool places = primitive == PRIMITIVE_WINDOW_PICK && inputs[1]->dtype == DTYPE_INT64;
+        cast[i] = places || inputs[i]->dtype == dtype ? inputs[i] : CAST(inputs[i], dtype);
+    }
+    Window own = *window;
+    if (!convolves(primitive))
+        own.groups = 1;
+    return give(runtime, mark, KEEP(apply(runtime, primitive, count, cast, &own, sizeof own)));
+}

@@ -1,0 +1,105 @@
+#include "ops/runtime.h"
+
+#include "ops/device/plugin.h"
+#include "ops/graph/plan.h"
+#include "ops/transform/entries.h"
+
+#include <string.h>
+
+static void count_for_device(DeviceHost *host, const char *name, uint64_t amount) {
+    Counters *counters = &((Runtime *)host)->counters;
+    for (size_t i = 0; i < COUNT_OF(counters->of_devices); i++) {
+        if (!counters->of_devices[i].name || strcmp(counters->of_devices[i].name, name) == 0) {
+            counters->of_devices[i].name = name;
+            counters->of_devices[i].value += amount;
+            return;
+        }
+    }
+}
+
+static void reclaim(void *runtime) {
+    pool_trim(&((Runtime *)runtime)->host_pool);
+}
+
+Runtime *runtime_new(Allocator *allocator) {
+    Runtime *runtime = memory_allocate_zeroed(allocator, 1, sizeof *runtime);
+    if (!runtime)
+        return NULL;
+    runtime->host = (DeviceHost){allocator, &runtime->error, .threads = 1, .count = count_for_device};
+    runtime->allocator = allocator;
+    runtime->host_pool.host = runtime->device_pool.host = &runtime->host;
+    runtime->device_pool.allocations = &runtime->counters.device_allocations;
+    runtime->fusion = true;
+    runtime->recording = memory_allocate_zeroed(allocator, 1, sizeof *runtime->recording);
+    runtime->device = runtime->cpu = cpu_open(&runtime->host);
+    if (!runtime->recording || !runtime->cpu) {
+        runtime_free(runtime);
+        return NULL;
+    }
+    allocator->reclaim = reclaim;
+    allocator->reclaim_owner = runtime;
+    return runtime;
+}
+
+void runtime_free(Runtime *runtime) {
+    if (!runtime)
+        return;
+    Allocator *allocator = runtime->allocator;
+    if (allocator->reclaim_owner == runtime)
+        allocator->reclaim = NULL;
+    temporaries_release(runtime, 0);
+    array_free(allocator, &runtime->temporaries);
+    if (runtime->recording)
+        recording_free(runtime);
+    plans_free(runtime);
+    spare_tapes_free(runtime);
+    pool_trim(&runtime->host_pool);
+    pool_trim(&runtime->device_pool);
+    if (runtime->gpu)
+        runtime->gpu->close(runtime->gpu);
+    if (runtime->cpu)
+        runtime->cpu->close(runtime->cpu);
+    memory_free(allocator, runtime, sizeof *runtime);
+}
+
+bool runtime_use_gpu(Runtime *runtime, bool gpu) {
+    if (gpu && !runtime->gpu) {
+        DeviceOpener *open = (DeviceOpener *)plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &runtime->error);
+        if (!open || !(runtime->device_pool.device = runtime->gpu = open(&runtime->host)))
+            return false;
+    }
+    Device *device = gpu ? runtime->gpu : runtime->cpu;
+    if (device != runtime->device && !runtime_flush(runtime))
+        return false;
+    runtime->device = device;
+    return true;
+}
+
+bool runtime_set_fusion(Runtime *runtime, bool fusion) {
+    bool flushed = fusion == runtime->fusion || runtime_flush(runtime);
+    runtime->fusion = fusion;
+    return flushed;
+}
+
+bool runtime_leave_graph(Runtime *runtime) {
+    return --runtime->recording_depth > 0 || runtime_flush(runtime);
+}
+
+bool runtime_synchronize(Runtime *runtime) {
+    if (!runtime_flush(runtime))
+        return false;
+    runtime->may_yet_fail = false;
+    return !runtime->gpu || runtime->gpu->synchronize(runtime->gpu);
+}
+
+bool runtime_flush_fallible(Runtime *runtime) {
+    return !(runtime->recording->fallible || runtime->may_yet_fail) || runtime_synchronize(runtime);
+}
+
+Tensor *temporary(Runtime *runtime, Tensor *owned) {
+    if (!owned || array_push(runtime->allocator, &runtime->temporaries, owned))
+        return owned;
+    tensor_release(runtime, owned);
+    error_out_of_memory(&runtime->error);
+    return NULL;
+}

@@ -1,0 +1,152 @@
+#include "ops/tensor/data.h"
+
+#include "ops/operations.h"
+
+#include <string.h>
+
+/* Takes over a reference to `data`, and leaves the layout to the caller. */
+static inline Tensor *tensor_over(Runtime *runtime, Data *data, Dtype dtype) {
+    if (!data)
+        return NULL;
+    Tensor *tensor = memory_allocate(runtime->allocator, sizeof *tensor);
+    if (UNLIKELY(!tensor)) {
+        data_release(runtime, data);
+        error_out_of_memory(&runtime->error);
+        return NULL;
+    }
+    tensor->references = 1;
+    tensor->data = data;
+    tensor->level = 0;
+    tensor->beneath = NULL;
+    tensor->index = 0;
+    tensor->batched = false;
+    tensor->dtype = dtype;
+    return tensor;
+}
+
+void tensor_destroy(Runtime *runtime, Tensor *tensor) {
+    do {
+        Tensor *beneath = tensor->beneath;
+        data_release(runtime, tensor->data);
+        memory_free(runtime->allocator, tensor, sizeof *tensor);
+        tensor = beneath;
+    } while (tensor && --tensor->references == 0);
+}
+
+Tensor *tensor_promise(Runtime *runtime, Dtype dtype, const Shape *shape) {
+    Tensor *tensor = tensor_over(runtime, data_new(runtime, (size_t)(shape_count(shape) * dtype_size(dtype))), dtype);
+    if (tensor) {
+        tensor->shape = *shape;
+        layout_make_dense(&tensor->layout);
+    }
+    return tensor;
+}
+
+Tensor *tensor_duplicate(Runtime *runtime, const Tensor *tensor) {
+    tensor->data->references++;
+    Tensor *duplicate = tensor_over(runtime, tensor->data, tensor->dtype);
+    if (duplicate)
+        duplicate->layout = tensor->layout;
+    return duplicate;
+}
+
+Tensor *tensor_new(Runtime *runtime, Dtype dtype, const Shape *shape, void **elements) {
+    Tensor *tensor = shape_check(shape, &runtime->error) ? tensor_promise(runtime, dtype, shape) : NULL;
+    if (tensor && (*elements = data_allocate(runtime, tensor->data, runtime->cpu)))
+        return tensor;
+    tensor_release(runtime, tensor);
+    return NULL;
+}
+
+Tensor *tensor_scalar(Runtime *runtime, Dtype dtype, Scalar value) {
+    Tensor *tensor = tensor_over(runtime, data_new(runtime, (size_t)dtype_size(dtype)), dtype);
+    if (!tensor)
+        return NULL;
+    tensor->offset = tensor->shape.rank = 0;
+    tensor->data->immediate = true;
+    scalar_store(value, dtype, tensor->data->host = tensor->data->small);
+    return tensor;
+}
+
+Tensor *tensor_full(Runtime *runtime, Dtype dtype, const Shape *shape, Scalar value) {
+    Tensor *tensor = shape_check(shape, &runtime->error) ? tensor_scalar(runtime, dtype, value) : NULL;
+    if (tensor) {
+        tensor->shape = *shape;
+        memset(tensor->strides, 0, sizeof tensor->strides);
+    }
+    return tensor;
+}
+
+Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, void *elements,
+                           void (*release)(void *owner), void *owner) {
+    Tensor *tensor = shape_check(shape, &runtime->error) ? tensor_promise(runtime, dtype, shape) : NULL;
+    if (tensor) {
+        Data *data = tensor->data;
+        /* An empty buffer may have no address, but `host` must be set. */
+        data->host = elements ? elements : data;
+        data->exposed = true;
+        data->lender.release = release;
+        data->lender.owner = owner;
+    }
+    return tensor;
+}
+
+/* Recurses once for each vmap that is open. */
+static Tensor *without_tapes(Runtime *runtime, Tensor *tensor) {
+    while (tensor->beneath && !tensor->batched)
+        tensor = tensor->beneath;
+    if (!tensor->level)
+        return tensor_retain(tensor);
+    Tensor *detached = tensor_duplicate(runtime, tensor);
+    if (!detached || !tensor->batched)
+        return detached;
+    detached->level = tensor->level;
+    detached->batched = true;
+    if ((detached->beneath = without_tapes(runtime, tensor->beneath)))
+        return detached;
+    tensor_release(runtime, detached);
+    return NULL;
+}
+
+Tensor *tensor_detach(Runtime *runtime, Tensor *tensor) {
+    Tensor *detached = tensor ? without_tapes(runtime, tensor) : NULL;
+    Tensor *result = detached ? tensor_cast(runtime, detached, detached->dtype) : NULL;
+    tensor_release(runtime, detached);
+    return result;
+}
+
+const void *tensor_read(Runtime *runtime, Tensor *tensor) {
+    if (!tensor)
+        return NULL;
+    for (const Tensor *seen = tensor; seen; seen = seen->beneath) {
+        if (seen->batched) {
+            error_set(&runtime->error, ERROR_RUNTIME, "a tensor that vmap batches has no single value to read");
+            return NULL;
+        }
+    }
+    const char *base = data_address(runtime, tensor->data, runtime->cpu);
+    return base ? base + tensor->offset * dtype_size(tensor->dtype) : NULL;
+}
+
+bool tensor_read_into(Runtime *runtime, Tensor *tensor, void *elements) {
+    if (!tensor_read(runtime, tensor))
+        return false;
+    Suspension suspension = runtime_suspend(runtime);
+    Tensor *dense = tensor_dense(runtime, tensor);
+    runtime_resume(runtime, suspension);
+    const void *source = tensor_read(runtime, dense);
+    if (source && tensor_count(tensor) > 0)
+        memmove(elements, source, (size_t)(tensor_count(tensor) * dtype_size(tensor->dtype)));
+    tensor_release(runtime, dense);
+    return source != NULL;
+}
+
+bool tensor_item(Runtime *runtime, Tensor *tensor, Scalar *item) {
+    if (tensor && tensor_count(tensor) != 1)
+        return error_set(&runtime->error, ERROR_VALUE, "a tensor of shape %s is not a single value",
+                         shape_text(&tensor->shape).text);
+    const void *element = tensor_read(runtime, tensor);
+    if (element)
+        *item = scalar_load(tensor->dtype, element);
+    return element != NULL;
+}

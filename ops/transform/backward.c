@@ -1,0 +1,223 @@
+/* The backward pass: one walk down the tape, with no recursion. */
+#include "ops/transform/entries.h"
+
+#include "ops/dispatch/dispatch.h"
+#include "ops/primitives/shorthand.h"
+
+#include <string.h>
+
+typedef struct Walk {
+    Runtime *runtime;
+    Tape *tape;
+    Tensor **gradients; /* One for each entry: owned, or NULL for none so far. */
+} Walk;
+
+/* Sums away the axes along which `shape` was broadcast. */
+static Tensor *unbroadcast(Runtime *runtime, Tensor *gradient, const Shape *shape) {
+    if (!gradient || LIKELY(shape_equal(&gradient->shape, shape)))
+        return gradient;
+    if (!shape_broadcasts_to(shape, &gradient->shape))
+        return BROADCAST(gradient, shape);
+    int extra = gradient->shape.rank - shape->rank;
+    AxisSet axes = all_axes(extra);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->sizes[axis] != gradient->shape.sizes[axis + extra])
+            axes |= 1u << (axis + extra);
+    return RESHAPE(KEEP(tensor_reduce(runtime, gradient, COMBINE_ADD, axes, extra == 0)), shape);
+}
+
+static bool store(Walk *walk, uint32_t index, Tensor *gradient) {
+    if (!gradient)
+        return false;
+    tensor_retain(gradient);
+    tensor_release(walk->runtime, walk->gradients[index]);
+    walk->gradients[index] = gradient;
+    return true;
+}
+
+static bool accumulate(Walk *walk, uint32_t index, const Shape *shape, Tensor *gradient) {
+    Runtime *runtime = walk->runtime;
+    Dtype dtype = walk->tape->entries.items[index].dtype;
+    gradient = unbroadcast(runtime, gradient, shape);
+    if (gradient && gradient->dtype != dtype)
+        gradient = CAST(gradient, dtype);
+    return store(walk, index, walk->gradients[index] ? ADD(walk->gradients[index], gradient) : gradient);
+}
+
+static bool accumulate_unshaped(Walk *walk, uint32_t index, Tensor *gradient) {
+    Shape shape;
+    entry_shape(walk->tape, &walk->tape->entries.items[index], &shape);
+    return accumulate(walk, index, &shape, gradient);
+}
+
+/* Rules are written for real numbers. A complex gradient wants the conjugate of the slope that they multiply by. */
+static Tensor *conjugate_rule(Runtime *runtime, const Descriptor *descriptor, const Backward *backward) {
+    Backward mirrored = *backward;
+    mirrored.sum = NULL;
+    mirrored.gradient = UNARY(CONJ, backward->gradient);
+    return mirrored.gradient ? UNARY(CONJ, descriptor->gradient(runtime, &mirrored)) : NULL;
+}
+
+static bool pull_to_input(Walk *walk, const Descriptor *descriptor, Backward *backward, const Link *link) {
+    Runtime *runtime = walk->runtime;
+    entry_shape(walk->tape, &walk->tape->entries.items[link->entry], &backward->shape);
+    backward->sum = walk->gradients[link->entry];
+    backward->accumulated = false;
+    bool conjugates = dtype_is_complex(backward->gradient->dtype) && link->needs != FLOWS;
+    Tensor *gradient =
+        conjugates ? conjugate_rule(runtime, descriptor, backward) : descriptor->gradient(runtime, backward);
+    return backward->accumulated ? store(walk, link->entry, gradient)
+                                 : accumulate(walk, link->entry, &backward->shape, gradient);
+}
+
+static bool pull_call(Walk *walk, const Entry *entry, Tensor *gradient) {
+    Runtime *runtime = walk->runtime;
+    const Descriptor *descriptor = descriptor_of(entry->primitive);
+    const Link *links = &walk->tape->links.items[entry->first_link];
+    Backward backward;
+    backward.primitive = entry->primitive;
+    backward.attributes = entry_attributes(walk->tape, entry);
+    backward.a = links[0].saved;
+    backward.b = entry->link_count > 1 ? links[1].saved : NULL;
+    backward.c = entry->link_count > 2 ? links[2].saved : NULL;
+    backward.out = entry->output;
+    backward.gradient = gradient;
+
+    bool done = true;
+    if (descriptor->fused_gradient)
+        runtime_enter_graph(runtime);
+    for (uint32_t i = 0; done && i < entry->link_count; i++) {
+        if (links[i].entry == NO_ENTRY)
+            continue;
+        size_t mark = temporaries_mark(runtime);
+        backward.input = (int)i;
+        done = pull_to_input(walk, descriptor, &backward, &links[i]);
+        temporaries_release(runtime, mark);
+    }
+    return (!descriptor->fused_gradient || runtime_leave_graph(runtime)) && done;
+}
+
+static Tensor *gradient_or_zeros(Walk *walk, uint32_t index) {
+    Runtime *runtime = walk->runtime;
+    const Entry *entry = &walk->tape->entries.items[index];
+    if (walk->gradients[index])
+        return walk->gradients[index];
+    Shape shape;
+    entry_shape(walk->tape, entry, &shape);
+    return FULL(entry->dtype, &shape, 0);
+}
+
+static bool pull_foreign(Walk *walk, uint32_t index) {
+    Runtime *runtime = walk->runtime;
+    const Entry *entry = &walk->tape->entries.items[index];
+    const ForeignUse *use = entry_attributes(walk->tape, entry);
+    const Link *links = &walk->tape->links.items[entry->first_link];
+    size_t input_count = entry->link_count, output_count = use->output_count, reached = 0;
+    for (size_t i = 0; i < output_count; i++)
+        reached += walk->gradients[index + i] != NULL;
+    if (!reached)
+        return true;
+
+    Scratch scratch;
+    Tensor **inputs = scratch_open(runtime, &scratch, 2 * (input_count + output_count), sizeof(Tensor *));
+    if (!inputs)
+        return false;
+    Tensor **results = inputs + input_count, **outputs = results + input_count, **gradients = outputs + output_count;
+    size_t mark = temporaries_mark(runtime);
+    bool done = true;
+    for (size_t i = 0; i < input_count; i++) {
+        inputs[i] = links[i].saved;
+        results[i] = NULL;
+    }
+    for (size_t i = 0; done && i < output_count; i++) {
+        outputs[i] = entry[i].output;
+        done = (gradients[i] = gradient_or_zeros(walk, index + (uint32_t)i)) != NULL;
+    }
+    done = done && use->rule.call(use->rule.payload, inputs, outputs, gradients, results);
+    for (size_t i = 0; i < input_count; i++) {
+        if (done && results[i] && links[i].entry != NO_ENTRY)
+            done = accumulate_unshaped(walk, links[i].entry, results[i]);
+        tensor_release(runtime, results[i]);
+    }
+    temporaries_release(runtime, mark);
+    scratch_close(runtime, &scratch);
+    return done;
+}
+
+static bool plant_seeds(Walk *walk, const Pullback *pullback) {
+    Runtime *runtime = walk->runtime;
+    bool done = true;
+    for (size_t i = 0; done && i < pullback->output_count; i++) {
+        const Tensor *output = level_sight(&walk->tape->level, pullback->outputs[i]);
+        if (output->level != walk->tape->level.number)
+            continue;
+        size_t mark = temporaries_mark(runtime);
+        Tensor *seed = pullback->seeds ? pullback->seeds[i] : NULL;
+        if (seed && !shape_broadcasts_to(&seed->shape, &output->shape) && tensor_count(seed) != tensor_count(output))
+            return error_set(&runtime->error, ERROR_VALUE, "a gradient of shape %s does not fit an output of shape %s",
+                             shape_text(&seed->shape).text, shape_text(&output->shape).text);
+        if (!seed)
+            seed = FULL(output->dtype, &output->shape, 1);
+        else
+            seed = tensor_count(seed) == tensor_count(output) ? RESHAPE(seed, &output->shape)
+                                                              : BROADCAST(seed, &output->shape);
+        done = accumulate(walk, output->index, &output->shape, seed);
+        temporaries_release(runtime, mark);
+    }
+    return done;
+}
+
+static bool walk_down(Walk *walk, bool last) {
+    for (uint32_t index = (uint32_t)walk->tape->entries.count; index-- > 0;) {
+        Entry *entry = &walk->tape->entries.items[index];
+        if (entry->kind == ENTRY_FOREIGN && !pull_foreign(walk, index))
+            return false;
+        if (entry->kind != ENTRY_CALL)
+            continue;
+        if (walk->gradients[index] && !pull_call(walk, entry, walk->gradients[index]))
+            return false;
+        tensor_release(walk->runtime, walk->gradients[index]);
+        walk->gradients[index] = NULL;
+        if (last)
+            entry_forget(walk->runtime, walk->tape, entry);
+    }
+    return true;
+}
+
+static bool collect(Walk *walk, const Pullback *pullback) {
+    Runtime *runtime = walk->runtime;
+    size_t mark = temporaries_mark(runtime), count = 0;
+    for (; count < pullback->input_count; count++) {
+        const Tensor *input = level_sight(&walk->tape->level, pullback->inputs[count]);
+        bool watched = input->level == walk->tape->level.number;
+        Tensor *gradient = watched ? gradient_or_zeros(walk, input->index) : FULL(input->dtype, &input->shape, 0);
+        if (!(pullback->gradients[count] = tensor_retain(gradient)))
+            break;
+    }
+    temporaries_release(runtime, mark);
+    if (count == pullback->input_count)
+        return true;
+    while (count-- > 0) {
+        tensor_release(runtime, pullback->gradients[count]);
+        pullback->gradients[count] = NULL;
+    }
+    return false;
+}
+
+bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback) {
+    if (tape->spent)
+        return error_set(&runtime->error, ERROR_RUNTIME, "the values that this gradient needs have been freed");
+    tape_end(runtime, tape);
+    size_t count = tape->entries.count;
+    Scratch scratch;
+    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *))};
+    if (!walk.gradients)
+        return false;
+    memset(walk.gradients, 0, count * sizeof(Tensor *));
+    tape->spent = pullback->last;
+    bool done = plant_seeds(&walk, pullback) && walk_down(&walk, pullback->last) && collect(&walk, pullback);
+    for (size_t i = 0; i < count; i++)
+        tensor_release(runtime, walk.gradients[i]);
+    scratch_close(runtime, &scratch);
+    return done;
+}

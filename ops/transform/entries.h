@@ -1,0 +1,68 @@
+/* What a tape holds: one entry for each value that it follows, in the order in which they were made. */
+#pragma once
+
+#include "ops/dispatch/level.h"
+#include "ops/transform/tape.h"
+
+typedef enum __attribute__((packed)) EntryKind {
+    ENTRY_WATCHED,
+    ENTRY_CALL,
+    ENTRY_FOREIGN, /* The first output of a foreign rule. Its links are the inputs, and its attributes a ForeignUse. */
+    ENTRY_SIBLING, /* One of that rule's other outputs, which follow it. */
+} EntryKind;
+
+typedef struct Entry {
+    EntryKind kind;
+    Primitive primitive;
+    Dtype dtype;
+    uint8_t rank;
+    uint32_t link_count;
+    size_t first_link;
+    size_t first_word; /* Its sizes, and then its attributes. */
+    Tensor *output;    /* If a rule needs it. */
+} Entry;
+
+/* An entry's tie to one of its inputs. */
+typedef struct Link {
+    uint32_t entry; /* NO_ENTRY if no gradient goes there. */
+    Needs needs;
+    Tensor *saved;
+} Link;
+
+#define NO_ENTRY UINT32_MAX
+
+typedef struct ForeignUse {
+    Foreign rule;
+    size_t output_count;
+} ForeignUse;
+
+struct Tape {
+    Level level;
+    Array(Entry) entries;
+    Array(Link) links;
+    Array(int64_t) words;
+    bool spent; /* It has let go of what its rules need. */
+    Tape *next_spare;
+};
+
+static inline const void *entry_attributes(const Tape *tape, const Entry *entry) {
+    return tape->words.items + entry->first_word + entry->rank;
+}
+
+static inline void entry_shape(const Tape *tape, const Entry *entry, Shape *shape) {
+    shape->rank = entry->rank;
+    for (int axis = 0; axis < entry->rank; axis++)
+        shape->sizes[axis] = tape->words.items[entry->first_word + (size_t)axis];
+}
+
+/* Releases the tensors that the entry saved. */
+static inline void entry_forget(Runtime *runtime, Tape *tape, Entry *entry) {
+    tensor_release(runtime, entry->output);
+    entry->output = NULL;
+    for (size_t i = entry->first_link; i < entry->first_link + entry->link_count; i++) {
+        tensor_release(runtime, tape->links.items[i].saved);
+        tape->links.items[i].saved = NULL;
+    }
+}
+
+void spare_tapes_free(Runtime *runtime);

@@ -1,0 +1,255 @@
+/* Writing the tape. backward.c reads it. */
+#include "ops/transform/entries.h"
+
+#include "ops/dispatch/dispatch.h"
+#include "ops/tensor/data.h"
+
+#include <string.h>
+
+/* A longer tape is not kept for its room. */
+enum { SPARE_ENTRIES = 1 << 16 };
+
+static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call);
+
+static bool is_tape(const Level *level) {
+    return level->apply == apply_on_tape;
+}
+
+/* Makes sure that the next push_entry and its links have room. */
+static inline bool reserve(Runtime *runtime, Tape *tape, size_t links, size_t attributes_size) {
+    Allocator *allocator = runtime->allocator;
+    return (tape->entries.count < NO_ENTRY && array_reserve(allocator, &tape->entries, 1) &&
+            array_reserve(allocator, &tape->links, links) &&
+            array_reserve(allocator, &tape->words, MAX_RANK + attributes_size / sizeof(int64_t) + 1)) ||
+           error_out_of_memory(&runtime->error);
+}
+
+/* The tensor as the levels that are still open see it, or NULL if none follows it. */
+static Tensor *still_followed(const Runtime *runtime, Tensor *tensor) {
+    for (; tensor && tensor->level; tensor = tensor->beneath) {
+        if (tensor->batched)
+            return tensor;
+        for (const Level *level = runtime->level; level; level = level->outer)
+            if (level->number == tensor->level)
+                return tensor;
+    }
+    return NULL;
+}
+
+/* Takes over `value`, and gives a tensor for it that may be marked as the tape's. */
+static inline Tensor *markable(Runtime *runtime, Tensor *value) {
+    if (!value || (value->references == 1 && !value->level))
+        return value;
+    Tensor *wrapper = tensor_duplicate(runtime, value);
+    if (wrapper)
+        wrapper->beneath = tensor_retain(still_followed(runtime, value));
+    tensor_release(runtime, value);
+    return wrapper;
+}
+
+static inline Entry *push_entry(Tape *tape, EntryKind kind, Tensor *value, const void *attributes,
+                                size_t attributes_size) {
+    value->level = tape->level.number;
+    value->index = (uint32_t)tape->entries.count;
+    Entry *entry = &tape->entries.items[tape->entries.count++];
+    *entry = (Entry){.kind = kind,
+                     .dtype = value->dtype,
+                     .rank = (uint8_t)value->shape.rank,
+                     .first_link = tape->links.count,
+                     .first_word = tape->words.count};
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        tape->words.items[tape->words.count++] = value->shape.sizes[axis];
+    if (attributes_size) {
+        memcpy(tape->words.items + tape->words.count, attributes, attributes_size);
+        tape->words.count += (attributes_size + sizeof(int64_t) - 1) / sizeof(int64_t);
+    }
+    return entry;
+}
+
+static inline void push_link(Tape *tape, Entry *entry, Tensor *input, Needs needs, bool saved) {
+    Tensor *seen = level_sight(&tape->level, input);
+    bool flows = needs && seen->level == tape->level.number;
+    tape->links.items[tape->links.count++] =
+        (Link){flows ? seen->index : NO_ENTRY, needs, saved ? tensor_retain(level_beneath(&tape->level, seen)) : NULL};
+    entry->link_count++;
+}
+
+static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
+    Tape *tape = (Tape *)level;
+    Tensor *const *given = call->inputs;
+    Scratch scratch;
+    Tensor **inputs = scratch_open(runtime, &scratch, (size_t)call->input_count, sizeof(Tensor *));
+    if (!inputs)
+        return NULL;
+    Needs needs = 0, each[NAMED_INPUTS] = {0};
+    for (int i = 0; i < call->input_count; i++) {
+        inputs[i] = level_beneath(level, given[i]);
+        if (call->dtype != DTYPE_BOOL && level_follows(level, given[i]))
+            needs |= each[i < NAMED_INPUTS ? i : NAMED_INPUTS - 1] = call_needs(call, i);
+    }
+    /* Whatever can fail does so before a consumed input is written to. */
+    call->consumes &= !(needs & SAVE_A);
+    call->inputs = inputs;
+    bool ready = !needs || reserve(runtime, tape, (size_t)call->input_count, call->attributes_size);
+    Tensor *result = ready ? dispatch_checked(runtime, call) : NULL;
+    call->inputs = given;
+    scratch_close(runtime, &scratch);
+    if (!needs || !(result = markable(runtime, result)))
+        return result;
+
+    Entry *entry = push_entry(tape, ENTRY_CALL, result, call->attributes, call->attributes_size);
+    entry->primitive = call->primitive;
+    if (needs & SAVE_OUT)
+        entry->output = tensor_retain(result);
+    for (int i = 0; i < call->input_count; i++)
+        push_link(tape, entry, given[i], each[i < NAMED_INPUTS ? i : NAMED_INPUTS - 1],
+                  i < NAMED_INPUTS && needs >> i & 1);
+    return result;
+}
+
+Tape *tape_begin(Runtime *runtime) {
+    Tape *tape = runtime->spare_tapes;
+    if (tape) {
+        runtime->spare_tapes = tape->next_spare;
+    } else if (!(tape = memory_allocate_zeroed(runtime->allocator, 1, sizeof *tape))) {
+        error_out_of_memory(&runtime->error);
+        return NULL;
+    }
+    tape->level.apply = apply_on_tape;
+    tape->spent = false;
+    level_open(runtime, &tape->level);
+    return tape;
+}
+
+Tensor *tape_watch(Runtime *runtime, Tape *tape, Tensor *tensor) {
+    if (!tensor || !reserve(runtime, tape, 0, 0))
+        return NULL;
+    Tensor *watched = markable(runtime, tensor_retain(level_beneath(&tape->level, tensor)));
+    if (!watched)
+        return NULL;
+    /* A tensor that this tape already follows, and nothing else, is watched afresh. */
+    if (watched->beneath && watched->beneath->level == tape->level.number) {
+        tensor_release(runtime, watched->beneath);
+        watched->beneath = NULL;
+    }
+    push_entry(tape, ENTRY_WATCHED, watched, NULL, 0);
+    return watched;
+}
+
+void tape_end(Runtime *runtime, Tape *tape) {
+    level_close(runtime, &tape->level);
+}
+
+static void destroy(Runtime *runtime, Tape *tape) {
+    array_free(runtime->allocator, &tape->entries);
+    array_free(runtime->allocator, &tape->links);
+    array_free(runtime->allocator, &tape->words);
+    memory_free(runtime->allocator, tape, sizeof *tape);
+}
+
+void tape_free(Runtime *runtime, Tape *tape) {
+    if (!tape)
+        return;
+    tape_end(runtime, tape);
+    while (tape->entries.count > 0) {
+        Entry *entry = &tape->entries.items[--tape->entries.count];
+        entry_forget(runtime, tape, entry);
+        if (entry->kind == ENTRY_FOREIGN) {
+            const Foreign *rule = &((const ForeignUse *)entry_attributes(tape, entry))->rule;
+            rule->release(rule->payload);
+        }
+    }
+    if (tape->entries.capacity > SPARE_ENTRIES) {
+        destroy(runtime, tape);
+        return;
+    }
+    tape->links.count = tape->words.count = 0;
+    tape->next_spare = runtime->spare_tapes;
+    runtime->spare_tapes = tape;
+}
+
+void spare_tapes_free(Runtime *runtime) {
+    for (Tape *tape; (tape = runtime->spare_tapes);) {
+        runtime->spare_tapes = tape->next_spare;
+        destroy(runtime, tape);
+    }
+}
+
+void tape_traverse(const Tape *tape, void (*visit)(void *payload, void *context), void *context) {
+    for (size_t i = 0; i < tape->entries.count; i++)
+        if (tape->entries.items[i].kind == ENTRY_FOREIGN)
+            visit(((const ForeignUse *)entry_attributes(tape, &tape->entries.items[i]))->rule.payload, context);
+}
+
+bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor) {
+    for (; tensor; tensor = tensor->beneath)
+        for (const Level *level = runtime->level; level; level = level->outer)
+            if (level->number == tensor->level && is_tape(level))
+                return true;
+    return false;
+}
+
+/* A foreign rule on its way to the tapes. */
+typedef struct Attachment {
+    ForeignUse use;
+    size_t input_count;
+    Tensor *const *inputs;
+    Tensor **outputs;
+} Attachment;
+
+static bool follows_any(const Level *level, size_t count, Tensor *const tensors[]) {
+    for (size_t i = 0; i < count; i++)
+        if (level_follows(level, tensors[i]))
+            return true;
+    return false;
+}
+
+static bool swap_for_markable(Runtime *runtime, const Level *level, Tensor **output) {
+    Tensor *wrapper = tensor_duplicate(runtime, *output);
+    if (!wrapper)
+        return false;
+    Tensor *beneath = level_beneath(level, *output);
+    if (beneath->level && beneath->level != level->number)
+        wrapper->beneath = tensor_retain(beneath);
+    tensor_release(runtime, *output);
+    *output = wrapper;
+    return true;
+}
+
+static bool attach_to_tape(Runtime *runtime, Tape *tape, const Attachment *attachment) {
+    size_t count = attachment->use.output_count;
+    if (!array_reserve(runtime->allocator, &tape->entries, count) ||
+        !reserve(runtime, tape, attachment->input_count, sizeof(ForeignUse) + count * sizeof(Shape)))
+        return error_out_of_memory(&runtime->error);
+    for (size_t i = 0; i < count; i++)
+        if (!swap_for_markable(runtime, &tape->level, &attachment->outputs[i]))
+            return false;
+    Entry *first = push_entry(tape, ENTRY_FOREIGN, attachment->outputs[0], &attachment->use, sizeof attachment->use);
+    for (size_t i = 0; i < attachment->input_count; i++)
+        push_link(tape, first, attachment->inputs[i], FLOWS, true);
+    for (size_t i = 1; i < count; i++)
+        push_entry(tape, ENTRY_SIBLING, attachment->outputs[i], NULL, 0);
+    for (size_t i = 0; i < count; i++)
+        first[i].output = tensor_retain(attachment->outputs[i]);
+    attachment->use.rule.retain(attachment->use.rule.payload);
+    return true;
+}
+
+/* Outermost first, since each tape's mark goes on top of those further out. The rule knows one example only, so the
+ * tapes outside a vmap that batches these tensors differentiate the forward operations instead. */
+static bool attach_from(Runtime *runtime, Level *level, const Attachment *attachment) {
+    if (!level)
+        return true;
+    bool follows = follows_any(level, attachment->input_count, attachment->inputs);
+    if (!is_tape(level))
+        return follows || follows_any(level, attachment->use.output_count, attachment->outputs) ||
+               attach_from(runtime, level->outer, attachment);
+    return attach_from(runtime, level->outer, attachment) &&
+           (!follows || attach_to_tape(runtime, (Tape *)level, attachment));
+}
+
+bool tape_attach(Runtime *runtime, const Foreign *rule, size_t input_count, Tensor *const inputs[], size_t output_count,
+                 Tensor *outputs[]) {
+    Attachment attachment = {{*rule, output_count}, input_count, inputs, outputs};
+    return output_count == 0 || attach_from(runtime, runtime->level, &attachment);
+}
