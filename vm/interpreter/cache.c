@@ -69,13 +69,14 @@ bool cache_attribute(VM *vm, Value self, Step *step, bool for_call) {
                settle(step, OP_GET_CLASS_METHOD, type->version, found);
     if (is_plain_value(found))
         return !entry && settle(step, OP_GET_SHARED, type->version, found);
-    /* These two cannot fall back on __getattr__. */
-    if (OVERRIDES(type, __getattr__) || type->slots.get_attribute)
+    if (type->slots.get_attribute)
         return false;
     if (value_is_exactly(found, &getter_type))
         return type_is_subtype(type, ((Getter *)found.object)->owner) &&
                settle(step, OP_GET_COMPUTED, type->version, found);
-    return value_is_exactly(found, &property_type) && settle(step, OP_GET_PROPERTY, type->version, found);
+    /* A property that runs as a frame of the loop could not fall back on __getattr__. */
+    return value_is_exactly(found, &property_type) && !OVERRIDES(type, __getattr__) &&
+           settle(step, OP_GET_PROPERTY, type->version, found);
 }
 
 bool cache_and_set_attribute(VM *vm, Value self, Step *step, Value value) {

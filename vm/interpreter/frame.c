@@ -208,7 +208,7 @@ void frame_pop(VM *vm, Frame *frame) {
     vm->frame = frame->caller;
     vm->depth_left++;
     frame->step = NULL;
-    registers_clear(vm, frame->registers, function->code->info.register_count);
+    frame_release_registers(vm, frame);
     if (flags & FRAME_OF_GENERATOR)
         return;
     vm->stack_top = (char *)frame;
@@ -235,7 +235,7 @@ bool frame_catch(VM *vm, Frame *frame) {
         return false;
     const Code *code = frame->function->code;
     Value *place = &frame->registers[region->exception_register];
-    registers_clear(vm, place, code->info.register_count - region->exception_register);
+    temporaries_clear(vm, place, frame->registers + code->info.register_count);
     *place = value_object(vm_take_exception(vm));
     frame->step = &code->steps[region->target];
     return true;

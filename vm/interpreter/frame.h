@@ -100,6 +100,23 @@ static inline void registers_clear(VM *vm, Value *first, size_t count) {
         register_clear(vm, first);
 }
 
+/* Releases the registers from `first` up to `end`, innermost first. */
+static inline void temporaries_clear(VM *vm, const Value *first, Value *end) {
+    while (end > first)
+        if ((--end)->tag == TAG_OBJECT)
+            register_clear(vm, end);
+}
+
+/* In CPython's order, which finalizers can see. */
+static inline void frame_release_registers(VM *vm, Frame *frame) {
+    const CodeHeader *info = &frame->function->code->info;
+    Value *temporaries = frame->registers + info->local_count;
+    temporaries_clear(vm, temporaries, frame->registers + info->register_count);
+    for (Value *local = frame->registers; local < temporaries; local++)
+        if (local->tag == TAG_OBJECT)
+            register_clear(vm, local);
+}
+
 static inline void value_store(Value *place, Value value) {
     place->tag = value.tag;
     place->integer = value.integer;

@@ -386,6 +386,8 @@ do_GET_COMPUTED : {
     const GetterSpec *getter = ((Getter *)CACHE->value.object)->spec;
     vm->variant = getter->variant;
     result = getter->get(vm, value_load(B));
+    if (UNLIKELY(value_is_empty(result)) && OVERRIDES(B->object->type, __getattr__) && vm_catch(vm, AttributeError))
+        result = value_call_special(vm, *B, NAME(vm, __getattr__), (Value[]){value_object(CACHE->name)}, 1);
     goto finish;
 }
 do_GET_PROPERTY : {
@@ -742,9 +744,7 @@ leave:
     if (LIKELY(!callee_flags)) {
         vm->frame = frame;
         vm->depth_left++;
-        for (Value *place = callee->registers, *end = (Value *)vm->stack_top; place < end; place++)
-            if (place->tag == TAG_OBJECT && --place->object->references == 0)
-                object_destroy(vm, place->object);
+        frame_release_registers(vm, callee);
         vm->stack_top = (char *)callee;
         object_release(vm, callee->function);
         step = frame->step;

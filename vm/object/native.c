@@ -31,9 +31,9 @@ const char *native_display_name(const Native *native) {
 
 /* A __new__ may only fill an instance whose nearest native __new__ it is, or the struct would be left half made. */
 static bool is_safe_constructor(const Native *native, const Type *type) {
+    if (type->exact && native->owner->spec == &object_type)
+        return false;
     for (const TypeSpec *spec = type->spec; spec && spec != native->owner->spec; spec = spec->base) {
-        if (spec->size && !native->owner->spec->size)
-            return false;
         for (const NativeSpec *row = spec->methods; row && row->name; row++)
             if (is_constructor(row))
                 return row->function == native->spec->function || type->flags & TYPE_IS_EXCEPTION;

@@ -264,7 +264,8 @@ static int test_classes(VM *vm, Value subject, Value classes, ClassTest *test, S
 
 int value_is_instance(VM *vm, Value value, Value classes) {
     const Type *type = value_type(vm, value);
-    if (value_has_class(classes, vm->type_class) || value_identical(classes, value_object(type)))
+    if ((value_is_type(classes) && !OVERRIDES(classes.object->type, __instancecheck__)) ||
+        value_identical(classes, value_object(type)))
         return type_is_subtype(type, as_type(classes));
     return test_classes(vm, value, classes, value_is_instance, NAME(vm, __instancecheck__),
                         "isinstance() arg 2 must be a type, a tuple of types, or a union");

@@ -133,7 +133,7 @@ static void apply_spec(Type *type, const TypeSpec *spec) {
     spec_list_slots(spec, type->native);
     for (const NativeSpec *row = spec->methods; spec != &object_type && row && row->name; row++) {
         int special = special_of(row->name);
-        if (special >= 0)
+        if (special >= 0 && !(spec == &type_type && special == NAME___instancecheck__))
             set_bit(type->defined, special, true);
     }
     bool has_new = type->defined[NAME___new__ >> 6] >> (NAME___new__ & 63) & 1;
@@ -309,6 +309,13 @@ void type_destroy(VM *vm, Object *self) {
     vm_deallocate(vm, type->ancestors, type->ancestor_count * sizeof(Type *));
 }
 
+NATIVE(construct_zeroed) {
+    return instance_new(vm, as_type(self));
+}
+
+/* Unlike object's, this __new__ lets the arguments pass, which are meant for __init__. */
+static const NativeSpec zeroed_constructor = {"__new__", construct_zeroed};
+
 static bool fill_dict(VM *vm, Type *type, Dict *dict) {
     const TypeSpec *spec = type->spec;
     for (int name = 0; name < SPECIAL_COUNT; name++)
@@ -319,6 +326,9 @@ static bool fill_dict(VM *vm, Type *type, Dict *dict) {
     for (const NativeSpec *row = spec->methods; row && row->name; row++)
         if (!dict_set_text(vm, dict, row->name, native_method_new(vm, type, row)))
             return false;
+    if (type->flags & TYPE_STARTS_ZEROED && !spec->base && spec != &object_type &&
+        !dict_set_text(vm, dict, "__new__", native_method_new(vm, type, &zeroed_constructor)))
+        return false;
     for (const GetterSpec *row = spec->getters; row && row->name; row++)
         if (!dict_set_text(vm, dict, row->name, getter_new(vm, type, row)))
             return false;
