@@ -176,7 +176,7 @@ static void generate_spread_call(Emitter *emitter, const Node *node, Node *argum
 }
 
 /* The callee and the register after it are the top two. */
-static void finish_call(Emitter *emitter, Range range, Opcode opcode, Node *arguments, Register to) {
+static void finish_call(Emitter *emitter, Extent range, Opcode opcode, Node *arguments, Register to) {
     Register first = emitter->top;
     for (EACH_NODE(argument, arguments))
         generate_pushed(emitter, argument->kind == NODE_KEYWORD ? argument->operand : argument);

@@ -112,7 +112,7 @@ static const Prototype *generate_code(Compilation *compilation, Scope *scope, Em
     Instruction last = {OP_RETURN, CONSTANT_C, .c = constant_none(&emitter)};
     if (has_class_cell(scope))
         last = (Instruction){OP_RETURN, .c = scope->class_cell->place};
-    emit(&emitter, (Range){end, end}, last);
+    emit(&emitter, (Extent){end, end}, last);
     return emitter_finish(&emitter, parent);
 }
 

@@ -16,7 +16,7 @@ static bool ends_flow(Opcode opcode) {
            (opcode >= OP_RAISE && opcode <= OP_RESUME_RAISE);
 }
 
-void emit(Emitter *emitter, Range range, Instruction instruction) {
+void emit(Emitter *emitter, Extent range, Instruction instruction) {
     const Source *source = &emitter->tree->source;
     if (++emitter->compilation->instruction_count > FREE_INSTRUCTIONS + (size_t)source->length * INSTRUCTIONS_PER_BYTE)
         syntax_error(source, range, "too many statically nested blocks");
@@ -28,7 +28,7 @@ void emit(Emitter *emitter, Range range, Instruction instruction) {
     emitter->is_reachable = !ends_flow(instruction.opcode);
 }
 
-void emit_jump(Emitter *emitter, Range range, Label *label, Instruction instruction) {
+void emit_jump(Emitter *emitter, Extent range, Label *label, Instruction instruction) {
     instruction.a = label->index;
     if (!label->is_placed && emitter->is_reachable)
         label->index = emitter->instructions.count + 1;
@@ -59,7 +59,7 @@ void emit_clear_from(Emitter *emitter, const Node *node, Register first) {
 Register take_registers(Emitter *emitter, size_t count) {
     Register first = emitter->top;
     if (first + count > MAX_REGISTERS) {
-        syntax_error(&emitter->tree->source, (Range){0}, "a function needs more than %d registers", MAX_REGISTERS);
+        syntax_error(&emitter->tree->source, (Extent){0}, "a function needs more than %d registers", MAX_REGISTERS);
         return first;
     }
     emitter->top += count;

@@ -55,8 +55,8 @@ uint32_t emitter_out_of_memory(Emitter *emitter);
 #define EMIT(emitter, node, name, ...) emit(emitter, (node)->range, (Instruction){.opcode = OP_##name, __VA_ARGS__})
 #define EMIT_JUMP(emitter, node, name, label, ...)                                                                     \
     emit_jump(emitter, (node)->range, label, (Instruction){.opcode = OP_##name, __VA_ARGS__})
-void emit(Emitter *emitter, Range range, Instruction instruction);
-void emit_jump(Emitter *emitter, Range range, Label *label, Instruction instruction);
+void emit(Emitter *emitter, Extent range, Instruction instruction);
+void emit_jump(Emitter *emitter, Extent range, Label *label, Instruction instruction);
 void emit_move(Emitter *emitter, const Node *node, Register to, Register from);
 /* Releases the temporaries from `first` up. */
 void emit_clear_from(Emitter *emitter, const Node *node, Register first);

@@ -3,7 +3,7 @@
 #include "lang/compiler/erasure.h"
 
 Node *quote_expression(Tree *tree, const Node *expression) {
-    Range range = expression->range;
+    Extent range = expression->range;
     Text *text = tree_text(tree, tree->source.text + range.start, range.end - range.start);
     return tree_leaf(tree, NODE_STRING, expression, text);
 }

@@ -23,14 +23,14 @@ Either generate_either(Emitter *emitter, Node *node) {
     return (Either){generate_operand(emitter, node), 0};
 }
 
-Range range_from_attribute(const Emitter *emitter, const Node *attribute, const Node *whole) {
+Extent range_from_attribute(const Emitter *emitter, const Node *attribute, const Node *whole) {
     const Source *source = &emitter->tree->source;
     uint32_t start = attribute->range.end;
     while (isalnum((unsigned char)source->text[start - 1]) || source->text[start - 1] == '_' ||
            source->text[start - 1] & 0x80)
         start--;
     bool on_first_line = source_line(source, start) == source_line(source, whole->range.start);
-    return on_first_line ? whole->range : (Range){start, whole->range.end};
+    return on_first_line ? whole->range : (Extent){start, whole->range.end};
 }
 
 static void generate_binary(Emitter *emitter, Node *node, Opcode opcode, Register to) {

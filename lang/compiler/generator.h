@@ -19,7 +19,7 @@ Either generate_either(Emitter *emitter, Node *node);
 /* The right side of `in`, where a list of constants may as well be a tuple. */
 Node *as_sequence(Node *node);
 /* An attribute of an expression that spans lines is reported at its own. */
-Range range_from_attribute(const Emitter *emitter, const Node *attribute, const Node *whole);
+Extent range_from_attribute(const Emitter *emitter, const Node *attribute, const Node *whole);
 
 /* Conditions. Jumps if the truth of `node` is `sense`. */
 void generate_branch(Emitter *emitter, Node *node, bool sense, Label *label);

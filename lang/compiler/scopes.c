@@ -67,7 +67,7 @@ static Symbol *find_symbol(const Scope *scope, const Text *name) {
     return entry ? entry->value : NULL;
 }
 
-static Symbol *enter_symbol(Resolver *resolver, Scope *scope, Text *name, Range use) {
+static Symbol *enter_symbol(Resolver *resolver, Scope *scope, Text *name, Extent use) {
     Tree *tree = resolver->tree;
     if (tree_failed(tree))
         return NULL;

@@ -30,7 +30,7 @@ typedef struct Symbol {
     Scope *scope;
     struct Symbol *next;
     struct Symbol *variable; /* With STORAGE_FRAME, the symbol in the scope that owns it. */
-    Range first_use;
+    Extent first_use;
     uint16_t flags;
     uint8_t storage;
     bool is_bound;  /* For the generator: whether every path to the code that it is at has assigned it. */

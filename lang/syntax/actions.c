@@ -38,7 +38,7 @@ Node *action_parentheses(Tree *tree, uint32_t start, Node *inside) {
     if (inside->kind == NODE_STARRED)
         refuse(tree, inside, "cannot use starred expression here");
     if ((inside->kind == NODE_TUPLE || inside->kind == NODE_GENERATOR) && !inside->parenthesized)
-        inside->range = (Range){start, tree->position};
+        inside->range = (Extent){start, tree->position};
     inside->parenthesized = true;
     inside->outer_start = start;
     return inside;

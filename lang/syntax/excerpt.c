@@ -16,10 +16,10 @@ ByteSpan excerpt_find_line(ByteSpan source, uint32_t number) {
 }
 
 /* The part of an expression that gets carets, while the rest gets tildes. */
-static Range find_anchor(Allocator *allocator, const char *text, uint32_t length) {
+static Extent find_anchor(Allocator *allocator, const char *text, uint32_t length) {
     Error error = {.kind = ERROR_NONE};
     Tree tree = {.arena = {.allocator = allocator}};
-    Range anchor = {0, length};
+    Extent anchor = {0, length};
     if (source_init(&tree.source, allocator, &error, text, length) && parse(&tree, true)) {
         const Node *node = tree.root->operand;
         if (node->kind == NODE_BINARY || node->kind == NODE_SUBSCRIPT)
@@ -47,7 +47,7 @@ void excerpt_append(Buffer *out, ByteSpan line, size_t start, size_t end, bool f
     end = end > last ? last : end;
     if (start < first || (for_frame && start >= end))
         return;
-    Range anchor = for_frame ? find_anchor(out->allocator, line.bytes + start, end - start) : (Range){0, UINT32_MAX};
+    Extent anchor = for_frame ? find_anchor(out->allocator, line.bytes + start, end - start) : (Extent){0, UINT32_MAX};
     if (for_frame && start == first && end == last && !anchor.start)
         return;
     buffer_append_text(out, "    ");

@@ -42,7 +42,7 @@ size_t automaton_size(void) { return sizeof(yyParser); }
 
 %syntax_error { tree->rejected = true; }
 %stack_overflow {
-    syntax_error(&tree->source, ((Range){tree->position, tree->position}), "the code is nested too deeply");
+    syntax_error(&tree->source, ((Extent){tree->position, tree->position}), "the code is nested too deeply");
 }
 
 input ::= block_items(B).                                   { tree->root = B.first; }

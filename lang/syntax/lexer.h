@@ -8,7 +8,7 @@
 enum { TOKEN_END = 0, INDENT_LIMIT = 100, BRACKET_LIMIT = 200 };
 
 typedef struct Token {
-    Range range;
+    Extent range;
     uint8_t kind;
     uint8_t detail; /* The BinaryOperator of an augmented assignment; for f-string text, whether it is raw. */
 } Token;

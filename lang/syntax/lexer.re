@@ -34,8 +34,8 @@ static uint32_t offset_of(const Lexer *lexer, const unsigned char *place) {
     return (const char *)place - lexer->source->text;
 }
 
-static Range token_range(const Lexer *lexer) {
-    return (Range){offset_of(lexer, lexer->token_start), offset_of(lexer, lexer->cursor)};
+static Extent token_range(const Lexer *lexer) {
+    return (Extent){offset_of(lexer, lexer->token_start), offset_of(lexer, lexer->cursor)};
 }
 
 #define fail_at(lexer, kind, range, ...) (source_fail((lexer)->source, kind, range, __VA_ARGS__), FAILED)
@@ -101,7 +101,7 @@ static bool cuts_string(const Nesting *string, unsigned char byte) {
 }
 
 static int unterminated_string(Lexer *lexer, const Nesting *string) {
-    Range opening = {string->start, string->start + 1};
+    Extent opening = {string->start, string->start + 1};
     if (is_inside(lexer, NESTING_FIELD) || is_inside(lexer, NESTING_SPECIFICATION))
         return fail_at(lexer, ERROR_SYNTAX, opening, "f-string: expecting '}'");
     lexer->ran_out = string->triple || (*lexer->cursor == 0 && lexer->cursor[-1] == '\n');
@@ -182,7 +182,7 @@ static int end_of_text(Lexer *lexer) {
     const Nesting *open = innermost(lexer);
     if (open) {
         lexer->ran_out = true;
-        return fail_at(lexer, ERROR_SYNTAX, ((Range){open->start, open->start + 1}), "'%c' was never closed",
+        return fail_at(lexer, ERROR_SYNTAX, ((Extent){open->start, open->start + 1}), "'%c' was never closed",
                        lexer->source->text[open->start]);
     }
     lexer->at_line_start = true;
@@ -321,7 +321,7 @@ static Indentation measure_indentation(Lexer *lexer) {
 
 static int scan_line_start(Lexer *lexer) {
     Indentation width = measure_indentation(lexer);
-    Range margin = {offset_of(lexer, lexer->cursor) - width.narrow, offset_of(lexer, lexer->cursor)};
+    Extent margin = {offset_of(lexer, lexer->cursor) - width.narrow, offset_of(lexer, lexer->cursor)};
     lexer->token_start = lexer->cursor;
     lexer->at_line_start = *lexer->cursor == 0;
     while (width.wide < lexer->indents[lexer->indent_count].wide)

@@ -35,13 +35,13 @@ static bool is_name_character(int32_t character, bool first) {
     }
 }
 
-static bool check_name(const Source *source, Range range) {
+static bool check_name(const Source *source, Extent range) {
     for (uint32_t at = range.start, size; at < range.end; at += size) {
         int32_t character;
         size = utf8proc_iterate((const uint8_t *)source->text + at, range.end - at, &character);
         if (is_name_character(character, at == range.start))
             continue;
-        Range here = {at, at + size};
+        Extent here = {at, at + size};
         if (utf8proc_category(character) >= UTF8PROC_CATEGORY_ZS)
             return syntax_error(source, here, "invalid non-printable character U+%04X", character);
         return syntax_error(source, here, "invalid character '%.*s' (U+%04X)", size, source->text + at, character);
@@ -102,7 +102,7 @@ Node *literal_number(Tree *tree, Token token) {
 
 typedef struct Unescaper {
     const Source *source;
-    Range whole;
+    Extent whole;
     const char *at, *end;
     bool is_bytes;
     Buffer result;
@@ -196,7 +196,7 @@ static void merge_run(Tree *tree, Node *first) {
 Node *literal_join(Tree *tree, uint32_t start, Node *parts, bool is_formatted) {
     if (tree_failed(tree))
         return &tree->spare;
-    Range whole = {start, tree->position};
+    Extent whole = {start, tree->position};
     for (EACH_NODE(part, parts)) {
         if (part->kind != NODE_FIELD && part->next && part->next->kind == part->kind)
             merge_run(tree, part);

@@ -87,8 +87,9 @@ static bool line_ends_in_colon(Lexer *lexer, const Context *context, Token token
 
 static bool explain_at_line_start(Tree *tree, const Context *context, Token token) {
     const Source *source = &tree->source;
-    Range place = token.kind == TOKEN_END || !source->text[token.range.start] ? (Range){tree->position, tree->position}
-                                                                              : token.range;
+    Extent place = token.kind == TOKEN_END || !source->text[token.range.start]
+                       ? (Extent){tree->position, tree->position}
+                       : token.range;
     tree->incomplete = !source->text[token.range.start];
     if (token.kind == TOKEN_INDENT)
         return source_fail(source, ERROR_INDENTATION, place, "unexpected indent");
@@ -109,7 +110,7 @@ static bool explain(Tree *tree, Lexer *lexer, const Context *context, Token toke
         lexer->nesting_count > context->brackets + is_opening(token.kind) + (token.kind == TOKEN_FSTRING_START);
     bool after_operand = is_operand(previous) || is_closing(previous) || previous == TOKEN_FSTRING_END;
     bool ends_in_colon = line_ends_in_colon(lexer, context, token);
-    Range place = token.range, item = {context->item_starts[context->brackets], token.range.end};
+    Extent place = token.range, item = {context->item_starts[context->brackets], token.range.end};
 
     if (is_word(source, context->first, "match") && ends_in_colon)
         return syntax_error(source, context->first.range, "tensorc does not support 'match' statements");
@@ -137,7 +138,7 @@ static bool explain(Tree *tree, Lexer *lexer, const Context *context, Token toke
     if (context->brackets && after_operand && (is_operand(token.kind) || token.kind == TOKEN_LEFT_BRACE))
         return syntax_error(source, item, "invalid syntax. Perhaps you forgot a comma?");
     if (context->open_if && after_operand && (token.kind == TOKEN_NEWLINE || is_closing(token.kind)))
-        return syntax_error(source, ((Range){context->open_if - 1, tree->position}),
+        return syntax_error(source, ((Extent){context->open_if - 1, tree->position}),
                             "expected 'else' after 'if' expression");
     return syntax_error(source, place, "invalid syntax");
 }

@@ -12,7 +12,7 @@ static bool starts_with(const char *text, size_t length, const char *prefix) {
 static bool copy_lines(Source *source, const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         unsigned char byte = text[at];
-        Range here = {source->length, source->length + 1};
+        Extent here = {source->length, source->length + 1};
         if (byte == '\r' || byte == '\n') {
             at += starts_with(text + at, length - at, "\r\n") ? 2 : 1;
             source->text[source->length++] = '\n';
@@ -44,7 +44,7 @@ bool source_init(Source *source, Allocator *allocator, Error *error, const char 
     if (!source->text || !array_push(allocator, &source->line_starts, 0))
         return error_out_of_memory(error);
     if (starts_with(text, length, "\xff\xfe") || starts_with(text, length, "\xfe\xff"))
-        return syntax_error(source, (Range){0}, "the source is UTF-16: save the file as UTF-8");
+        return syntax_error(source, (Extent){0}, "the source is UTF-16: save the file as UTF-8");
     size_t mark = starts_with(text, length, "\xef\xbb\xbf") ? 3 : 0;
     return copy_lines(source, text + mark, length - mark);
 }
@@ -66,7 +66,7 @@ uint32_t source_line(const Source *source, uint32_t offset) {
     return low + 1;
 }
 
-SourceSpan source_span(const Source *source, Range range) {
+SourceSpan source_span(const Source *source, Extent range) {
     const uint32_t *starts = source->line_starts.items;
     uint32_t line = source_line(source, range.start), end_line = line;
     if (line < source->line_starts.count && range.end > starts[line])
@@ -74,7 +74,7 @@ SourceSpan source_span(const Source *source, Range range) {
     return (SourceSpan){line, range.start - starts[line - 1], end_line, range.end - starts[end_line - 1]};
 }
 
-bool source_fail(const Source *source, ErrorKind kind, Range range, const char *format, ...) {
+bool source_fail(const Source *source, ErrorKind kind, Extent range, const char *format, ...) {
     if (source->error->kind != ERROR_NONE)
         return false;
     char message[ERROR_MESSAGE_SIZE];

@@ -7,9 +7,9 @@
 
 enum { SOURCE_SIZE_LIMIT = 1 << 30 };
 
-typedef struct Range {
+typedef struct Extent {
     uint32_t start, end;
-} Range;
+} Extent;
 
 typedef struct Source {
     Allocator *allocator;
@@ -25,13 +25,13 @@ MUST_CHECK bool source_init(Source *source, Allocator *allocator, Error *error, 
 void source_free(Source *source);
 
 uint32_t source_line(const Source *source, uint32_t offset);
-SourceSpan source_span(const Source *source, Range range);
+SourceSpan source_span(const Source *source, Extent range);
 
 /* Records an error at `range`, unless one is recorded already, and gives false. */
-__attribute__((format(printf, 4, 5), cold)) bool source_fail(const Source *source, ErrorKind kind, Range range,
+__attribute__((format(printf, 4, 5), cold)) bool source_fail(const Source *source, ErrorKind kind, Extent range,
                                                              const char *format, ...);
 #define syntax_error(source, ...) source_fail(source, ERROR_SYNTAX, __VA_ARGS__)
 
-static inline Range range_join(Range first, Range last) {
-    return (Range){first.start, last.end};
+static inline Extent range_join(Extent first, Extent last) {
+    return (Extent){first.start, last.end};
 }

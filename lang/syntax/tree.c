@@ -53,7 +53,7 @@ Node *tree_node(Tree *tree, NodeKind kind, uint32_t start, Node *const children[
         return &tree->spare;
     node->kind = kind;
     node->outer_start = start;
-    node->range = (Range){start, tree->position};
+    node->range = (Extent){start, tree->position};
     memcpy(node->children, children, children_size);
     return node;
 }

@@ -105,7 +105,7 @@ struct Node {
     bool parenthesized;
     uint16_t detail;
     uint32_t outer_start; /* Of the parentheses around it, if any. */
-    Range range;
+    Extent range;
     Node *next;
     union {
         Text *text;

@@ -1,6 +1,7 @@
 # The command is linked statically with the library, which saves it the dynamic loader's time.
 
 PACKAGES += libedit-dev
+PRODUCTS += $(BUILD)/tensorc
 
 $(BUILD)/tensorc: $(call objects_of,$(call sources_in,vm/cli)) $(BUILD)/libinternal.a
 	@echo "  LINK  $@"
