@@ -23,10 +23,11 @@ typedef struct Counters {
 /* How the layer above takes part. Any function may be NULL. */
 typedef struct RuntimeHooks {
     void *owner;
-    Site (*site)(void *owner);                                    /* Where the user's script is now. */
-    void (*flushed)(void *owner);                                 /* A graph is about to run. */
-    void (*dump)(void *owner, const char *dot);                   /* A graph is about to run, and this is it in DOT. */
-    void (*ran)(void *owner, const char *kernel, double seconds); /* If set, each kernel is waited for and timed. */
+    Site (*site)(void *owner);                  /* Where the user's script is now. */
+    void (*flushed)(void *owner);               /* A graph is about to run. */
+    void (*dump)(void *owner, const char *dot); /* A graph is about to run, and this is it in DOT. */
+    void (*ran)(void *owner, const char *kernel, Site site,
+                double seconds); /* If set, each kernel is waited for and timed. */
 } RuntimeHooks;
 
 struct Runtime {

@@ -100,10 +100,10 @@ static double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static bool report_time(Runtime *runtime, Device *device, const char *kernel, double start) {
+static bool report_time(Runtime *runtime, Device *device, const char *kernel, Site site, double start) {
     if (device->synchronize && !device->synchronize(device))
         return false;
-    runtime->hooks.ran(runtime->hooks.owner, kernel, seconds_now() - start);
+    runtime->hooks.ran(runtime->hooks.owner, kernel, site, seconds_now() - start);
     return true;
 }
 
@@ -111,13 +111,15 @@ bool kernel_run(Runtime *runtime, Device *device, const Task *task) {
     runtime->counters.kernels++;
     double start = UNLIKELY(runtime->hooks.ran) ? seconds_now() : 0;
     return run_task(runtime, device, task) &&
-           (LIKELY(!runtime->hooks.ran) || report_time(runtime, device, primitive_name(task->primitive), start));
+           (LIKELY(!runtime->hooks.ran) ||
+            report_time(runtime, device, primitive_name(task->primitive), task->site, start));
 }
 
-bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run) {
+bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run,
+                      Site site) {
     runtime->counters.kernels++;
     double start = UNLIKELY(runtime->hooks.ran) ? seconds_now() : 0;
     return device->run_group(device, compiled, run) &&
            (LIKELY(!runtime->hooks.ran) ||
-            report_time(runtime, device, group->has_rows ? "fused rows" : "fused elementwise", start));
+            report_time(runtime, device, group->has_rows ? "fused rows" : "fused elementwise", site, start));
 }

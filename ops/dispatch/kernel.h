@@ -9,7 +9,8 @@ bool kernel_run(Runtime *runtime, Device *device, const Task *task);
 /* Part of another kernel's work: `output = input`, or with COMBINE_ADD `output += input`. The output may be strided. */
 bool kernel_copy(Runtime *runtime, Device *device, const Operand *output, const Operand *input, Combine combine);
 
-bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run);
+bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run,
+                      Site site);
 
 /* The strides that broadcast `operand` to `rank` axes. */
 static inline void operand_broadcast(const Operand *operand, int rank, int64_t strides[]) {

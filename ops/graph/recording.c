@@ -196,10 +196,10 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
         detail.space = recording->layouts.items[node.first_edge];
     if (node.fusable && (reads_rows || node.per_row))
         settle_rows(recording, &node, &detail);
-    if (descriptor_of(call->primitive)->fallible) {
-        recording->fallible = true;
-        detail.site = runtime->hooks.site ? runtime->hooks.site(runtime->hooks.owner) : 0;
-    }
+    bool fallible = descriptor_of(call->primitive)->fallible;
+    recording->fallible |= fallible;
+    if (UNLIKELY(fallible || runtime->hooks.dump || runtime->hooks.ran) && runtime->hooks.site)
+        detail.site = runtime->hooks.site(runtime->hooks.owner);
     result->state = DATA_PENDING;
     push_node(recording, node, detail);
     return true;

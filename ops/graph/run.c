@@ -173,7 +173,8 @@ static bool run_group(const Run *run, const Launch *launch) {
         int first = group->has_rows ? leading : 0;
         int rows_end = first ? merge_axes(bound.sizes, bound.strides, operand_count, 0, first, 0) : 0;
         bound.rank = merge_axes(bound.sizes, bound.strides, operand_count, first, bound.rank, rows_end);
-        done = kernel_run_group(run->runtime, run->device, group, fused->compiled, &bound);
+        done = kernel_run_group(run->runtime, run->device, group, fused->compiled, &bound,
+                                run->details[launch->node].site);
     }
     for (Block *next; copies; copies = next) {
         next = copies->next;
