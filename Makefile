@@ -1,9 +1,12 @@
 # Builds tensorc. All output goes to build/. Each folder's build.mk adds what is particular to that folder.
 #
+#   make example     deps, all, and then train a LeNet on Fashion-MNIST
+#   make check       deps, and then test
 #   make deps        install the Debian packages that the build and the tests need
 #   make             build the command, the libraries, and each plug-in whose dependency is found
 #   make test        run the tests; with SANITIZE=1, under ASan and UBSan in build/sanitize
 #   make lint        check format, style, types and layering
+#   make bench       time the workloads beside PyTorch, JAX and MindSpore
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -29,7 +32,7 @@ sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(patsubst $(BUILD)/%,%,$(1)))
 
 # What the fragments add to.
-PACKAGES := build-essential pkg-config
+PACKAGES := build-essential pkg-config dataset-fashion-mnist
 CORE_OBJECTS :=
 CORE_LIBRARIES := -lm -ldl -lpthread
 GENERATED_HEADERS :=
@@ -38,7 +41,7 @@ TESTS :=
 
 include $(wildcard $(addsuffix /build.mk,lang ops vm stdlib cuda tests))
 
-.PHONY: all deps test clean
+.PHONY: all deps test example check clean
 all: $(PRODUCTS)
 
 test: $(TESTS)
@@ -47,6 +50,14 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 deps:
 	@dpkg -s $(PACKAGES) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update && \
 	    $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PACKAGES); }
+
+# Each starts make again once the packages are in, since that decides which plug-ins can be built.
+example: deps
+	@$(MAKE) -j$$(nproc) all
+	$(BUILD)/tensorc docs/examples/fashion_mnist.tc
+
+check: deps
+	@$(MAKE) -j$$(nproc) --output-sync=target test
 
 clean:
 	rm -rf build
