@@ -1,6 +1,7 @@
 #include "lang/syntax/parser.h"
 
 #include "lang/syntax/automaton.h"
+#include "lang/syntax/literals.h"
 
 #include <string.h>
 
@@ -80,8 +81,11 @@ static void remember(Context *context, Token token) {
 /* Reads on to the end of the logical line, which may show the true fault: a bracket that is never closed. */
 static bool line_ends_in_colon(Lexer *lexer, const Context *context, Token token) {
     int last = context->last.kind;
-    for (; !is_layout(token.kind); last = token.kind, token.kind = lexer_next(lexer, &token) ? token.kind : TOKEN_END)
-        continue;
+    while (!is_layout(token.kind)) {
+        last = token.kind;
+        if (!lexer_next(lexer, &token))
+            return false;
+    }
     return last == TOKEN_COLON;
 }
 
@@ -103,6 +107,10 @@ static bool explain_at_line_start(Tree *tree, const Context *context, Token toke
 
 static bool explain(Tree *tree, Lexer *lexer, const Context *context, Token token) {
     const Source *source = &tree->source;
+    const Token suspects[] = {context->previous, token};
+    for (size_t i = 0; i < COUNT_OF(suspects); i++) /* Any character outside ASCII is lexed as part of a name. */
+        if (suspects[i].kind == TOKEN_NAME)
+            literal_name(tree, suspects[i]);
     if (!context->token_count)
         return explain_at_line_start(tree, context, token);
     int first = context->first.kind, previous = context->previous.kind;
