@@ -277,7 +277,8 @@ bool code_load(VM *vm, Code *code) {
         return false;
     ImageReader reader = code->body;
     for (uint32_t i = 0; i < info->capture_count; i++)
-        image_read_capture(&reader);
+        if (!strcmp(image_read_capture(&reader).name.bytes, "__class__"))
+            code->class_capture = i + 1;
     Cache *caches = allocate_arrays(vm, code, count_caches(info, reader));
     if (!caches)
         return false;

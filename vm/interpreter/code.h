@@ -15,8 +15,9 @@ typedef struct Code {
     Object header;
     struct Step *steps; /* NULL until code_load, as are all the arrays. */
     uint32_t frame_size;
-    uint32_t plain_arity; /* If all its parameters are positional and it is no generator, their count. */
-    Site site;            /* Of its first instruction; zero for library code. */
+    uint32_t plain_arity;   /* If all its parameters are positional and it is no generator, their count. */
+    Site site;              /* Of its first instruction; zero for library code. */
+    uint32_t class_capture; /* One more than the index of `__class__` among its captures, or zero. */
     CodeHeader info;
 
     Value *constants;

@@ -88,27 +88,27 @@ static inline Value frame_local(const Frame *frame, uint32_t index) {
 }
 
 /* A dead register may hold anything but an object. */
-static inline void register_clear(VM *vm, Value *place) {
+INLINE void register_clear(VM *vm, Value *place) {
     uint64_t tag = place->tag;
     place->tag = TAG_EMPTY;
     if (tag == TAG_OBJECT && --place->object->references == 0)
         object_destroy(vm, place->object);
 }
 
-static inline void registers_clear(VM *vm, Value *first, size_t count) {
+INLINE void registers_clear(VM *vm, Value *first, size_t count) {
     for (Value *end = first + count; first < end; first++)
         register_clear(vm, first);
 }
 
 /* Releases the registers from `first` up to `end`, innermost first. */
-static inline void temporaries_clear(VM *vm, const Value *first, Value *end) {
+INLINE void temporaries_clear(VM *vm, const Value *first, Value *end) {
     while (end > first)
         if ((--end)->tag == TAG_OBJECT)
             register_clear(vm, end);
 }
 
 /* In CPython's order, which finalizers can see. */
-static inline void frame_release_registers(VM *vm, Frame *frame) {
+INLINE void frame_release_registers(VM *vm, Frame *frame) {
     const CodeHeader *info = &frame->function->code->info;
     Value *temporaries = frame->registers + info->local_count;
     temporaries_clear(vm, temporaries, frame->registers + info->register_count);
@@ -123,7 +123,7 @@ static inline void value_store(Value *place, Value value) {
 }
 
 /* Operand c of a step for which it may be a constant. Borrowed. */
-static inline Value step_operand_c(const Frame *frame, const Step *step) {
+INLINE Value step_operand_c(const Frame *frame, const Step *step) {
     if (step->flags & IMMEDIATE_C)
         return value_int(step->c);
     return value_load((Value *)((step->flags & CONSTANT_C ? (char *)step : (char *)frame) + step->c));
@@ -160,6 +160,10 @@ bool cache_global(const VM *vm, const Dict *globals, Step *step);
 bool cache_attribute(VM *vm, Value self, Step *step, bool for_call);
 /* Sets the attribute, and fills the cache for the next time. */
 bool cache_and_set_attribute(VM *vm, Value self, Step *step, Value value);
+
+/* What `super().name(...)` calls, and with which `*self`, both borrowed. Empty if that is anything but a plain method.
+ */
+Value super_find_method(VM *vm, const Str *name, Value *self);
 
 Value vm_raise_undefined(VM *vm, Str *name);
 /* Raises the error for an unbound local or captured variable, which the step names. */

@@ -57,8 +57,6 @@
             register_clear(vm, operand);                                                                               \
     } while (0)
 
-#define INLINE static inline __attribute__((always_inline))
-
 INLINE void register_set(VM *vm, Value *place, Value owned) {
     if (LIKELY(place->tag != TAG_OBJECT)) {
         value_store(place, owned);
@@ -282,7 +280,7 @@ static __attribute__((noinline)) bool start_loop(VM *vm, Value *loop, Value iter
     X(COMPARE) X(IS) X(JUMP) X(JUMP_IF) X(JUMP_IF_LESS) X(JUMP_IF_LESS_EQUAL) X(JUMP_IF_EQUAL) X(JUMP_IF_NOT_EQUAL)    \
     X(JUMP_IF_GREATER) X(JUMP_IF_GREATER_EQUAL) X(JUMP_IF_IS) X(JUMP_IF_IN) X(FOR_START) X(FOR_NEXT) X(MAKE_TUPLE)     \
     X(LIST_APPEND) X(UNPACK) X(CALL) X(CALL_METHOD) X(GET_METHOD) X(CALL_SPREAD) X(RETURN) X(YIELD) X(YIELD_FROM)      \
-    X(RESUME_RAISE) X(RAISE_HANDLED) X(BARRIER) QUICK_OPCODES(X)
+    X(MAKE_LIST) X(RESUME_RAISE) X(RAISE_HANDLED) X(BARRIER) QUICK_OPCODES(X)
 /* clang-format on */
 
 #pragma GCC diagnostic ignored "-Woverride-init"
@@ -451,7 +449,10 @@ do_GET_ITEM : {
         SPEND(B);
         GIVE(result);
     }
-    result = value_get_item(vm, value_load(B), value_load(EITHER_C));
+    if (!value_has_class(*B, vm->dict_class))
+        result = value_get_item(vm, value_load(B), value_load(EITHER_C));
+    else if (value_is_empty(result = value_retain(dict_get(vm, as_dict(*B), value_load(EITHER_C)))) && !vm_failed(vm))
+        vm_raise_with(vm, KeyError, *EITHER_C);
     goto finish;
 }
 do_SET_ITEM : {
@@ -459,6 +460,8 @@ do_SET_ITEM : {
     truth = true;
     if (place)
         register_set(vm, place, value_retain(value_load(A)));
+    else if (value_has_class(*B, vm->dict_class))
+        truth = dict_set(vm, as_dict(*B), value_load(EITHER_C), value_load(A));
     else
         truth = value_set_item(vm, value_load(B), value_load(EITHER_C), value_load(A));
 }
@@ -526,6 +529,8 @@ do_JUMP:
 do_JUMP_IF:
     if (LIKELY(B->tag == TAG_BOOL || B->tag == TAG_INT))
         BRANCH(B->integer != 0);
+    if (B->tag == TAG_NONE)
+        BRANCH(false);
     truth = value_truth(vm, value_load(B));
     goto finish_branch;
     /* clang-format off */
@@ -577,6 +582,8 @@ do_FOR_NEXT : {
     else if (loop[1].tag == OVER_TUPLE)
         result =
             index < as_tuple(*loop)->count ? value_retain(value_load(&as_tuple(*loop)->items[index])) : VALUE_EMPTY;
+    else if (!OVERRIDES(loop->object->type, __next__) && loop->object->type->slots.next)
+        result = loop->object->type->slots.next(vm, value_load(loop));
     else
         result = value_next(vm, value_load(loop));
     if (LIKELY(!value_is_empty(result))) {
@@ -606,17 +613,28 @@ do_MAKE_TUPLE : {
         object_untrack(&tuple->header);
     GIVE(value_object(tuple));
 }
+do_MAKE_LIST : {
+    List *list = list_new(vm, (size_t)step->c);
+    if (UNLIKELY(!list))
+        goto failed;
+    for (int32_t i = 0; i < step->c; i++)
+        value_store(&list->items[i], register_own(B + i, true));
+    list->count = (size_t)step->c;
+    GIVE(value_object(list));
+}
 do_LIST_APPEND:
     if (UNLIKELY(!list_append_owned(vm, as_list(*A), register_own(B, step->flags & SPENDS_B))))
         goto failed;
     NEXT();
 do_UNPACK : {
-    if (!value_has_class(*B, vm->tuple_class) || as_tuple(*B)->count != (size_t)step->c)
+    bool is_sequence = value_has_class(*B, vm->tuple_class) || value_has_class(*B, vm->list_class);
+    ValueSpan items = is_sequence ? sequence_items(*B) : (ValueSpan){0};
+    if (!is_sequence || items.count != (size_t)step->c)
         goto rare;
-    Tuple *tuple = as_tuple(register_own(B, step->flags & SPENDS_B));
-    for (size_t i = 0; i < tuple->count; i++)
-        value_store(A + i, value_retain(value_load(&tuple->items[i])));
-    object_release(vm, tuple);
+    Object *sequence = register_own(B, step->flags & SPENDS_B).object;
+    for (size_t i = 0; i < items.count; i++)
+        value_store(A + i, value_retain(value_load(&items.items[i])));
+    object_release(vm, sequence);
     NEXT();
 }
 
@@ -671,6 +689,16 @@ call_in_general : {
         Native *native = (Native *)B->object;
         result = native_run(vm, native, native->self, args, count - keyword_count(keywords), keywords);
         goto finish_call;
+    } else if (type == vm->type_class && as_type(*B)->exact == &super_type && !count &&
+               step[1].opcode == OP_GET_METHOD && step[1].b == step->a && step[1].flags & SPENDS_B) {
+        /* This step and the next are `super().name`, which needs neither of the objects that they would make. */
+        Value self, method = super_find_method(vm, ((Cache *)step_relative(step + 1, step[1].c))->name, &self);
+        if (!value_is_empty(method)) {
+            register_clear(vm, B);
+            step++;
+            value_store(A + 1, value_retain(self));
+            GIVE(value_retain(method));
+        }
     } else if (has_room_for_self && type == vm->method_class) {
         const Method *method = (Method *)B->object;
         value_store(--args, value_retain(method->self));

@@ -105,7 +105,6 @@ static Value make_dict(VM *vm, const Value *items, size_t count) {
 static Value make_from_run(VM *vm, Opcode opcode, Value *items, size_t count) {
     Value made;
     switch (opcode) {
-    case OP_MAKE_LIST: made = list_from_array(vm, items, count); break;
     case OP_MAKE_SET: made = make_set(vm, items, count); break;
     case OP_MAKE_DICT: made = make_dict(vm, items, count); break;
     case OP_MAKE_SLICE: made = slice_new(vm, items[0], items[1], count == 3 ? items[2] : VALUE_EMPTY); break;
@@ -273,7 +272,7 @@ static Value compute(VM *vm, Frame *frame, Step *step) {
         return found < 0 ? VALUE_EMPTY : value_bool(found != ((step->flags & NEGATE) != 0));
     }
     case OP_ITERATE: return value_iterate(vm, B);
-    case OP_MAKE_LIST ... OP_MAKE_STRING: return make_from_run(vm, step->opcode, &B, (size_t)step->c);
+    case OP_MAKE_SET ... OP_MAKE_STRING: return make_from_run(vm, step->opcode, &B, (size_t)step->c);
     case OP_LIST_TO_TUPLE: return tuple_from_array(vm, as_list(B)->items, as_list(B)->count);
     case OP_FORMAT: return format(vm, B, EITHER_C, step->d);
     case OP_MAKE_FUNCTION: return make_function(vm, frame, (uint32_t)step->b);

@@ -34,6 +34,9 @@ NATIVE(exception_construct) {
 NATIVE(exception_init) {
     if (keywords)
         return vm_raise(vm, TypeError, "%s() takes no keyword arguments", self.object->type->name);
+    ValueSpan held = arguments_of(self);
+    if (held.count == count && (!count || (count == 1 && value_identical(held.items[0], args[0]))))
+        return VALUE_NONE;
     return value_none_if(set_arguments(vm, self, tuple_from_array(vm, args, count)));
 }
 

@@ -17,6 +17,8 @@ enum {
     TYPE_STARTS_ZEROED = 1 << 15, /* A zeroed struct is a whole instance: see `methods` in TypeSpec. */
 };
 
+#define INLINE static inline __attribute__((always_inline))
+
 typedef struct Extras {
     Dict *dict;
     struct WeakReference *weak_references;
@@ -55,8 +57,6 @@ static inline Dict *object_dict_if_any(const Object *object) {
 
 /* Runs __del__, if the object has one that has not run. True if it did. */
 bool object_finalize(VM *vm, Object *object);
-/* Frees the object's own block, and nothing else. */
-void object_free_block(VM *vm, Object *object);
 /* Shows and clears an exception that has no caller to go to. */
 void vm_drop_unraisable(VM *vm);
 

@@ -22,9 +22,33 @@ bool check_init_result(VM *vm, Value owned) {
     return value_is_none(owned);
 }
 
+/* Nothing can replace the __new__ and __init__ of a closed native type, so they are found once. */
+static void remember_constructor(VM *vm, Type *type) {
+    for (const TypeSpec *spec = type->spec; spec; spec = spec->base)
+        if (spec->flags & TYPE_OPEN)
+            return;
+    Value maker = type_lookup(vm, type, NAME(vm, __new__)), init = type_lookup(vm, type, NAME(vm, __init__));
+    if (!vm_failed(vm) && (type->flags & TYPE_STARTS_ZEROED || OVERRIDES(type, __new__))) {
+        type->constructor = (Native *)maker.object;
+        type->initializer = OVERRIDES(type, __init__) ? (Native *)init.object : NULL;
+    }
+}
+
 NATIVE(type_call) {
-    if (as_type(self) == vm->type_class && count == 1 && !keywords)
+    Type *class = as_type(self);
+    if (class == vm->type_class && count == 1 && !keywords)
         return value_or_none(value_type(vm, args[0]));
+    if (class->constructor) {
+        Value made = native_run(vm, class->constructor, self, args, count, keywords);
+        if (!class->initializer || !value_is(made, class->spec) ||
+            check_init_result(vm, native_run(vm, class->initializer, made, args, count, keywords)))
+            return made;
+        return after_releasing(vm, made, VALUE_EMPTY);
+    }
+    if (class->exact && class != vm->type_class)
+        remember_constructor(vm, class);
+    if (vm_failed(vm))
+        return VALUE_EMPTY;
     Value instance = construct(vm, self, args, count, keywords);
     if (value_is_empty(instance))
         return instance;

@@ -12,7 +12,7 @@ static inline void track(VM *vm, Object *object) {
     vm->collection_credit--;
 }
 
-static char *allocate_huge(VM *vm, size_t size, size_t extra) {
+static __attribute__((noinline)) char *allocate_huge(VM *vm, size_t size, size_t extra) {
     if (extra > PTRDIFF_MAX / 2) {
         vm_raise_out_of_memory(vm);
         return NULL;
@@ -24,20 +24,22 @@ static char *allocate_huge(VM *vm, size_t size, size_t extra) {
     return (char *)block + HUGE_PREFIX;
 }
 
-/* Most instances are a few words, for which a call to memset would cost more than the stores. Blocks are whole
- * grains, but for the system's, whose last bytes are left to memset. */
-static inline void zero(char *start, size_t size) {
-    if (size > 128 || size % 8) {
-        memset(start, 0, size);
-        return;
-    }
-    for (char *end = start + size; start < end; start += 8) {
+/* Most instances are a few words, for which a call to memset would cost more than the stores. */
+INLINE void zero(char *start, size_t size) {
+    if (size > 32 && size <= 64) {
+        memset(start, 0, 32);
+        memset(start + size - 32, 0, 32);
+    } else if (size >= 16 && size <= 32) {
+        memset(start, 0, 16);
+        memset(start + size - 16, 0, 16);
+    } else if (size == 8) {
         memset(start, 0, 8);
-        __asm__("" : "+r"(start));
+    } else if (size) {
+        memset(start, 0, size);
     }
 }
 
-static inline void *make(VM *vm, Type *type, size_t extra, size_t zeroed_extra) {
+INLINE void *make(VM *vm, Type *type, size_t extra, size_t zeroed_extra) {
     size_t size = (size_t)type->prefix_size + type->instance_size;
     bool huge = extra >= HUGE_SIZE - size;
     char *block = UNLIKELY(huge) ? allocate_huge(vm, size, extra) : vm_allocate(vm, size + extra);
@@ -89,7 +91,7 @@ Dict *object_dict(VM *vm, Object *object) {
     return extras->dict;
 }
 
-void object_free_block(VM *vm, Object *object) {
+INLINE void free_block(VM *vm, Object *object) {
     char *block = (char *)object - object->type->prefix_size;
     if (UNLIKELY(object->bits & OBJECT_HUGE))
         vm_deallocate(vm, block - HUGE_PREFIX, *(size_t *)(block - HUGE_PREFIX));
@@ -139,7 +141,7 @@ static void release_extras(VM *vm, Object *object) {
     object_assign(vm, &extras->dict, NULL);
 }
 
-static inline void dismantle(VM *vm, Object *object) {
+INLINE void dismantle(VM *vm, Object *object) {
     Type *type = object->type;
     if (type->flags & TYPE_HAS_DICT)
         release_extras(vm, object);
@@ -147,7 +149,7 @@ static inline void dismantle(VM *vm, Object *object) {
         type->slots.destroy(vm, object);
     else if (type->slots.traverse)
         type->slots.traverse(object, &(Visitor){vm, release_visited, true});
-    object_free_block(vm, object);
+    free_block(vm, object);
     if (!type->exact)
         object_release(vm, type);
 }
@@ -163,7 +165,7 @@ void object_destroy(VM *vm, Object *object) {
     if (!(object->type->flags & TYPE_HAS_LINK)) {
         if (object->type->slots.destroy)
             object->type->slots.destroy(vm, object);
-        object_free_block(vm, object);
+        free_block(vm, object);
         return;
     }
     Link *link = object_link(object);

@@ -124,8 +124,9 @@ struct Type {
     Type **ancestors; /* The method resolution order. All but the first, the type itself, are owned. */
     uint32_t ancestor_count;
     Tuple *bases;
-    uint64_t native[2];  /* A bit for each Special that its own TypeSpec has a slot for. */
-    uint64_t defined[2]; /* A bit for each Special in `dict` that does not just call a slot. */
+    struct Native *constructor, *initializer; /* Of a native type that cannot change, once it has been called. */
+    uint64_t native[2];                       /* A bit for each Special that its own TypeSpec has a slot for. */
+    uint64_t defined[2];                      /* A bit for each Special in `dict` that does not just call a slot. */
     struct {
         Type **items;
         size_t count, capacity;

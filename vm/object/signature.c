@@ -27,6 +27,7 @@ typedef struct Parameter {
 typedef struct Signature {
     uint32_t count, positional_count, positional_only_count, required_count;
     bool has_rest, has_options; /* The options are the last parameter. */
+    bool is_plain;              /* No parameter has a type or is keyword-only. */
     Parameter parameters[];
 } Signature;
 
@@ -133,7 +134,8 @@ static __attribute__((noinline)) bool parse(VM *vm, Native *native) {
         return false;
     *native->signature = shape;
     memcpy(native->signature->parameters, parameters, shape.count * sizeof(Parameter));
-    if (plain && shape.positional_count == shape.count)
+    native->signature->is_plain = plain && shape.positional_count == shape.count;
+    if (native->signature->is_plain)
         native->plain_arity = shape.count;
     return true;
 }
@@ -233,6 +235,10 @@ Value native_check_and_run(VM *vm, Native *native, Value self, const Value *args
     if (rest && !signature->has_rest)
         return refuse_count(vm, native, count);
 
+    if (signature->is_plain && !keywords && count >= signature->count) {
+        vm->variant = spec->variant;
+        return spec->function(vm, self, args, count, NULL);
+    }
     Scratch scratch;
     if (!scratch_init(vm, &scratch, signature->count + rest))
         return VALUE_EMPTY;

@@ -16,13 +16,10 @@ static bool find_implicit(VM *vm, Value *class, Value *self) {
     *self = frame_local(frame, 0);
     if (value_is_empty(*self))
         return vm_fail(vm, RuntimeError, "super(): arg[0] deleted");
-    for (uint32_t i = 0; i < function->cell_count; i++) {
-        if (!strcmp(code_capture(function->code, i).name.bytes, "__class__")) {
-            *class = function->cells[i]->value;
-            return !value_is_empty(*class) || vm_fail(vm, RuntimeError, "super(): empty __class__ cell");
-        }
-    }
-    return vm_fail(vm, RuntimeError, "super(): __class__ cell not found");
+    if (!function->code->class_capture)
+        return vm_fail(vm, RuntimeError, "super(): __class__ cell not found");
+    *class = function->cells[function->code->class_capture - 1]->value;
+    return !value_is_empty(*class) || vm_fail(vm, RuntimeError, "super(): empty __class__ cell");
 }
 
 NATIVE(super_construct) {
@@ -47,14 +44,26 @@ NATIVE(super_construct) {
     return value_object(super);
 }
 
+static Value find_after(VM *vm, Type *whole, const Type *start, const Str *name) {
+    uint32_t position = 0;
+    while (position < whole->ancestor_count && whole->ancestors[position] != start)
+        position++;
+    return type_lookup_from(vm, whole, position + 1, name);
+}
+
+Value super_find_method(VM *vm, const Str *name, Value *self) {
+    Value class = VALUE_EMPTY;
+    if (!find_implicit(vm, &class, self) || !value_is_type(class) || value_is_type(*self))
+        return VALUE_EMPTY;
+    Value found = find_after(vm, value_type(vm, *self), as_type(class), name);
+    return found.tag == TAG_OBJECT && found.object->type->flags & TYPE_BINDS_SELF ? found : VALUE_EMPTY;
+}
+
 static Value super_get_attribute(VM *vm, Value self, Str *name, bool *missing) {
     const Super *super = (Super *)self.object;
     Type *whole = super->whole;
     if (whole && name != NAME(vm, __class__)) {
-        uint32_t position = 0;
-        while (whole->ancestors[position] != super->start)
-            position++;
-        Value found = type_lookup_from(vm, whole, position + 1, name);
+        Value found = find_after(vm, whole, super->start, name);
         if (!value_is_empty(found))
             return descriptor_bind(
                 vm, found, value_identical(super->self, value_object(whole)) ? VALUE_EMPTY : super->self, whole);
