@@ -2,6 +2,7 @@
 #include "vm/types/collection/set.h"
 
 #include "vm/types/collection/item.h"
+#include "vm/types/collection/list.h"
 
 typedef struct SetIterator {
     Object header;
@@ -66,11 +67,12 @@ static Value set_repr(VM *vm, Value self) {
     Buffer buffer = vm_buffer(vm);
     buffer_append_text(&buffer, plain ? "" : name);
     buffer_append_text(&buffer, plain ? "{" : "({");
-    const SetEntry *entry;
-    for (size_t at = 0, shown = 0; !vm_failed(vm) && (entry = set_next(as_set(self), &at)); shown++) {
-        buffer_append(&buffer, ", ", shown ? 2 : 0);
-        buffer_append_repr(vm, &buffer, entry->key);
+    const List *keys = as_list(list_from_iterable(vm, self));
+    for (size_t i = 0; !vm_failed(vm) && i < keys->count; i++) {
+        buffer_append(&buffer, ", ", i ? 2 : 0);
+        buffer_append_repr(vm, &buffer, keys->items[i]);
     }
+    object_release(vm, keys);
     buffer_append_text(&buffer, plain ? "}" : "})");
     repr_leave(self.object);
     return str_from_buffer(vm, &buffer);
