@@ -1,0 +1,20 @@
+# The CPU device. vector/kernels.c is built once for each instruction set and each of float32 and float64.
+
+CPU_SETS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+CPU_FLAGS_baseline := -DVECTOR_BYTES=16
+CPU_FLAGS_avx2 := -DVECTOR_BYTES=32 -mavx2 -mfma -mf16c -mbmi2
+CPU_FLAGS_avx512 := -DVECTOR_BYTES=64 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c -mbmi2
+
+CPU_OBJECTS := $(BUILD)/objects/ops/cpu
+CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/% ops/cpu/onednn/%,$(call sources_in,ops/cpu)))
+CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
+
+CPU_MATH := -fno-math-errno -fno-trapping-math
+$(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize
+$(CPU_OBJECTS)/kernels/%.o: FILE_FLAGS := $(CPU_MATH)
+
+$(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
+	@mkdir -p $(@D)
+	@echo "  CC    $< ($*)"
+	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
+	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DVECTOR_TABLE=vector_$* -c $< -o $@

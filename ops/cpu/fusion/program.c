@@ -1,0 +1,52 @@
+#include "ops/cpu/fusion/program.h"
+
+static void find_uses(Program *program) {
+    const Step *steps = program->group->steps;
+    for (int index = 0; index < program->group->step_count; index++) {
+        const Step *step = &steps[index];
+        program->last_use[index] = (uint8_t)index;
+        program->store[index] = NO_STEP;
+        for (int k = 0; k < step_arity(step); k++) {
+            program->last_use[step->arguments[k]] = (uint8_t)index;
+            program->level[index] = (uint8_t)larger(program->level[index], program->level[step->arguments[k]]);
+        }
+        if (step->kind == STEP_REDUCE)
+            program->levels = (int)larger(program->levels, ++program->level[index]);
+        if (step->kind == STEP_STORE && steps[step->arguments[0]].dtype == step->dtype)
+            program->store[step->arguments[0]] = (uint8_t)index;
+        program->element_size = larger(program->element_size, dtype_size(dtype_family(step->dtype)));
+        program->work +=
+            step->kind == STEP_COMPUTE ? elementwise_work(step->primitive, step->dtype) : step->kind == STEP_REDUCE;
+    }
+}
+
+static void count_slots(Program *program) {
+    const Group *group = program->group;
+    for (int index = 0; index < group->step_count; index++) {
+        int alive = 0, computed = 0;
+        for (int value = 0; value <= index; value++) {
+            StepKind kind = group->steps[value].kind;
+            alive += program->last_use[value] >= index && kind != STEP_STORE;
+            computed += program->last_use[value] > index && kind == STEP_COMPUTE && !group->steps[value].per_row;
+        }
+        program->slots = (int)larger(program->slots, alive);
+        program->computed_slots = (int)larger(program->computed_slots, computed);
+    }
+}
+
+void *program_compile(Device *device, const Group *group) {
+    DeviceHost *host = ((Cpu *)device)->host;
+    Program *program = memory_allocate(host->allocator, sizeof *program);
+    if (!program) {
+        error_out_of_memory(host->error);
+        return NULL;
+    }
+    *program = (Program){.group = group, .work = 1};
+    find_uses(program);
+    count_slots(program);
+    return program;
+}
+
+void program_discard(Device *device, void *compiled) {
+    memory_free(((Cpu *)device)->host->allocator, compiled, sizeof(Program));
+}

@@ -1,0 +1,31 @@
+/* Fused groups, with no compiler at run time.
+ *
+ * A group's space is cut into tiles small enough that every value between its steps stays in the first cache. For each
+ * run the steps are bound to a list of calls, which is then run on tile after tile. Operands are read and written where
+ * they lie, and a value that is the same along rows or columns is computed once for them. */
+#pragma once
+
+#include "ops/cpu/space.h"
+
+enum { NO_STEP = 0xff };
+
+/* What can be known of a group before its sizes are. */
+typedef struct Program {
+    const Group *group;
+    uint8_t last_use[GROUP_MAX_STEPS]; /* The last step that reads each step's value, or the step itself. */
+    uint8_t store[GROUP_MAX_STEPS];    /* A step that stores it as it is, or NO_STEP. */
+    uint8_t level[GROUP_MAX_STEPS];    /* How many reductions, one after another, come before it. */
+    int levels;                        /* The greatest of those. */
+    int slots;                         /* The most values that are alive at once, */
+    int computed_slots;                /* and the most that are not loads. */
+    int64_t element_size;              /* The largest. */
+    int work;                          /* For each point. */
+} Program;
+
+static inline int step_arity(const Step *step) {
+    return step->kind == STEP_LOAD ? 0 : step->kind == STEP_COMPUTE ? primitive_arity(step->primitive) : 1;
+}
+
+void *program_compile(Device *device, const Group *group);
+bool program_run(Device *device, void *compiled, const GroupRun *run);
+void program_discard(Device *device, void *compiled);

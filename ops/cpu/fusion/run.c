@@ -1,0 +1,201 @@
+/* Cuts a group's run into tiles and shares them among threads. */
+#include "ops/cpu/fusion/binding.h"
+
+#include <string.h>
+
+enum {
+    CACHE_BYTES = 24 << 10,      /* What a tile's values may take of the first cache. */
+    WHOLE_ROW_BYTES = 512 << 10, /* A row whose values fit in this is one tile. */
+    MOST_POINTS = 2048,
+    FEWEST_POINTS = 256,
+    CROSSING_COLUMNS = 64,
+};
+
+typedef struct Job {
+    Run run;
+    char *scratch;
+    int64_t thread_bytes;
+    uint8_t is_bound[MAX_THREADS];
+    int64_t first_tile;
+    Cell *partials; /* In a pass: for each tile of the row, for each reduction. */
+    int reductions;
+} Job;
+
+static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
+    Job *job = context;
+    const Run *run = &job->run;
+    Binding *binding = (Binding *)(job->scratch + thread * job->thread_bytes);
+    if (!job->is_bound[thread]) {
+        binding_make(binding, run);
+        job->is_bound[thread] = true;
+    }
+    int64_t index[MAX_RANK];
+    tiling_seek(&run->tiling, job->first_tile + begin, index);
+    for (int64_t tile = begin; tile < end; tile++, tiling_advance(&run->tiling, index)) {
+        binding_run_tile(binding, run, index);
+        if (!run->pass)
+            continue;
+        Cell *partial = job->partials + tile * job->reductions;
+        for (int step = 0; step < run->program->group->step_count; step++)
+            if (run->program->group->steps[step].kind == STEP_REDUCE && run->pass->runs[step])
+                *partial++ = binding->partials[step];
+    }
+}
+
+static bool works_in_place(const Group *group, const GroupRun *operands) {
+    for (int output = group->input_count; output < group->input_count + group->output_count; output++)
+        for (int input = 0; input < group->input_count; input++)
+            if (operands->addresses[input] == operands->addresses[output])
+                return true;
+    return false;
+}
+
+/* A pass makes the next level's reductions and this level's stores, and computes again whatever they need. In place,
+ * all stores wait for the last pass. Gives whether there is anything to do. */
+static bool choose_steps(Job *job, Pass *pass, int level) {
+    const Program *program = job->run.program;
+    const Group *group = program->group;
+    bool in_place = works_in_place(group, job->run.operands), has_work = false;
+    memset(pass->runs, 0, sizeof pass->runs);
+    job->reductions = 0;
+    for (int index = group->step_count; index-- > 0;) {
+        const Step *step = &group->steps[index];
+        if (step->kind == STEP_REDUCE)
+            job->reductions += pass->runs[index] = program->level[index] == level + 1;
+        else if (step->kind == STEP_STORE)
+            pass->runs[index] = !step->per_row && level == (in_place ? program->levels : program->level[index]);
+        for (int k = 0; k < step_arity(step) && pass->runs[index]; k++)
+            pass->runs[step->arguments[k]] = !group->steps[step->arguments[k]].per_row;
+        has_work |= pass->runs[index];
+    }
+    return has_work;
+}
+
+static Stream single(const void *address) {
+    return (Stream){(char *)address, 0, 1};
+}
+
+/* Does a level's loads and computations at the row's first point, which gives every per-row value. */
+static void compute_row_values(const Run *run, Pass *pass, int level, const int64_t *index) {
+    const Group *group = run->program->group;
+    for (int number = 0; number < group->step_count; number++) {
+        const Step *step = &group->steps[number];
+        if (run->program->level[number] != level)
+            continue;
+        if (step->kind == STEP_LOAD) {
+            int64_t offset = index_offset(index, run->operands->strides[step->operand], run->operands->rank);
+            memcpy(&pass->known[number],
+                   (char *)run->operands->addresses[step->operand] + offset * dtype_size(step->dtype),
+                   (size_t)dtype_size(step->dtype));
+        } else if (step->kind == STEP_COMPUTE) {
+            Call call = {.vectors = &run->cpu->vectors, .primitive = step->primitive, .to = step->dtype};
+            call.from = group->steps[step->arguments[step_arity(step) - 1]].dtype;
+            call.streams[0] = single(&pass->known[number]);
+            for (int k = 0; k < step_arity(step); k++)
+                call.streams[k + 1] = single(&pass->known[step->arguments[k]]);
+            call_prepare(&call);
+            call.loop(&call, 1, 1);
+        }
+    }
+}
+
+static void finish_reductions(const Job *job, Pass *pass, int64_t tiles) {
+    const Group *group = job->run.program->group;
+    const Cell *partial = job->partials;
+    for (int number = 0; number < group->step_count; number++) {
+        const Step *step = &group->steps[number];
+        if (step->kind != STEP_REDUCE || !pass->runs[number])
+            continue;
+        Call call = {.vectors = &job->run.cpu->vectors,
+                     .primitive = step->primitive,
+                     .from = dtype_family(step->dtype),
+                     .to = step->dtype};
+        call.streams[0] = single(&pass->known[number]);
+        call.streams[1] =
+            (Stream){(char *)partial++, 0, job->reductions * (int64_t)sizeof(Cell) / dtype_size(call.from)};
+        call_prepare_reduction(&call);
+        call.loop(&call, 1, tiles);
+    }
+}
+
+static void store_row_values(const Run *run, const Pass *pass, const int64_t *index) {
+    const Group *group = run->program->group;
+    for (const Step *step = group->steps; step < group->steps + group->step_count; step++) {
+        if (step->kind != STEP_STORE || !step->per_row)
+            continue;
+        int64_t offset = index_offset(index, run->operands->strides[step->operand], run->operands->rank);
+        block_convert(&run->cpu->vectors, step->dtype,
+                      single((char *)run->operands->addresses[step->operand] + offset * dtype_size(step->dtype)),
+                      group->steps[step->arguments[0]].dtype, single(&pass->known[step->arguments[0]]), 1, 1);
+    }
+}
+
+static void run_long_rows(Cpu *cpu, Job *job, int threads, int64_t tiles) {
+    Run *run = &job->run;
+    Pass pass;
+    run->pass = &pass;
+    for (int64_t all = tiling_count(&run->tiling); job->first_tile < all; job->first_tile += tiles) {
+        int64_t index[MAX_RANK];
+        tiling_seek(&run->tiling, job->first_tile, index);
+        for (int level = 0; level <= run->program->levels; level++) {
+            compute_row_values(run, &pass, level, index);
+            if (!choose_steps(job, &pass, level))
+                continue;
+            memset(job->is_bound, 0, sizeof job->is_bound);
+            parallel_for(cpu, threads, tiles, run_tiles, job);
+            finish_reductions(job, &pass, tiles);
+        }
+        store_row_values(run, &pass, index);
+    }
+    run->pass = NULL;
+}
+
+/* The axis along which an input is dense, if it is scattered along the last one; or -1. */
+static int crossing_axis(const Group *group, const GroupRun *operands) {
+    int last = operands->rank - 1;
+    for (int input = 0; input < group->input_count; input++)
+        for (int axis = 0; axis < last && (uint64_t)operands->strides[input][last] > 1; axis++)
+            if (operands->strides[input][axis] == 1)
+                return axis;
+    return -1;
+}
+
+static Tiling choose_tiling(const Program *program, const GroupRun *operands) {
+    const int64_t *sizes = operands->sizes;
+    int rank = operands->rank, row_axis = tiling_row_axis(sizes, rank);
+    int64_t point_bytes = (program->computed_slots + 2) * program->element_size, points = MOST_POINTS;
+    while (points > FEWEST_POINTS && points * point_bytes > CACHE_BYTES)
+        points /= 2;
+    if (program->group->has_rows)
+        return sizes[rank - 1] * point_bytes <= WHOLE_ROW_BYTES ? tiling_of(sizes, rank, row_axis, points, INT64_MAX)
+                                                                : tiling_of(sizes, rank, -1, points, points);
+    int crossing = crossing_axis(program->group, operands);
+    return crossing >= 0 ? tiling_of(sizes, rank, crossing, points, CROSSING_COLUMNS)
+                         : tiling_of(sizes, rank, row_axis, points, points);
+}
+
+bool program_run(Device *device, void *compiled, const GroupRun *operands) {
+    Cpu *cpu = (Cpu *)device;
+    const Program *program = compiled;
+    Job job = {.run = {cpu, program, operands, NULL, choose_tiling(program, operands), 0}};
+    const Tiling *tiling = &job.run.tiling;
+    int64_t length = operands->sizes[operands->rank - 1], points = tiling->rows * tiling->columns;
+    bool has_long_rows = program->group->has_rows && tiling->columns < length;
+    int64_t tiles = has_long_rows ? divide_up(length, tiling->columns) : tiling_count(tiling);
+    int threads = cpu_threads_for(cpu, tiles, (double)points * program->work);
+
+    /* The extra line keeps the slots from sharing cache sets. */
+    job.run.slot_bytes = align_up(points * program->element_size) + MEMORY_VECTOR_ALIGNMENT;
+    job.thread_bytes = (int64_t)sizeof(Binding) + program->slots * job.run.slot_bytes;
+    int64_t partial_bytes = 0;
+    for (int index = 0; has_long_rows && index < program->group->step_count; index++)
+        partial_bytes += program->group->steps[index].kind == STEP_REDUCE ? tiles * (int64_t)sizeof(Cell) : 0;
+    if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads + partial_bytes))))
+        return false;
+    job.partials = (Cell *)(job.scratch + job.thread_bytes * threads);
+    if (has_long_rows)
+        run_long_rows(cpu, &job, threads, tiles);
+    else
+        parallel_for(cpu, threads, tiles, run_tiles, &job);
+    return true;
+}

@@ -1,0 +1,151 @@
+/* The primitives that compare elements and give their places. */
+#include "ops/cpu/kernels/key.h"
+#include "ops/cpu/kernels/lines.h"
+
+#include <string.h>
+
+typedef struct Job {
+    const Task *task;
+    Lines lines;
+    bool reverse;
+    char *scratch;
+} Job;
+
+static bool start_job(Cpu *cpu, Job *job, const Task *task, int axis) {
+    *job = (Job){task, lines_along(&task->inputs[0], axis), ((const AxisAttributes *)task->attributes)->reverse, NULL};
+    if (dtype_is_complex(task->inputs[0].dtype))
+        return error_set(cpu->host->error, ERROR_TYPE, "complex numbers have no order");
+    return true;
+}
+
+static inline __attribute__((always_inline)) int64_t find_extreme(const Job *job, Dtype dtype, int64_t start) {
+    const void *items = job->task->inputs[0].address;
+    uint64_t best = 0, flip = job->reverse ? UINT64_MAX : 0;
+    int64_t place = 0;
+    for (int64_t i = 0; i < job->lines.length; i++) {
+        uint64_t key = key_at(dtype, items, start + i * job->lines.stride);
+        if (dtype_is_float(dtype) && key == KEY_OF_NAN)
+            return i;
+        place = (key ^ flip) > best ? i : place;
+        best = (key ^ flip) > best ? key ^ flip : best;
+    }
+    return place;
+}
+
+static void find_extremes(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
+    const Job *job = context;
+    Dtype dtype = job->task->inputs[0].dtype;
+    int64_t *places = job->task->output.address;
+    for (int64_t line = begin; line < end; line++) {
+        int64_t start = line_start(job->lines, line);
+        places[line] =
+            dtype == DTYPE_FLOAT32 ? find_extreme(job, DTYPE_FLOAT32, start) : find_extreme(job, dtype, start);
+    }
+}
+
+bool cpu_arg_reduce(Cpu *cpu, const Task *task) {
+    Job job;
+    if (!start_job(cpu, &job, task, ((const AxisAttributes *)task->attributes)->axis))
+        return false;
+    parallel_for(cpu, cpu_threads_for(cpu, job.lines.count, 12.0 * (double)job.lines.length), job.lines.count,
+                 find_extremes, &job);
+    return true;
+}
+
+typedef struct Entry {
+    uint64_t key;
+    int64_t place;
+} Entry;
+
+enum { INSERTION_LIMIT = 48, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+
+static void insertion_sort(Entry *entries, int64_t count) {
+    for (int64_t i = 1; i < count; i++) {
+        Entry entry = entries[i];
+        int64_t j = i;
+        for (; j > 0 && entries[j - 1].key > entry.key; j--)
+            entries[j] = entries[j - 1];
+        entries[j] = entry;
+    }
+}
+
+/* A stable radix sort, from the highest bits that differ. It is at most 64 / DIGIT_BITS calls deep. */
+static void sort_entries(Entry *entries, Entry *spare, int64_t count) {
+    if (count <= INSERTION_LIMIT) {
+        insertion_sort(entries, count);
+        return;
+    }
+    uint64_t differences = 0;
+    for (int64_t i = 1; i < count; i++)
+        differences |= entries[i].key ^ entries[0].key;
+    if (!differences)
+        return;
+    int shift = (int)larger(0, 64 - DIGIT_BITS - __builtin_clzll(differences));
+    int64_t ends[DIGITS + 1] = {0};
+    for (int64_t i = 0; i < count; i++)
+        ends[(entries[i].key >> shift) % DIGITS + 1]++;
+    for (int digit = 1; digit < DIGITS; digit++)
+        ends[digit] += ends[digit - 1];
+    for (int64_t i = 0; i < count; i++)
+        spare[ends[(entries[i].key >> shift) % DIGITS]++] = entries[i];
+    memcpy(entries, spare, (size_t)count * sizeof *entries);
+    for (int64_t digit = 0, start = 0; digit < DIGITS; start = ends[digit++])
+        if (ends[digit] - start > 1)
+            sort_entries(entries + start, spare, ends[digit] - start);
+}
+
+static void sort_lines(void *context, int64_t begin, int64_t end, int thread) {
+    const Job *job = context;
+    const Operand *input = &job->task->inputs[0];
+    Lines lines = job->lines;
+    Entry *entries = (Entry *)job->scratch + 2 * lines.length * thread;
+    for (int64_t line = begin; line < end; line++) {
+        int64_t start = line_start(lines, line);
+        for (int64_t i = 0; i < lines.length; i++) {
+            uint64_t key = key_at(input->dtype, input->address, start + i * lines.stride);
+            entries[i] = (Entry){job->reverse ? ~key : key, i};
+        }
+        sort_entries(entries, entries + lines.length, lines.length);
+        for (int64_t i = 0; i < lines.length; i++)
+            ((int64_t *)job->task->output.address)[start + i * lines.stride] = entries[i].place;
+    }
+}
+
+bool cpu_argsort(Cpu *cpu, const Task *task) {
+    Job job;
+    if (!start_job(cpu, &job, task, ((const AxisAttributes *)task->attributes)->axis))
+        return false;
+    int threads = cpu_threads_for(cpu, job.lines.count, 200.0 * (double)job.lines.length);
+    if (!(job.scratch = cpu_scratch(cpu, (size_t)(2 * job.lines.length * threads) * sizeof(Entry))))
+        return false;
+    parallel_for(cpu, threads, job.lines.count, sort_lines, &job);
+    return true;
+}
+
+static void search_values(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
+    const Job *job = context;
+    const Operand *sorted = &job->task->inputs[0], *values = &job->task->inputs[1];
+    int64_t per_line = operand_count(values) / job->lines.count;
+    for (int64_t i = begin; i < end; i++) {
+        uint64_t wanted = key_at(values->dtype, values->address, i);
+        int64_t start = i / per_line * job->lines.length, low = 0, high = job->lines.length;
+        while (low < high) {
+            int64_t middle = low + (high - low) / 2;
+            uint64_t key = key_at(sorted->dtype, sorted->address, start + middle);
+            if (key < wanted || (job->reverse && key == wanted))
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        ((int64_t *)job->task->output.address)[i] = low;
+    }
+}
+
+bool cpu_search_sorted(Cpu *cpu, const Task *task) {
+    Job job;
+    if (!start_job(cpu, &job, task, task->inputs[0].rank - 1))
+        return false;
+    int64_t count = operand_count(&task->output);
+    parallel_for(cpu, cpu_threads_for(cpu, count, 400), count, search_values, &job);
+    return true;
+}

@@ -1,0 +1,29 @@
+/* What convolutions and pooling share: a window's axes, always three of them. */
+#pragma once
+
+#include "ops/cpu/cpu.h"
+
+typedef struct Slide {
+    int64_t size, stride, dilation, padding, image, map;
+} Slide;
+
+/* Outer axes of size 1 make up the number. */
+static inline void slides_of(const Window *window, Slide slides[MAX_WINDOW_RANK]) {
+    for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
+        int k = axis - (MAX_WINDOW_RANK - window->rank);
+        slides[axis] =
+            k < 0 ? (Slide){1, 1, 1, 0, 1, 1} : (Slide){window->size[k],    window->stride[k], window->dilation[k],
+                                                        window->padding[k], window->image[k],  window->map[k]};
+    }
+}
+
+typedef struct Span {
+    int64_t first, count;
+} Span;
+
+/* Those i below `count` for which start + i * step is in [0, limit). */
+static inline Span span_inside(int64_t start, int64_t step, int64_t count, int64_t limit) {
+    int64_t first = start >= 0 ? 0 : divide_up(-start, step);
+    int64_t end = start + (count - 1) * step < limit ? count : divide_up(limit - start, step);
+    return (Span){first, larger(0, end - first)};
+}

@@ -1,0 +1,23 @@
+/* The build gives the table's name, the width of a vector and the width of a float. */
+#ifndef VECTOR_TABLE
+#define VECTOR_TABLE vector_baseline_32
+#define VECTOR_BYTES 16
+#define REAL_BITS 32
+#endif
+
+#include "ops/cpu/vector/maps.h"
+#include "ops/cpu/vector/products.h"
+#include "ops/cpu/vector/reductions.h"
+
+const VectorKernels VECTOR_TABLE = {
+    .lanes = LANES,
+    .panel_width = PANEL_WIDTH,
+    .strip_height = STRIP_HEIGHT,
+    .map = choose_map,
+    .reduce_along = choose_along,
+    .reduce_across = choose_across,
+    .cast = choose_cast,
+    .transpose = transpose,
+    .multiply = multiply,
+    .multiply_by_dots = multiply_by_dots,
+};

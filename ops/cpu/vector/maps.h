@@ -1,0 +1,184 @@
+/* The elementwise loops. Each gives what its formula gives, but for the last places of the elementary functions. */
+#pragma once
+
+#include "ops/cpu/vector/functions.h"
+#include "ops/cpu/vector/kernels.h"
+#include "ops/tensor/half.h"
+
+/* Bools travel as masks. */
+typedef Vector Operation(Vector a, Vector b, Vector c);
+
+typedef struct Signature {
+    int arity;
+    bool takes_bool, gives_bool; /* Only the first input can be a bool. */
+} Signature;
+
+INLINE void map_vector(Operation *operation, Signature signature, char *output, const char *const inputs[3],
+                       int64_t count) {
+    Vector values[3] = {0};
+    UNROLLED for (int k = 0; k < signature.arity; k++) values[k] = k == 0 && signature.takes_bool
+                                                                       ? (Vector)load_bools(inputs[k], count)
+                                                                       : load_some((const Real *)inputs[k], count);
+    Vector result = operation(values[0], values[1], values[2]);
+    if (signature.gives_bool)
+        store_bools(output, (Mask)result, count);
+    else
+        store_some((Real *)output, result, count);
+}
+
+/* An input that is constant along a row is read from a vector of its copies, with a step of zero. So one loop serves
+ * every pattern of broadcasting. */
+INLINE void map_block(Operation *operation, Signature signature, const Call *call, int64_t rows, int64_t columns) {
+    int64_t output_size = signature.gives_bool ? 1 : sizeof(Real);
+    for (int64_t row = 0; row < rows; row++) {
+        Vector copies[3];
+        const char *inputs[3] = {0};
+        int64_t steps[3] = {0};
+        UNROLLED for (int k = 0; k < signature.arity; k++) {
+            const Stream *stream = &call->streams[k + 1];
+            int64_t size = k == 0 && signature.takes_bool ? 1 : sizeof(Real);
+            inputs[k] = stream->address + row * stream->row_stride * size;
+            steps[k] = stream->column_stride * LANES * size;
+            if (steps[k] == 0) {
+                copies[k] = size == 1 ? (Vector)((Mask){0} - *inputs[k]) : splat(*(const Real *)inputs[k]);
+                inputs[k] = (const char *)&copies[k];
+            }
+        }
+        char *output = call->streams[0].address + row * call->streams[0].row_stride * output_size;
+        int64_t left = columns;
+        for (; left >= LANES; left -= LANES, output += LANES * output_size) {
+            map_vector(operation, signature, output, inputs, LANES);
+            UNROLLED for (int k = 0; k < signature.arity; k++) inputs[k] += steps[k];
+        }
+        if (left)
+            map_vector(operation, signature, output, inputs, left);
+    }
+}
+
+/* Exponents that are small whole numbers are products. Other lanes go to the C library. */
+INLINE Vector vector_power(Vector a, Vector b) {
+    if (!any(b != 2))
+        return a * a;
+    if (!any(b != 3))
+        return a * a * a;
+    if (!any(b != 1))
+        return a;
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = b[lane] == 2 ? a[lane] * a[lane] : BY_TYPE(powf, pow)(a[lane], b[lane]);
+    return a;
+}
+
+/* Name, number of inputs, whether the result is a bool, and its value. */
+#define SHARED_MAPS(X)                                                                                                 \
+    X(COPY, 1, false, a)                                                                                               \
+    X(NEGATIVE, 1, false, -a)                                                                                          \
+    X(ABS, 1, false, magnitude(a))                                                                                     \
+    X(SIGN, 1, false, choose(a == 0, splat(0), choose(a > 0, splat(1), choose(a < 0, splat(-1), a))))                  \
+    X(SQUARE, 1, false, (a * a))                                                                                       \
+    X(RELU, 1, false, choose(a <= 0, splat(0), a))                                                                     \
+    X(SQRT, 1, false, square_root(a))                                                                                  \
+    X(RSQRT, 1, false, 1 / square_root(a))                                                                             \
+    X(EXP, 1, false, vector_exp(a))                                                                                    \
+    X(EXPM1, 1, false, vector_expm1(a))                                                                                \
+    X(LOG, 1, false, vector_log(a))                                                                                    \
+    X(LOG1P, 1, false, vector_log1p(a))                                                                                \
+    X(SIN, 1, false, sine_shifted(a, 0, BY_TYPE(sinf, sin)))                                                           \
+    X(COS, 1, false, sine_shifted(a, 1, BY_TYPE(cosf, cos)))                                                           \
+    X(TANH, 1, false, vector_tanh(a))                                                                                  \
+    X(SIGMOID, 1, false, vector_sigmoid(a))                                                                            \
+    X(FLOOR, 1, false, vector_floor(a))                                                                                \
+    X(CEIL, 1, false, -vector_floor(-a))                                                                               \
+    X(ROUND, 1, false, vector_round(a))                                                                                \
+    X(TRUNC, 1, false, with_sign(vector_floor(magnitude(a)), sign_of(a)))                                              \
+    X(ADD, 2, false, a + b)                                                                                            \
+    X(SUBTRACT, 2, false, a - b)                                                                                       \
+    X(MULTIPLY, 2, false, (a * b))                                                                                     \
+    X(DIVIDE, 2, false, a / b)                                                                                         \
+    X(POWER, 2, false, vector_power(a, b))                                                                             \
+    X(MAXIMUM, 2, false, maximum_of(a, b))                                                                             \
+    X(MINIMUM, 2, false, minimum_of(a, b))                                                                             \
+    X(EQUAL, 2, true, a == b)                                                                                          \
+    X(NOT_EQUAL, 2, true, a != b)                                                                                      \
+    X(LESS, 2, true, a < b)                                                                                            \
+    X(LESS_EQUAL, 2, true, a <= b)                                                                                     \
+    X(GREATER, 2, true, a > b)                                                                                         \
+    X(GREATER_EQUAL, 2, true, a >= b)                                                                                  \
+    X(RELU_GRADIENT, 2, false, choose(a > 0, b, splat(0)))                                                             \
+    X(TANH_GRADIENT, 2, false, (1 - a * a) * b)                                                                        \
+    X(SIGMOID_GRADIENT, 2, false, (b * a) * (1 - a))                                                                   \
+    X(SELECT, 3, false, choose((Mask)a, b, c))
+
+#if REAL_BITS == 32
+#define MAPS(X) SHARED_MAPS(X) X(ERF, 1, false, vector_erf(a))
+#else
+#define MAPS(X) SHARED_MAPS(X)
+#endif
+
+#define X(name, arity, gives_bool, value)                                                                              \
+    INLINE Vector operation_##name(Vector a, __attribute__((unused)) Vector b, __attribute__((unused)) Vector c) {     \
+        return (Vector)(value);                                                                                        \
+    }                                                                                                                  \
+    static void map_##name(const Call *call, int64_t rows, int64_t columns) {                                          \
+        map_block(operation_##name, (Signature){arity, arity == 3, gives_bool}, call, rows, columns);                  \
+    }
+MAPS(X)
+#undef X
+
+static Loop *choose_map(Primitive primitive) {
+    switch (primitive) {
+#define X(name, arity, gives_bool, value)                                                                              \
+    case PRIMITIVE_##name: return map_##name;
+        MAPS(X)
+#undef X
+    default: return NULL;
+    }
+}
+
+#if REAL_BITS == 32 && (defined HAS_AVX512 || defined HAS_AVX2)
+#ifdef HAS_AVX512
+#define FROM_FLOAT16(halves) _mm512_cvtph_ps((__m256i)(halves))
+#define TO_FLOAT16(values) _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
+#else
+#define FROM_FLOAT16(halves) _mm256_cvtph_ps((__m128i)(halves))
+#define TO_FLOAT16(values) _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
+#endif
+
+typedef VECTOR_OF(uint16_t) Halves;
+
+INLINE Halves to_bfloat16(Vector a) {
+    Bits bits = (Bits)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    Vector kept = choose(magnitude(a) <= INFINITY, (Vector)rounded, (Vector)(bits | 0x400000));
+    return __builtin_convertvector((Bits)kept >> 16, Halves);
+}
+
+#define DEFINE_CAST(name, To, From, vector_value, scalar_function)                                                     \
+    static void name(void *output, const void *const inputs[], int64_t count) {                                        \
+        const From *from = inputs[0];                                                                                  \
+        To *to = output;                                                                                               \
+        for (; count >= LANES; count -= LANES, from += LANES, to += LANES) {                                           \
+            VECTOR_OF(From) a;                                                                                         \
+            memcpy(&a, from, sizeof a);                                                                                \
+            VECTOR_OF(To) value = (VECTOR_OF(To))(vector_value);                                                       \
+            memcpy(to, &value, sizeof value);                                                                          \
+        }                                                                                                              \
+        for (int64_t i = 0; i < count; i++)                                                                            \
+            to[i] = scalar_function(from[i]);                                                                          \
+    }
+
+DEFINE_CAST(widen_float16, float, uint16_t, FROM_FLOAT16(a), float_from_float16)
+DEFINE_CAST(narrow_float16, uint16_t, float, TO_FLOAT16(a), float16_from_float)
+DEFINE_CAST(widen_bfloat16, float, uint16_t, __builtin_convertvector(a, Bits) << 16, float_from_bfloat16)
+DEFINE_CAST(narrow_bfloat16, uint16_t, float, to_bfloat16(a), bfloat16_from_float)
+
+static DenseLoop *choose_cast(Dtype to, Dtype from) {
+    if (to == DTYPE_FLOAT32 && dtype_is_half(from))
+        return from == DTYPE_FLOAT16 ? widen_float16 : widen_bfloat16;
+    if (from == DTYPE_FLOAT32 && dtype_is_half(to))
+        return to == DTYPE_FLOAT16 ? narrow_float16 : narrow_bfloat16;
+    return NULL;
+}
+#else
+static DenseLoop *choose_cast(__attribute__((unused)) Dtype to, __attribute__((unused)) Dtype from) {
+    return NULL;
+}
+#endif
