@@ -18,3 +18,9 @@ $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@echo "  CC    $< ($*)"
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
 	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DVECTOR_TABLE=vector_$* -c $< -o $@
+
+# Where there is no AVX-512, the unit tests run its width on AVX2.
+ifneq ($(filter avx2,$(CPU_SETS)),)
+CPU_FLAGS_wide := -DVECTOR_BYTES=64 -mavx2 -mfma -O1 -g0
+$(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cpu/test_*.c)): $(CPU_OBJECTS)/vector/wide_32.o $(CPU_OBJECTS)/vector/wide_64.o
+endif

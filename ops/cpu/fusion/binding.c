@@ -70,14 +70,15 @@ static void add_elementwise(Binder *binder, Primitive primitive, Dtype to, Dtype
     int count = 1 + primitive_arity(primitive);
     struct BoundCall *bound = start_call(binder, primitive, to, from, places, count);
     Stream *streams = bound->call.streams;
-    bool has_rows = streams[0].row_stride != 0, is_flat = true;
+    const Tiling *tiling = &binder->run->tiling;
+    bool has_rows = streams[0].row_stride != 0, is_flat = tiling->columns == tiling->sizes[tiling->rank - 1];
     if (streams[0].column_stride == 0) {
         for (int k = 0; k < count; k++)
             streams[k].column_stride = has_rows ? streams[k].row_stride : k == 0;
         bound->extent = has_rows ? EXTENT_ROWS : EXTENT_ONE;
     } else {
         for (int k = 0; k < count; k++)
-            is_flat &= streams[k].row_stride == streams[k].column_stride * binder->run->tiling.columns;
+            is_flat &= streams[k].row_stride == streams[k].column_stride * tiling->columns;
         bound->extent = !has_rows ? EXTENT_COLUMNS : is_flat ? EXTENT_FLAT : EXTENT_TILE;
     }
     call_prepare(&bound->call);

@@ -1,0 +1,222 @@
+/* Matrix products, convolutions and pooling. The samples' values make every sum exact, in any order. */
+#include "tests/unit/cpu/fixture.h"
+
+#include "ops/cpu/kernels/sliding.h"
+
+/* Row-major or column-major matrices, perhaps with gaps, perhaps the same throughout the batch. */
+static Sample random_matrices(Dtype dtype, int64_t batch, int64_t rows, int64_t columns) {
+    bool is_transposed = random_below(2);
+    int64_t gap = ONE_OF(0, 0, 3),
+            sizes[] = {batch, is_transposed ? columns : rows, (is_transposed ? rows : columns) + gap};
+    Sample sample = sample_of(dtype, 3, sizes, DENSE);
+    sample.sizes[1] = rows;
+    sample.sizes[2] = columns;
+    sample.strides[0] *= random_below(2);
+    sample.strides[1] = rows == 1 ? 99 : is_transposed ? 1 : sizes[2];
+    sample.strides[2] = columns == 1 ? 77 : is_transposed ? sizes[2] : 1;
+    return sample;
+}
+
+static void check_matmul(Dtype dtype, int64_t batch, int64_t rows, int64_t columns, int64_t depth) {
+    int64_t sizes[] = {batch, rows, columns};
+    Sample inputs[] = {random_matrices(dtype, batch, rows, depth), random_matrices(dtype, batch, depth, columns),
+                       sample_of(dtype, 3, sizes, BROADCAST)};
+    Sample output = sample_of(dtype, 3, sizes, DENSE);
+    int count = 2 + (int)random_below(2);
+    assert_true(try_task(PRIMITIVE_MATMUL, NULL, &output, count, inputs));
+    for (int64_t n = count_of(&output) - 1; n >= 0; n -= 1 + random_below(1 + count_of(&output) * depth / 20000)) {
+        int64_t at[3];
+        index_from_place(at, n, sizes, 3);
+        double complex sum = count == 3 ? value_at(dtype, element_at(&inputs[2], at)) : 0;
+        for (int64_t k = 0; k < depth; k++)
+            sum += value_at(dtype, element_at(&inputs[0], (int64_t[]){at[0], at[1], k})) *
+                   value_at(dtype, element_at(&inputs[1], (int64_t[]){at[0], k, at[2]}));
+        assert_element(&output, n, sum, 0);
+    }
+    free_samples();
+}
+
+TEST(small_products_match_a_plain_loop) {
+    for (int round = 0; round < 900; round++)
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64, 1 + random_below(DTYPE_COUNT - 1)), ONE_OF(1, 1, 3),
+                     1 + random_below(ONE_OF(2, 14, 20)), ONE_OF(1, 3, 10, 16, 33, 64, 70), ONE_OF(0, 1, 2, 7, 32, 67));
+}
+
+TEST(large_products_match_a_plain_loop) {
+    for (int round = 0; round < 60; round++)
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_BFLOAT16), ONE_OF(1, 1, 2),
+                     ONE_OF(1, 5, 12, 101, 256), ONE_OF(1, 6, 128, 300, 1100), ONE_OF(40, 128, 530));
+}
+
+typedef struct Scene {
+    Window window;
+    Slide slides[MAX_WINDOW_RANK];
+    Sample image, map, weight;
+    int64_t taps, image_plane, map_plane;
+} Scene;
+
+static Scene random_scene(Dtype dtype, bool is_large, bool pools) {
+    Scene scene = {.window = {.rank = is_large ? (int)ONE_OF(1, 2, 2) : 1 + (int)random_below(3)}};
+    Window *window = &scene.window;
+    int64_t batch = ONE_OF(1, 2, 5), image_channels = pools ? 1 : ONE_OF(1, 2, 7),
+            map_channels = pools ? 1 : ONE_OF(1, 3, 8);
+    window->groups = ONE_OF(1, 1, 3);
+    int64_t image[5] = {batch, window->groups * image_channels}, map[5] = {batch, window->groups * map_channels};
+    int64_t weight[5] = {map[1], image_channels};
+    for (int k = 0; k < window->rank; k++) {
+        weight[k + 2] = window->size[k] = window->rank == 3 ? ONE_OF(1, 2, 3) : ONE_OF(1, 2, 3, 5);
+        window->stride[k] = ONE_OF(1, 1, 2, 2, 3);
+        window->dilation[k] = ONE_OF(1, 1, 1, 2, 4);
+        window->padding[k] = ONE_OF(0, 0, 1, 3);
+        image[k + 2] = window->image[k] = !is_large           ? 1 + random_below(36 / window->rank / window->rank + 1)
+                                          : window->rank == 1 ? 2500
+                                                              : 52;
+        int64_t room =
+            window->image[k] + window->padding[k] + ONE_OF(0, 0, 2) - (window->size[k] - 1) * window->dilation[k];
+        map[k + 2] = window->map[k] = larger(0, room - 1) / window->stride[k] + 1;
+    }
+    slides_of(window, scene.slides);
+    scene.image = sample_of(dtype, window->rank + 2, image, DENSE);
+    scene.map = sample_of(dtype, window->rank + 2, map, DENSE);
+    scene.weight = sample_of(dtype, window->rank + 2, weight, DENSE);
+    scene.taps = product_of(window->size, window->rank);
+    scene.image_plane = product_of(window->image, window->rank);
+    scene.map_plane = product_of(window->map, window->rank);
+    return scene;
+}
+
+/* The place in an image's plane that a tap covers at a map position, or -1. */
+static int64_t covered(const Scene *scene, int64_t position, int64_t tap) {
+    int64_t place = 0, scale = 1;
+    for (int k = MAX_WINDOW_RANK; k-- > 0;) {
+        const Slide *slide = &scene->slides[k];
+        int64_t at = position % slide->map * slide->stride - slide->padding + tap % slide->size * slide->dilation;
+        if (at < 0 || at >= slide->image)
+            return -1;
+        place += at * scale;
+        scale *= slide->image;
+        position /= slide->map;
+        tap /= slide->size;
+    }
+    return place;
+}
+
+static Sample like(const Sample *sample) {
+    return sample_of(sample->dtype, sample->rank, sample->sizes, DENSE);
+}
+
+static double *doubles_like(const Sample *sample, bool is_copy) {
+    double *values = (double *)sample_of(DTYPE_FLOAT64, sample->rank, sample->sizes, DENSE).address;
+    for (int64_t n = 0; n < count_of(sample); n++)
+        values[n] = is_copy ? creal(value_at(sample->dtype, sample->address + n * dtype_size(sample->dtype))) : 0;
+    return values;
+}
+
+#define assert_elements(sample, wanted)                                                                                \
+    for (int64_t n = 0, count = count_of(sample); n < count; n++)                                                      \
+    assert_element(sample, n, (wanted)[n], 0)
+
+TEST(convolutions_match_a_plain_loop) {
+    for (int round = 0; round < 250; round++) {
+        Scene scene =
+            random_scene(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16), round % 16 == 0, false);
+        Sample image = like(&scene.image), map = like(&scene.map), weight = like(&scene.weight);
+        Sample bias = sample_of(map.dtype, 1, &map.sizes[1], DENSE);
+        assert_true(try_task(PRIMITIVE_CONVOLVE, &scene.window, &map, 2 + round % 2,
+                             (Sample[]){scene.image, scene.weight, bias}));
+        RUN(PRIMITIVE_CONVOLVE_TRANSPOSED, &scene.window, &image, scene.map, scene.weight);
+        RUN(PRIMITIVE_CONVOLVE_WEIGHT, &scene.window, &weight, scene.image, scene.map);
+        double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true),
+               *w = doubles_like(&scene.weight, true);
+        double *images = doubles_like(&image, false), *maps = doubles_like(&map, false),
+               *weights = doubles_like(&weight, false);
+        for (int64_t m = 0; m < count_of(&map); m++) {
+            int64_t channel = m / scene.map_plane % map.sizes[1], channels = weight.sizes[1];
+            int64_t first = m / scene.map_plane / map.sizes[1] * image.sizes[1] +
+                            channel / (map.sizes[1] / scene.window.groups) * channels;
+            maps[m] = round % 2 ? nth_real(&bias, channel) : 0;
+            for (int64_t tap = 0; tap < scene.taps; tap++) {
+                for (int64_t c = 0, place = covered(&scene, m % scene.map_plane, tap); c < channels && place >= 0;
+                     c++) {
+                    int64_t i = (first + c) * scene.image_plane + place,
+                            k = (channel * channels + c) * scene.taps + tap;
+                    maps[m] += x[i] * w[k];
+                    images[i] += y[m] * w[k];
+                    weights[k] += x[i] * y[m];
+                }
+            }
+        }
+        assert_elements(&map, maps);
+        assert_elements(&image, images);
+        assert_elements(&weight, weights);
+        free_samples();
+    }
+}
+
+TEST(pooling_matches_a_plain_loop) {
+    for (int round = 0; round < 300; round++) {
+        Scene scene = random_scene(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_INT16),
+                                   round % 16 == 0, true);
+        bool is_float = dtype_is_float(scene.image.dtype);
+        for (int k = 0; is_float && k < round % 3; k++)
+            set_value(scene.image.dtype, nth_element(&scene.image, random_below(count_of(&scene.image))),
+                      k ? NAN : -INFINITY);
+        Sample source = sample_of(DTYPE_INT64, scene.image.rank, scene.image.sizes, DENSE);
+        Sample picked = sample_of(DTYPE_INT64, scene.map.rank, scene.map.sizes, DENSE), largest = like(&scene.map);
+        Sample placed = like(&scene.image), summed = like(&scene.map), spread = like(&scene.image);
+        RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &picked, scene.image, source);
+        RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &largest, scene.image, scene.image);
+        RUN(PRIMITIVE_WINDOW_PLACE, &scene.window, &placed, scene.image, scene.map);
+        if (is_float) {
+            RUN(PRIMITIVE_WINDOW_SUM, &scene.window, &summed, scene.image);
+            RUN(PRIMITIVE_WINDOW_SPREAD, &scene.window, &spread, scene.map);
+        }
+        double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true);
+        double *places = doubles_like(&placed, false), *spreads = doubles_like(&spread, false);
+        for (int64_t m = 0; m < count_of(&scene.map); m++) {
+            int64_t best = -1;
+            double sum = 0;
+            for (int64_t tap = 0; tap < scene.taps; tap++) {
+                int64_t place = covered(&scene, m % scene.map_plane, tap),
+                        i = m / scene.map_plane * scene.image_plane + place;
+                if (place < 0)
+                    continue;
+                best = best < 0 || (!isnan(x[best]) && !(x[i] <= x[best])) ? i : best;
+                sum += x[i];
+                spreads[i] += y[m];
+            }
+            assert_element(&picked, m, best < 0 ? 0 : nth_real(&source, best), 0);
+            assert_element(&largest, m, best < 0 ? 0 : x[best], 0);
+            if (best >= 0)
+                places[best] += y[m];
+            if (is_float)
+                assert_element(&summed, m, sum, 0);
+        }
+        assert_elements(&placed, places);
+        if (is_float)
+            assert_elements(&spread, spreads);
+        free_samples();
+    }
+}
+
+TEST(a_lack_of_memory_is_reported_and_survived) {
+    Sample a = sample_of(DTYPE_FLOAT16, 2, (int64_t[]){200, 200}, DENSE), c = like(&a), again = like(&a);
+    int failures = 0;
+    for (; allocator_fail_at(&allocator, 1 + (failures > 0), true),
+           !try_task(PRIMITIVE_MATMUL, NULL, &c, 2, (Sample[]){a, a});
+         failures++)
+        assert_int_equal(error.kind, ERROR_MEMORY);
+    assert_true(failures >= 2);
+    allocator_fail_at(&allocator, 0, false);
+    RUN(PRIMITIVE_MATMUL, NULL, &again, a, a);
+    assert_memory_equal(c.address, again.address, 200 * 200 * 2);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        DEVICE_TEST(small_products_match_a_plain_loop),         DEVICE_TEST(large_products_match_a_plain_loop),
+        DEVICE_TEST(convolutions_match_a_plain_loop),           DEVICE_TEST(pooling_matches_a_plain_loop),
+        DEVICE_TEST(a_lack_of_memory_is_reported_and_survived),
+    };
+    return run_on_each_set(tests, COUNT_OF(tests));
+}
