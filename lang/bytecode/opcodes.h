@@ -150,6 +150,7 @@ enum {
     NEGATE = 16,
     IN_PLACE = 32,
     QUIET = 64,
+    AS_FREE = 32, /* On CHECK_BOUND and GET_CELL: a comprehension reads a variable of the scope around it. */
 };
 
 #define NO_OPERAND UINT32_MAX

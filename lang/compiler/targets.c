@@ -20,6 +20,7 @@ static void emit_access(Emitter *emitter, const Node *name, Access access, Regis
     } else if (symbol->variable->scope->frame == emitter->scope) {
         instruction.opcode = OP_GET_CELL;
         instruction.b = symbol->variable->place;
+        instruction.flags |= symbol == symbol->variable ? 0 : AS_FREE;
     } else {
         instruction.opcode = OP_GET_FREE;
         instruction.b = capture_index(emitter, symbol->variable);
@@ -33,7 +34,7 @@ Register generate_local(Emitter *emitter, const Node *name) {
     if (!local)
         return NO_OPERAND;
     if (!local->is_bound)
-        EMIT(emitter, name, CHECK_BOUND, .a = local->place);
+        EMIT(emitter, name, CHECK_BOUND, .flags = name->symbol == local ? 0 : AS_FREE, .a = local->place);
     note_bound(emitter, local);
     return local->place;
 }

@@ -10,14 +10,17 @@ Value vm_raise_undefined(VM *vm, Str *name) {
 
 Value vm_raise_unbound(VM *vm, const Frame *frame, const Step *step) {
     const Code *code = frame->function->code;
-    if (step->opcode == OP_GET_FREE || step->opcode == OP_DELETE_FREE)
+    bool is_captured = step->opcode == OP_GET_FREE || step->opcode == OP_DELETE_FREE;
+    int32_t operand = step->opcode == OP_CHECK_BOUND ? step->a : step->b;
+    const char *name = is_captured ? code_capture(code, (uint32_t)operand).name.bytes
+                                   : code->local_names[frame_register(frame, operand) - frame->registers]->bytes;
+    name += name[0] == '.';
+    if (is_captured || step->flags & AS_FREE)
         return vm_raise(vm, NameError,
                         "cannot access free variable '%s' where it is not associated with a value in enclosing scope",
-                        code_capture(code, (uint32_t)step->b).name.bytes);
-    const Value *local = frame_register(frame, step->opcode == OP_CHECK_BOUND ? step->a : step->b);
-    const char *name = code->local_names[local - frame->registers]->bytes;
+                        name);
     return vm_raise(vm, UnboundLocalError, "cannot access local variable '%s' where it is not associated with a value",
-                    name + (name[0] == '.'));
+                    name);
 }
 
 static Value namespace_of(const Frame *frame) {

@@ -228,7 +228,7 @@ const TypeSpec staticmethod_type = {
 /* A member of __slots__ keeps its value in the instance dict, where inline caches find it as any other. */
 
 static Dict *member_storage(VM *vm, Value self, Value instance) {
-    if (value_type(vm, instance)->flags & TYPE_HAS_DICT)
+    if (value_type(vm, instance)->flags & TYPE_HAS_DICT && !value_is_type(instance))
         return object_dict(vm, instance.object);
     vm_fail(vm, TypeError, "descriptor '%s' doesn't apply to a '%s' object", ((Member *)self.object)->name->bytes,
             value_type_name(vm, instance));
