@@ -169,6 +169,8 @@ Value bytes_method_decode(NATIVE_PARAMETERS) {
 Value bytes_method_hex(NATIVE_PARAMETERS) {
     Text text = text_of(self), separator = text_of(args[0]);
     int64_t group = value_is_empty(args[0]) ? 0 : args[1].integer;
+    if (!value_is_empty(args[0]) && !value_is_str(args[0]) && !value_is_bytes(args[0]))
+        return vm_raise(vm, TypeError, "sep must be str or bytes.");
     if (!value_is_empty(args[0]) && (separator.length != 1 || separator.bytes[0] & 0x80))
         return vm_raise(vm, ValueError, "sep must be one ASCII character");
     Buffer buffer = vm_buffer(vm);
