@@ -84,7 +84,7 @@ static bool map_keys(VM *vm, Dict *table, const Dict *source) {
 }
 
 static bool fill_table(VM *vm, Dict *table, const Value *args) {
-    if (value_is_empty(args[1]) && value_is_dict(args[0]))
+    if (value_is_empty(args[1]) && value_is_exactly(args[0], &dict_type))
         return map_keys(vm, table, as_dict(args[0]));
     if (value_is_empty(args[1]))
         return vm_fail(vm, TypeError, "if you give only one argument to maketrans it must be a dict");
