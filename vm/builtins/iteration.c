@@ -6,6 +6,7 @@
 typedef struct Adapter {
     Object header;
     Value state; /* The function; or enumerate's count; or whether a zip is strict. */
+    Value spare; /* See tuple_recycled. */
     size_t count;
     Value sources[];
 } Adapter;
@@ -17,6 +18,7 @@ static Adapter *as_adapter(Value value) {
 static void adapter_traverse(Object *self, Visitor *visitor) {
     Adapter *adapter = (Adapter *)self;
     visit_value(visitor, &adapter->state);
+    visit_value(visitor, &adapter->spare);
     for (size_t i = 0; i < adapter->count; i++)
         visit_value(visitor, &adapter->sources[i]);
 }
@@ -35,9 +37,11 @@ static Value adapter_new(VM *vm, Value type, Value state, const Value *iterables
     return value_object(adapter);
 }
 
-/* Adapters can be nested to any depth. */
 static inline Value draw(VM *vm, Value self, size_t source) {
-    return vm_check_stack(vm) ? value_next(vm, as_adapter(self)->sources[source]) : VALUE_EMPTY;
+    Value item = value_next(vm, as_adapter(self)->sources[source]);
+    if (UNLIKELY(value_is_empty(item)))
+        value_replace(vm, &as_adapter(self)->spare, VALUE_EMPTY);
+    return item;
 }
 
 /* Calls a function for an iterator's next item, which StopIteration ends. */
@@ -63,7 +67,7 @@ static Value enumerate_next(VM *vm, Value self) {
     if (value_is_empty(following))
         return after_releasing(vm, item, VALUE_EMPTY);
     *count = following;
-    return TUPLE_OF_OWNED(vm, number, item);
+    return tuple_recycled(vm, &as_adapter(self)->spare, (Value[]){number, item}, 2);
 }
 
 NATIVE(filter_construct) {
@@ -91,7 +95,7 @@ NATIVE(map_construct) {
 }
 
 /* An item from each source in turn, until one has none. Gives the number drawn. */
-static size_t draw_row(VM *vm, Value self, Value *row) {
+static inline size_t draw_row(VM *vm, Value self, Value *row) {
     size_t drawn = 0;
     while (drawn < as_adapter(self)->count && !value_is_empty(row[drawn] = draw(vm, self, drawn)))
         drawn++;
@@ -131,7 +135,7 @@ static Value zip_next(VM *vm, Value self) {
     if (as_adapter(self)->count == 0 || !scratch_init(vm, &row, as_adapter(self)->count))
         return VALUE_EMPTY;
     size_t drawn = draw_row(vm, self, row.values);
-    Value result = drawn == row.count ? tuple_from_owned(vm, row.values, drawn) : VALUE_EMPTY;
+    Value result = drawn == row.count ? tuple_recycled(vm, &as_adapter(self)->spare, row.values, drawn) : VALUE_EMPTY;
     if (drawn < row.count) {
         values_release(vm, row.values, drawn);
         if (as_adapter(self)->state.integer && !vm_failed(vm))

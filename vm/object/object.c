@@ -78,6 +78,13 @@ void *object_new(VM *vm, const TypeSpec *spec) {
     return object_new_sized(vm, spec, 0);
 }
 
+size_t object_extra_size(const Object *object) {
+    const char *block = (const char *)object - object->type->prefix_size;
+    size_t size = object->bits & OBJECT_HUGE ? *(const size_t *)(block - HUGE_PREFIX) - HUGE_PREFIX
+                                             : object->bits >> OBJECT_SIZE_SHIFT;
+    return size - object->type->prefix_size - object->type->instance_size;
+}
+
 void object_untrack(Object *object) {
     if (object->type->exact && object->type->flags & TYPE_HAS_LINK && object_link(object)->next &&
         !object_dict_if_any(object))

@@ -149,6 +149,9 @@ MUST_CHECK void *object_new_of(VM *vm, Type *type, size_t extra);
 /* The same again, but the `extra` bytes are left as they come. */
 MUST_CHECK void *object_new_unfilled(VM *vm, Type *type, size_t extra);
 
+/* The `extra` with which it was made. */
+size_t object_extra_size(const Object *object);
+
 /* Tells the collector to pass over an object that can never be in a cycle, such as a tuple of numbers. */
 void object_untrack(Object *object);
 

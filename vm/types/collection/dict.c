@@ -63,7 +63,7 @@ static int merge_pair(VM *vm, void *context, Value item) {
 }
 
 static bool merge_from(VM *vm, Merge *merge, bool takes_pairs) {
-    if (value_is_dict(merge->source) && !value_overrides(merge->source, NAME___iter__))
+    if (value_is_dict(merge->source) && !OVERRIDES(merge->source.object->type, __iter__))
         return merge_entries(vm, merge);
     Value keys = value_find_attribute(vm, merge->source, NAME(vm, keys));
     if (value_is_empty(keys)) {

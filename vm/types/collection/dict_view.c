@@ -15,6 +15,7 @@ typedef struct DictIterator {
     bool backward;
     uint32_t expected_count, left;
     size_t position;
+    Value spare;
 } DictIterator;
 
 static DictView *as_view(Value value) {
@@ -23,6 +24,11 @@ static DictView *as_view(Value value) {
 
 static void view_traverse(Object *self, Visitor *visitor) {
     visit_object(visitor, &((DictView *)self)->dict);
+}
+
+static void iterator_traverse(Object *self, Visitor *visitor) {
+    view_traverse(self, visitor);
+    visit_value(visitor, &((DictIterator *)self)->spare);
 }
 
 static DictEntry *previous_entry(const Dict *dict, size_t *position) {
@@ -46,17 +52,18 @@ static Value iterator_next(VM *vm, Value self) {
     if (!entry || iterator->left-- == 0) {
         iterator->view.dict = NULL;
         object_release(vm, dict);
+        value_replace(vm, &iterator->spare, VALUE_EMPTY);
         return entry ? vm_raise(vm, RuntimeError, "dictionary keys changed during iteration") : VALUE_EMPTY;
     }
     if (iterator->view.part == DICT_ITEMS)
-        return tuple_from_array(vm, (Value[]){entry->key, entry->value}, 2);
+        return tuple_recycled(vm, &iterator->spare, (Value[]){value_retain(entry->key), value_retain(entry->value)}, 2);
     return value_retain(iterator->view.part == DICT_KEYS ? entry->key : entry->value);
 }
 
 #define DICT_ITERATOR(type_name)                                                                                       \
     {                                                                                                                  \
         .name = type_name, .size = sizeof(DictIterator), .flags = TYPE_FINAL,                                          \
-        .slots = {.traverse = view_traverse, .next = iterator_next},                                                   \
+        .slots = {.traverse = iterator_traverse, .next = iterator_next},                                               \
     }
 
 static const TypeSpec iterator_types[] = {

@@ -63,7 +63,7 @@ static int append_item(VM *vm, void *list, Value item) {
 
 bool list_extend(VM *vm, List *list, Value iterable) {
     if (value_is_list_or_tuple(iterable) &&
-        (!value_overrides(iterable, NAME___iter__) || iterable.object == &list->header)) {
+        (!OVERRIDES(iterable.object->type, __iter__) || iterable.object == &list->header)) {
         size_t count = sequence_items(iterable).count;
         if (!list_reserve(vm, list, count))
             return false;

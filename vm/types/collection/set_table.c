@@ -161,7 +161,7 @@ bool set_add(VM *vm, Set *set, Value key) {
 
 /* A set cannot be a key, but stands for the equal frozenset when one is looked for. */
 static inline int look_for(VM *vm, KeyAction *action, Set *set, Value key) {
-    if (LIKELY(!value_is(key, &set_type) || value_overrides(key, NAME___hash__)))
+    if (LIKELY(!value_is(key, &set_type) || OVERRIDES(key.object->type, __hash__)))
         return hash_and_act(vm, action, set, key);
     Value frozen = set_from_iterable(vm, &frozenset_type, key);
     int found = value_is_empty(frozen) ? -1 : hash_and_act(vm, action, set, frozen);

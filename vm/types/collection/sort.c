@@ -1,60 +1,68 @@
-/* `list.sort`: a stable merge sort of small records, compiled once for keys that are plain numbers and once for all
- * others. The list is rearranged only after the last comparison, so one that fails leaves it as it was. */
+/* `list.sort`: a stable merge sort of small records. Where the keys allow, each gets a 64-bit rank that settles most
+ * comparisons, or for plain numbers all. The list is rearranged only at the end, so a failure leaves it as it was. */
 #include "vm/types/collection/item.h"
-#include "vm/types/collection/list.h"
 
+#include <endian.h>
 #include <math.h>
-
-#define SPECIALIZED static inline __attribute__((always_inline))
 
 typedef enum KeyKind { KEYS_INT, KEYS_FLOAT, KEYS_STR, KEYS_ANY } KeyKind;
 
 typedef struct Record {
-    union {
-        int64_t rank; /* Of a number: ranks compare as the numbers do. */
-        const Value *key;
-    };
+    int64_t rank; /* A key with a lower rank is less. */
     size_t position;
 } Record;
 
 typedef struct Sorter {
     VM *vm;
-    KeyKind kind;
+    const Value *keys;
     bool failed; /* Comparisons then give false at once, and the sort runs out. */
     Record *spare;
 } Sorter;
 
-static KeyKind kind_of(Value key) {
-    if (key.tag == TAG_INT)
+/* What a key is ranked by: itself, or if the keys are tuples, its first item. */
+static Value lead_of(Value key, bool tuples) {
+    if (!tuples)
+        return key;
+    return value_is_exactly(key, &tuple_type) && as_tuple(key)->count > 0 ? as_tuple(key)->items[0] : VALUE_NONE;
+}
+
+static KeyKind kind_of(Value lead) {
+    if (lead.tag == TAG_INT)
         return KEYS_INT;
-    if (key.tag == TAG_FLOAT && !isnan(key.number))
+    if (lead.tag == TAG_FLOAT && !isnan(lead.number))
         return KEYS_FLOAT;
-    return value_is_exactly(key, &str_type) ? KEYS_STR : KEYS_ANY;
+    return value_is_exactly(lead, &str_type) ? KEYS_STR : KEYS_ANY;
 }
 
-static Record record_of(const Value *key, KeyKind kind, size_t position) {
-    if (kind >= KEYS_STR)
-        return (Record){.key = key, .position = position};
-    /* A float's bits are a sign and a magnitude. */
-    int64_t rank = kind == KEYS_FLOAT && key->integer < 0 ? -(key->integer & INT64_MAX) : key->integer;
-    return (Record){.rank = rank, .position = position};
+static int64_t rank_of(Value lead, KeyKind kind) {
+    uint64_t first_bytes = 0;
+    switch (kind) {
+    case KEYS_INT: return lead.integer;
+    case KEYS_FLOAT: return lead.integer < 0 ? -(lead.integer & INT64_MAX) : lead.integer; /* Sign and magnitude. */
+    case KEYS_STR:
+        memcpy(&first_bytes, as_str(lead)->bytes, as_str(lead)->length < 8 ? as_str(lead)->length : 8);
+        return (int64_t)(be64toh(first_bytes) >> 1);
+    default: return 0;
+    }
 }
 
-static bool key_is_less(Sorter *sorter, const Value *left, const Value *right) {
-    if (sorter->kind == KEYS_STR)
-        return str_order(as_str(*left), as_str(*right)) < 0;
-    int less =
-        !sorter->failed && vm_poll(sorter->vm) ? value_compare_truth(sorter->vm, COMPARE_LESS, *left, *right) : -1;
+static bool key_is_less(Sorter *sorter, Value left, Value right) {
+    if (value_is_exactly(left, &str_type) && value_is_exactly(right, &str_type))
+        return str_order(as_str(left), as_str(right)) < 0;
+    int less = !sorter->failed && vm_poll(sorter->vm) ? value_compare_truth(sorter->vm, COMPARE_LESS, left, right) : -1;
     sorter->failed = less < 0;
     return less > 0;
 }
 
-SPECIALIZED bool is_less(Sorter *sorter, const Record *left, const Record *right, bool ranked) {
-    return ranked ? left->rank < right->rank : key_is_less(sorter, left->key, right->key);
+/* The functions below are compiled twice: with `ranked`, the ranks say all. */
+INLINE bool is_less(Sorter *sorter, const Record *left, const Record *right, bool ranked) {
+    if (ranked || left->rank != right->rank)
+        return left->rank < right->rank;
+    return key_is_less(sorter, sorter->keys[left->position], sorter->keys[right->position]);
 }
 
 /* The length of the ordered run at the start. One that strictly falls is turned round. */
-SPECIALIZED size_t take_run(Sorter *sorter, Record *records, size_t count, bool ranked) {
+INLINE size_t take_run(Sorter *sorter, Record *records, size_t count, bool ranked) {
     bool falls = is_less(sorter, records + 1, records, ranked);
     size_t length = 2;
     while (length < count && is_less(sorter, records + length, records + length - 1, ranked) == falls)
@@ -67,7 +75,7 @@ SPECIALIZED size_t take_run(Sorter *sorter, Record *records, size_t count, bool 
     return length;
 }
 
-SPECIALIZED void insert_rest(Sorter *sorter, Record *records, size_t ordered, size_t count, bool ranked) {
+INLINE void insert_rest(Sorter *sorter, Record *records, size_t ordered, size_t count, bool ranked) {
     for (size_t i = ordered; i < count; i++) {
         Record record = records[i];
         size_t low = 0, high = i;
@@ -88,7 +96,7 @@ SPECIALIZED void insert_rest(Sorter *sorter, Record *records, size_t ordered, si
     }
 }
 
-SPECIALIZED void merge(Sorter *sorter, Record *records, size_t middle, size_t count, bool ranked) {
+INLINE void merge(Sorter *sorter, Record *records, size_t middle, size_t count, bool ranked) {
     if (!is_less(sorter, records + middle, records + middle - 1, ranked))
         return;
     const Record *left = memcpy(sorter->spare, records, middle * sizeof(Record)), *left_end = left + middle;
@@ -105,8 +113,8 @@ SPECIALIZED void merge(Sorter *sorter, Record *records, size_t middle, size_t co
 typedef void SortFunction(Sorter *sorter, Record *records, size_t count, size_t ordered);
 
 /* The first `ordered` records are known to be in order. */
-SPECIALIZED void sort_records(Sorter *sorter, Record *records, size_t count, size_t ordered, SortFunction *recurse,
-                              bool ranked) {
+INLINE void sort_records(Sorter *sorter, Record *records, size_t count, size_t ordered, SortFunction *recurse,
+                         bool ranked) {
     if (ordered == 0)
         ordered = take_run(sorter, records, count, ranked);
     if (ordered >= count)
@@ -136,14 +144,16 @@ static bool sort_items(VM *vm, Value *items, const Value *keys, size_t count, bo
     Record *records = vm_allocate(vm, size);
     if (!records)
         return false;
-    Sorter sorter = {vm, kind_of(keys[0]), false, records + count};
-    for (size_t i = 1; i < count && sorter.kind != KEYS_ANY; i++)
-        if (kind_of(keys[i]) != sorter.kind)
-            sorter.kind = KEYS_ANY;
+    Sorter sorter = {vm, keys, false, records + count};
+    bool tuples = value_is_tuple(keys[0]);
+    KeyKind kind = kind_of(lead_of(keys[0], tuples));
+    for (size_t i = 1; i < count && kind != KEYS_ANY; i++)
+        if (kind_of(lead_of(keys[i], tuples)) != kind)
+            kind = KEYS_ANY;
     /* Reversing both before and after keeps equal items in their order. */
     for (size_t i = 0; i < count; i++)
-        records[reverse ? count - 1 - i : i] = record_of(keys + i, sorter.kind, i);
-    (sorter.kind < KEYS_STR ? sort_by_rank : sort_by_key)(&sorter, records, count, 0);
+        records[reverse ? count - 1 - i : i] = (Record){rank_of(lead_of(keys[i], tuples), kind), i};
+    (kind < KEYS_STR && !tuples ? sort_by_rank : sort_by_key)(&sorter, records, count, 0);
     if (!sorter.failed) {
         _Static_assert(sizeof(Record) == sizeof(Value), "each record gives way to its item");
         for (size_t i = 0; i < count; i++)

@@ -42,7 +42,7 @@ Value tuple_from_owned(VM *vm, const Value *owned, size_t count) {
     if (!tuple)
         values_release(vm, owned, count);
     for (size_t i = 0; tuple && i < count; i++)
-        tuple->items[i] = owned[i];
+        tuple->items[i] = value_load(owned + i);
     return value_object(tuple);
 }
 

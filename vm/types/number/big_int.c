@@ -29,9 +29,13 @@ uint64_t magnitude_bits(const mp_int *number, uint64_t position) {
     return bits;
 }
 
+static uint64_t bit_length(const mp_int *number) {
+    return number->used ? (number->used - 1) * MP_DIGIT_BIT + 64 - __builtin_clzl(number->dp[number->used - 1]) : 0;
+}
+
 static bool fits_signed(const mp_int *number, int64_t *result) {
     uint64_t magnitude = magnitude_bits(number, 0);
-    if (mp_count_bits(number) > 64 || magnitude > (uint64_t)INT64_MAX + mp_isneg(number))
+    if (bit_length(number) > 64 || magnitude > (uint64_t)INT64_MAX + mp_isneg(number))
         return false;
     *result = (int64_t)(mp_isneg(number) ? -magnitude : magnitude);
     return true;
@@ -58,7 +62,7 @@ Value big_int_finish(VM *vm, BigInt *big) {
     const mp_int *number = int_view(value_object(big), &view);
     int64_t small = 0;
     bool is_small = big->count <= 2 && fits_signed(number, &small);
-    if (!is_small && int_check_size(vm, mp_count_bits(number)))
+    if (!is_small && int_check_size(vm, bit_length(number)))
         return value_object(big);
     object_release(vm, big);
     return is_small ? value_int(small) : VALUE_EMPTY;
@@ -139,8 +143,7 @@ int int_order(Value left, Value right) {
 
 uint64_t int_bit_length(Value integer) {
     IntView view;
-    const mp_int *number = int_view(integer, &view);
-    return number->used ? (number->used - 1) * MP_DIGIT_BIT + 64 - __builtin_clzl(number->dp[number->used - 1]) : 0;
+    return bit_length(int_view(integer, &view));
 }
 
 uint64_t int_hash(Value integer) {

@@ -47,12 +47,6 @@ static void read_printed(Decimal *decimal) {
     drop_trailing_zeros(decimal);
 }
 
-static void round_to_digits(Decimal *decimal, double magnitude, int64_t digits) {
-    snprintf(decimal->digits, DECIMAL_SIZE, "%.*e", (int)(digits < MAX_SIGNIFICANT ? digits : MAX_SIGNIFICANT) - 1,
-             magnitude);
-    read_printed(decimal);
-}
-
 /* `whole` times ten to the power of minus `places`. */
 static void set_scaled(Decimal *decimal, uint64_t whole, int places) {
     char reversed[20];
@@ -66,25 +60,74 @@ static void set_scaled(Decimal *decimal, uint64_t whole, int places) {
     drop_trailing_zeros(decimal);
 }
 
+/* A double times a power of ten, worked out exactly in 128 bits: the quick way for numbers of everyday size. */
+typedef struct Scaled {
+    uint64_t floor, nearest;
+    bool reads_back; /* `nearest` is known to be nearer to this double than to any other. */
+} Scaled;
+
+static bool scale(double magnitude, int64_t places, Scaled *scaled) {
+    int exponent;
+    uint64_t mantissa = (uint64_t)(frexp(magnitude, &exponent) * 0x1p53), fives = 1;
+    int64_t shift = DBL_MANT_DIG - exponent - places;
+    if (places < 0 || places > 27 || shift < 1 || shift > 126)
+        return false;
+    for (int64_t i = 0; i < places; i++)
+        fives *= 5;
+    unsigned __int128 product = (unsigned __int128)mantissa * fives, unit = (unsigned __int128)1 << shift;
+    unsigned __int128 below = product & (unit - 1), whole = product >> shift;
+    bool up = 2 * below + (whole & 1) > unit;
+    /* In these units the neighbouring doubles are `fives` away, but the one under a power of two only half that. */
+    bool narrow = !up && mantissa == UINT64_C(1) << 52;
+    *scaled = (Scaled){(uint64_t)whole, (uint64_t)whole + up, (up ? unit - below : below) << (1 + narrow) < fives};
+    return whole < INT64_MAX;
+}
+
+/* Leaves the result in `decimal`, unless the quick way does not serve. */
+static bool scale_to_digits(Decimal *decimal, double magnitude, int64_t digits, Scaled *scaled) {
+    if (magnitude == 0 || digits > DBL_DECIMAL_DIG)
+        return false;
+    int64_t places = digits - 1 - (int64_t)floor(log10(magnitude));
+    if (!scale(magnitude, places, scaled) || scaled->floor < (uint64_t)powers_of_ten[digits - 1] ||
+        scaled->floor >= (uint64_t)powers_of_ten[digits])
+        return false;
+    set_scaled(decimal, scaled->nearest, (int)places);
+    return true;
+}
+
+static void round_to_digits(Decimal *decimal, double magnitude, int64_t digits) {
+    if (scale_to_digits(decimal, magnitude, digits, &(Scaled){0}))
+        return;
+    snprintf(decimal->digits, DECIMAL_SIZE, "%.*e", (int)(digits < MAX_SIGNIFICANT ? digits : MAX_SIGNIFICANT) - 1,
+             magnitude);
+    read_printed(decimal);
+}
+
 static void round_to_places(Decimal *decimal, double magnitude, int64_t places) {
-    if (places < (int64_t)COUNT_OF(powers_of_ten)) {
-        /* The product is off by under 2**-12, which matters only beside a tie. */
-        double scaled = magnitude * powers_of_ten[places];
-        if (scaled < 0x1p40 && fabs(scaled - (double)(int64_t)scaled - 0.5) > 0x1p-10) {
-            set_scaled(decimal, (uint64_t)llround(scaled), (int)places);
-            return;
-        }
+    Scaled scaled;
+    if (scale(magnitude, places, &scaled)) {
+        set_scaled(decimal, scaled.nearest, (int)places);
+        return;
     }
     snprintf(decimal->digits, DECIMAL_SIZE, "%.*f", (int)(places < MAX_PLACES ? places : MAX_PLACES), magnitude);
     read_printed(decimal);
 }
 
+/* The value of `count` digits, with room after them, times ten to the `exponent`. */
+static double digits_value(char *digits, int count, int64_t exponent) {
+    if (count <= DBL_DIG && llabs(exponent) < (int64_t)COUNT_OF(powers_of_ten)) {
+        /* Both factors are exact, so the one operation rounds correctly. */
+        int64_t whole = 0;
+        for (int i = 0; i < count; i++)
+            whole = whole * 10 + (digits[i] - '0');
+        return exponent < 0 ? (double)whole / powers_of_ten[-exponent] : (double)whole * powers_of_ten[exponent];
+    }
+    snprintf(digits + count, DECIMAL_SIZE - count, "e%" PRId64, exponent);
+    return strtod(digits, NULL);
+}
+
 static double decimal_value(Decimal *decimal) {
-    if (decimal->count == 0)
-        return 0;
-    snprintf(decimal->digits + decimal->count, DECIMAL_SIZE - decimal->count, "e%d",
-             decimal->exponent + 1 - decimal->count);
-    return strtod(decimal->digits, NULL);
+    return digits_value(decimal->digits, decimal->count, decimal->exponent + 1 - decimal->count);
 }
 
 /* Adds one in the last of the first `digits` places. */
@@ -104,19 +147,14 @@ static void step_up(Decimal *decimal, int digits) {
 static void round_to_shortest(Decimal *decimal, double magnitude) {
     /* Any 15 digits survive a trip through a normal double, so if they read back, they hold the shortest form. */
     int digits = magnitude < DBL_MIN ? 1 : DBL_DIG;
-    if (magnitude >= 1e-7 && magnitude < 1e15) {
-        int places = 21;
-        while (magnitude * powers_of_ten[places] >= 1e15 && places > 0)
-            places--;
-        int64_t whole = llround(magnitude * powers_of_ten[places]);
-        if ((double)whole / powers_of_ten[places] == magnitude) {
-            set_scaled(decimal, (uint64_t)whole, places);
-            return;
-        }
-        digits++;
-    }
     int exponent;
     bool power_of_two = frexp(magnitude, &exponent) == 0.5;
+    for (Scaled scaled; scale_to_digits(decimal, magnitude, digits, &scaled); digits++) {
+        if (scaled.reads_back)
+            return;
+        if (power_of_two)
+            break;
+    }
     for (;; digits++) {
         round_to_digits(decimal, magnitude, digits);
         if (digits == DBL_DECIMAL_DIG || decimal_value(decimal) == magnitude)
@@ -176,8 +214,12 @@ void float_append_magnitude(Buffer *buffer, double number, FloatStyle style) {
     if (places > 0 || style.alternate)
         buffer_append_byte(buffer, '.');
     append_digits(buffer, &decimal, point, places);
-    if (scientific)
-        buffer_printf(buffer, "%c%+03d", capital ? 'E' : 'e', decimal.exponent);
+    if (scientific) {
+        int size = abs(decimal.exponent);
+        char figures[] = {(char)('0' + size / 100), (char)('0' + size / 10 % 10), (char)('0' + size % 10)};
+        buffer_append(buffer, (char[]){capital ? 'E' : 'e', decimal.exponent < 0 ? '-' : '+'}, 2);
+        buffer_append(buffer, figures + (size < 100), 2 + (size >= 100));
+    }
 }
 
 void float_append_repr(Buffer *buffer, double number) {
@@ -226,7 +268,8 @@ const char *float_scan(const char *start, const char *end, double *number) {
         *number = copysign(NAN, sign);
         return cursor;
     }
-    char text[DECIMAL_SIZE] = "0";
+    char text[DECIMAL_SIZE];
+    text[0] = '0';
     int count = 1;
     int64_t exponent = 0;
     bool seen_digit = false, seen_point = false;
@@ -246,8 +289,7 @@ const char *float_scan(const char *start, const char *end, double *number) {
     }
     if (!seen_digit)
         return start;
-    snprintf(text + count, DECIMAL_SIZE - count, "e%" PRId64, exponent + scan_exponent(&cursor, end));
-    *number = copysign(strtod(text, NULL), sign);
+    *number = copysign(digits_value(text, count, exponent + scan_exponent(&cursor, end)), sign);
     return cursor;
 }
 

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDE_BITS = 126 };
+enum { WIDE_BITS = 127 };
 
 void int_update(VM *vm, Value *place, BinaryOperator operation, Value right) {
     bool ready = !value_is_empty(*place) && !value_is_empty(right);
@@ -40,14 +40,14 @@ static bool wide_power(Wide base, Wide exponent, Wide *result) {
 /* False if the result does not fit. */
 static inline bool wide_binary(BinaryOperator operation, Wide left, Wide right, Wide *result) {
     switch (operation) {
-    case BINARY_ADD: *result = left + right; return true;
-    case BINARY_SUBTRACT: *result = left - right; return true;
+    case BINARY_ADD: return !__builtin_add_overflow(left, right, result);
+    case BINARY_SUBTRACT: return !__builtin_sub_overflow(left, right, result);
     case BINARY_AND: *result = left & right; return true;
     case BINARY_OR: *result = left | right; return true;
     case BINARY_XOR: *result = left ^ right; return true;
     case BINARY_MULTIPLY: return !__builtin_mul_overflow(left, right, result);
     case BINARY_POWER: return wide_power(left, right, result);
-    case BINARY_SHIFT_LEFT: return right <= WIDE_BITS && !__builtin_mul_overflow(left, (Wide)1 << right, result);
+    case BINARY_SHIFT_LEFT: return right < WIDE_BITS && !__builtin_mul_overflow(left, (Wide)1 << right, result);
     case BINARY_SHIFT_RIGHT: *result = left >> (right < WIDE_BITS ? right : WIDE_BITS); return true;
     default: break;
     }
@@ -117,7 +117,7 @@ static Value big_binary(VM *vm, BinaryOperator operation, Value left, Value righ
     if (mp_init(&result) != MP_OKAY ||
         run_library(operation, int_view(left, &views[0]), int_view(right, &views[1]), (int)count, &result) != MP_OKAY) {
         vm_raise_out_of_memory(vm);
-    } else if ((big = big_int_allocate(vm, mp_count_bits(&result)))) {
+    } else if ((big = big_int_allocate(vm, (uint64_t)result.used * MP_DIGIT_BIT))) {
         big->negative = mp_isneg(&result);
         memcpy(big->digits, result.dp, result.used * sizeof(mp_digit));
     }

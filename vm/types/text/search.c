@@ -70,7 +70,8 @@ static void window_fit(Window *window, Value self) {
 
 static bool read_search(VM *vm, Value self, const Value *args, char *byte, Text *needle, Window *window) {
     if (!value_is_str(self) && !text_is_compatible(self, args[0]) && !value_has_unary(vm, UNARY_INDEX, args[0])) {
-        vm_raise(vm, TypeError, "argument should be integer or bytes-like object, not '%s'", value_type_name(vm, args[0]));
+        vm_raise(vm, TypeError, "argument should be integer or bytes-like object, not '%s'",
+                 value_type_name(vm, args[0]));
         return false;
     }
     if (!window_read(vm, args + 1, window) || !read_needle(vm, self, args[0], NULL, byte, needle))

@@ -82,6 +82,9 @@ int str_order(const Str *left, const Str *right);
 size_t str_offset(const Str *text, size_t index);
 
 Value str_concatenate(VM *vm, const Str *left, const Str *right);
+/* The same for a plain Str whose only reference is about to be dropped. It may grow in place, and else is given room to
+ * do so next time, so that a loop of `text += piece` takes linear time. */
+Value str_append(VM *vm, Str *text, const Str *tail);
 /* The Strs in `parts` end to end, as an f-string needs. */
 Value str_concatenate_all(VM *vm, const Value *parts, size_t count);
 /* `separator.join(iterable)`, and the same for an array of Strs, where `separator` may be NULL. */

@@ -14,21 +14,24 @@ static size_t *marks_of(const Str *text) {
     return (size_t *)(text->bytes + (text->length / sizeof(size_t) + 1) * sizeof(size_t));
 }
 
-static inline Str *allocate(VM *vm, Type *type, size_t length, size_t count) {
-    if (UNLIKELY(length > PTRDIFF_MAX / 2)) {
-        vm_raise_out_of_memory(vm);
-        return NULL;
-    }
-    bool marked = has_marks(length, count);
-    Str *text = object_new_unfilled(vm, type, length + (marked ? (count / MARK_SPACING + 2) * sizeof(size_t) : 1));
-    if (!text)
-        return NULL;
+/* What follows the struct. */
+static size_t room_for(size_t length, size_t count) {
+    return length + (has_marks(length, count) ? (count / MARK_SPACING + 2) * sizeof(size_t) : 1);
+}
+
+static inline void set_size(Str *text, size_t length, size_t count) {
     text->length = length;
     text->count = count;
     text->hash = 0;
     text->bytes[length] = 0;
-    if (marked)
+    if (has_marks(length, count))
         marks_of(text)[0] = false;
+}
+
+static inline Str *allocate(VM *vm, Type *type, size_t length, size_t count) {
+    Str *text = object_new_unfilled(vm, type, length < PTRDIFF_MAX ? room_for(length, count) : PTRDIFF_MAX);
+    if (text)
+        set_size(text, length, count);
     return text;
 }
 
@@ -206,4 +209,18 @@ Value str_concatenate(VM *vm, const Str *left, const Str *right) {
     if (text)
         memcpy(mempcpy(text->bytes, left->bytes, left->length), right->bytes, right->length);
     return value_object(text);
+}
+
+Value str_append(VM *vm, Str *text, const Str *tail) {
+    size_t length = text->length + tail->length, count = text->count + tail->count, room = room_for(length, count);
+    Str *grown;
+    if (room <= object_extra_size(&text->header))
+        grown = object_retain(text);
+    else if ((grown = object_new_unfilled(vm, vm->str_class, room + room / 4)))
+        memcpy(grown->bytes, text->bytes, text->length);
+    else
+        return VALUE_EMPTY;
+    memcpy(grown->bytes + text->length, tail->bytes, tail->length);
+    set_size(grown, length, count);
+    return value_object(grown);
 }
