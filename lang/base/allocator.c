@@ -5,6 +5,13 @@
 
 enum { SLAB_SIZE = 32 * 1024 };
 
+typedef struct Slab {
+    struct Slab *next;
+    uint32_t carved; /* Bytes that have been handed out, whether or not they came back. */
+    uint32_t freed;  /* Those that came back. Counted only by release_empty_slabs. */
+} Slab;
+_Static_assert(sizeof(Slab) <= MEMORY_GRAIN, "a slab's blocks start one grain in");
+
 void allocator_init(Allocator *allocator, bool pooled) {
 #ifdef __SANITIZE_ADDRESS__
     pooled = false;
@@ -14,7 +21,7 @@ void allocator_init(Allocator *allocator, bool pooled) {
 
 void allocator_finish(Allocator *allocator) {
     while (allocator->slabs) {
-        FreeBlock *slab = allocator->slabs;
+        Slab *slab = allocator->slabs;
         allocator->slabs = slab->next;
         free(slab);
         allocator->system_bytes -= SLAB_SIZE;
@@ -36,10 +43,59 @@ static bool fits(const Allocator *allocator, size_t size) {
     return size <= allocator->limit && allocator->system_bytes <= allocator->limit - size;
 }
 
+static int slab_order(const void *left, const void *right) {
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+    return (a > b) - (a < b);
+}
+
+static Slab *slab_of(Slab *const *sorted, size_t count, const void *block) {
+    while (count > 1) {
+        size_t half = count / 2;
+        sorted += (uintptr_t)sorted[half] <= (uintptr_t)block ? half : 0;
+        count -= half;
+    }
+    return *sorted;
+}
+
+/* Without this, small blocks that once filled the limit would deny it to every other size for good. */
+static void release_empty_slabs(Allocator *allocator) {
+    size_t count = 0;
+    Slab **sorted = malloc((allocator->system_bytes / SLAB_SIZE + 1) * sizeof *sorted);
+    if (!sorted)
+        return;
+    for (Slab *slab = allocator->slabs; slab; slab = slab->next) {
+        slab->freed = slab == allocator->slabs; /* The one that is being carved never comes out even, and so stays. */
+        sorted[count++] = slab;
+    }
+    qsort(sorted, count, sizeof *sorted, slab_order);
+    for (size_t kind = 0; kind < COUNT_OF(allocator->free_lists); kind++)
+        for (FreeBlock *block = allocator->free_lists[kind]; block; block = block->next)
+            slab_of(sorted, count, block)->freed += (kind ?: 1) * MEMORY_GRAIN;
+    for (size_t kind = 0; kind < COUNT_OF(allocator->free_lists); kind++)
+        for (FreeBlock **link = &allocator->free_lists[kind]; *link;) {
+            const Slab *slab = slab_of(sorted, count, *link);
+            if (slab->freed == slab->carved)
+                *link = (*link)->next;
+            else
+                link = &(*link)->next;
+        }
+    for (Slab **link = &allocator->slabs, *slab; (slab = *link);) {
+        if (slab->freed != slab->carved) {
+            link = &slab->next;
+            continue;
+        }
+        *link = slab->next;
+        free(slab);
+        allocator->system_bytes -= SLAB_SIZE;
+    }
+    free(sorted);
+}
+
 static bool reclaim(Allocator *allocator) {
     size_t before = allocator->system_bytes;
     if (allocator->reclaim)
         allocator->reclaim(allocator->reclaim_owner);
+    release_empty_slabs(allocator);
     return allocator->system_bytes < before;
 }
 
@@ -76,14 +132,15 @@ static void *allocate_from_system(Allocator *allocator, size_t size, size_t alig
 static void *allocate_from_slab(Allocator *allocator, size_t size) {
     size_t rounded = size ? memory_size_class(size) * MEMORY_GRAIN : MEMORY_GRAIN;
     if ((size_t)(allocator->slab_end - allocator->slab_next) < rounded) {
-        FreeBlock *slab = allocate_from_system(allocator, SLAB_SIZE, MEMORY_GRAIN);
+        Slab *slab = allocate_from_system(allocator, SLAB_SIZE, MEMORY_GRAIN);
         if (!slab)
             return NULL;
-        slab->next = allocator->slabs;
+        *slab = (Slab){.next = allocator->slabs};
         allocator->slabs = slab;
         allocator->slab_next = (char *)slab + MEMORY_GRAIN;
         allocator->slab_end = (char *)slab + SLAB_SIZE;
     }
+    allocator->slabs->carved += rounded;
     allocator->slab_next += rounded;
     return allocator->slab_next - rounded;
 }

@@ -25,7 +25,7 @@ typedef struct Allocator {
     size_t pooled_limit; /* Blocks below this size are pooled; 0 sends every block to the system. */
     size_t live_bytes;   /* Asked for and not yet freed: zero at the end, or something leaked. */
 
-    FreeBlock *slabs;
+    struct Slab *slabs;
     char *slab_next, *slab_end;
 
     size_t system_bytes, peak_bytes; /* Held from the system, now and at most. */
