@@ -98,8 +98,9 @@ static bool explain_at_line_start(Tree *tree, const Context *context, Token toke
     if (token.kind == TOKEN_INDENT)
         return source_fail(source, ERROR_INDENTATION, place, "unexpected indent");
     if (context->previous.kind == TOKEN_NEWLINE && context->last.kind == TOKEN_COLON)
-        return source_fail(source, ERROR_INDENTATION, place, "expected an indented block after %s on line %u",
-                           block_name(context->first.kind), source_line(source, context->first.range.start));
+        return source_fail(source, ERROR_INDENTATION, (Extent){place.start, place.start},
+                           "expected an indented block after %s on line %u", block_name(context->first.kind),
+                           source_line(source, context->first.range.start));
     if (context->openers[context->depth].kind == TOKEN_TRY && context->previous.kind != TOKEN_INDENT)
         return syntax_error(source, place, "expected 'except' or 'finally' block");
     return syntax_error(source, place, "invalid syntax");

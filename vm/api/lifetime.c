@@ -126,7 +126,7 @@ tc_status tc_configure(tc_vm *vm, tc_option option, int64_t value) {
         !call_require(&call, !is_late, "this option must be set before the VM first uses a tensor"))
         return call_end(&call);
     switch (option) {
-    case TC_OPTION_MEMORY_LIMIT: vm->allocator.limit = value ? (size_t)value : SIZE_MAX; break;
+    case TC_OPTION_MEMORY_LIMIT: vm->allocator.limit = value ? value : PTRDIFF_MAX; break;
     case TC_OPTION_STEP_BUDGET: vm_set_step_budget(vm, value ? (uint64_t)value : UINT64_MAX); break;
     case TC_OPTION_STACK_LIMIT: vm->c_stack_limit = value; break;
     case TC_OPTION_THREADS:

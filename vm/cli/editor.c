@@ -47,7 +47,7 @@ static unsigned char complete(EditLine *terminal, int key) {
     (void)key;
     tc_vm *vm = current->vm;
     const LineInfo *line = current->el_line(terminal);
-    if (line->cursor == line->buffer || isspace((unsigned char)line->cursor[-1]) || editor_has_more()) {
+    if (line->cursor == line->buffer || isspace((unsigned char)line->cursor[-1])) {
         current->el_insertstr(terminal, editor_has_more() ? "\t" : "    ");
         return CC_REFRESH;
     }
@@ -57,6 +57,8 @@ static unsigned char complete(EditLine *terminal, int key) {
     if (before && session_call(vm, "_command.completion", "complete", (const char *[]){before, NULL}, &answer) == TC_OK)
         for (int i = 0; i < 2 && tc_get_index(vm, answer, i, &parts[i]) == TC_OK; i++)
             tc_to_string(vm, parts[i], &texts[i], NULL);
+    if (!*texts[0] && editor_has_more())
+        texts[0] = "\t"; /* It was pasted. */
     unsigned char outcome = *texts[0] ? CC_REFRESH : *texts[1] ? CC_REDISPLAY : CC_ERROR;
     if (outcome == CC_REFRESH)
         current->el_insertstr(terminal, texts[0]);

@@ -244,11 +244,14 @@ tc_status tc_describe_tensor(tc_vm *vm, tc_value tensor, tc_dtype *dtype, int *r
 tc_status tc_read_tensor(tc_vm *vm, tc_value tensor, tc_dtype dtype, void *elements, int64_t count);
 tc_status tc_write_tensor(tc_vm *vm, tc_value tensor, tc_dtype dtype, const void *elements, int64_t count);
 
-/* DLPack 1.x, on the CPU and on CUDA. Both sides then share the memory, which no longer moves.
+/* DLPack 1.x. On the CPU, both sides then share the memory and see each other's writes.
+ * When the GPU is the device in use, an export is the tensor's present value in CUDA memory, read-only and with no
+ * copy.
  *
- * tc_to_dlpack waits for the tensor's value. Call the deleter as you would any function of this VM, before tc_close;
- * if the VM is closed first, the elements are gone, but the deleter may still be called.
- * tc_from_dlpack takes `managed` over if it succeeds. Work that fills it must have ended. A read-only one is copied. */
+ * tc_to_dlpack waits for the value. Its deleter counts as a call to this VM, for the rule on threads. If the VM is
+ * closed first the elements are gone, but the deleter must still be called.
+ * tc_from_dlpack takes `managed` over if it succeeds. Work that fills it must have ended. One that is read-only or in
+ * CUDA memory is copied, on its own device, and deleted at once. */
 struct DLManagedTensorVersioned;
 tc_status tc_to_dlpack(tc_vm *vm, tc_value tensor, struct DLManagedTensorVersioned **managed);
 tc_status tc_from_dlpack(tc_vm *vm, struct DLManagedTensorVersioned *managed, tc_value *result);
