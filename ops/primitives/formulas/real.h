@@ -64,7 +64,7 @@ BINARY(T, SIGMOID_GRADIENT, (b * a) * (1 - a))
 FORMULA T OF(REMAINDER)(T a, T b) {
     T rest = MATH(fmod)(a, b);
     if (rest == 0)
-        return MATH(copysign)(0, b);
+        return MATH(copysign)((T)0, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -74,7 +74,7 @@ FORMULA T OF(FLOOR_DIVIDE)(T a, T b) {
         return a / b;
     T rest = MATH(fmod)(a, b);
     T whole = MATH(rint)((a - rest) / b) - (T)(rest != 0 && (rest < 0) != (b < 0));
-    return whole == 0 ? MATH(copysign)(0, a / b) : whole;
+    return whole == 0 ? MATH(copysign)((T)0, a / b) : whole;
 }
 
 FORMULA PAIR OF(COMPLEX)(T a, T b) {

@@ -1,0 +1,210 @@
+/* The plug-in's face: opens the GPU, and makes its context current around each call. */
+#include "cuda/runtime/blas.h"
+#include "cuda/runtime/commands.h"
+#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/memory.h"
+#include "cuda/runtime/replay.h"
+#include "cuda/tasks/group.h"
+#include "cuda/tasks/tasks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 70 };
+
+/* NULL if the context cannot be made current. */
+static Gpu *enter(Device *device) {
+    Gpu *gpu = (Gpu *)device;
+    return DRIVER(gpu, cuCtxPushCurrent, gpu->context) ? gpu : NULL;
+}
+
+/* Gives `outcome` back. */
+static bool leave(Gpu *gpu, bool outcome) {
+    CUcontext popped;
+    gpu->driver.cuCtxPopCurrent(&popped);
+    return outcome;
+}
+
+static bool wait_if_asked(Gpu *gpu) {
+    return gpu->features.async || gpu_synchronize(gpu);
+}
+
+static bool run_task(Gpu *gpu, const Task *task) {
+    switch (task->primitive) {
+#define X(name, function)                                                                                              \
+    case PRIMITIVE_##name: return gpu_##function(gpu, task);
+        KERNEL_PRIMITIVES(X)
+#undef X
+    default: return gpu_elementwise(gpu, task);
+    }
+}
+
+static bool run(Device *device, const Task *task) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, run_task(gpu, task) && wait_if_asked(gpu));
+}
+
+/* A group's kernel depends on the alignment of its operands, so it is found or compiled as the group runs. */
+static void *compile(Device *device __attribute__((unused)), const Group *group) {
+    return (void *)group;
+}
+
+static void discard(Device *device __attribute__((unused)), void *compiled __attribute__((unused))) {}
+
+static bool run_group(Device *device, void *compiled, const GroupRun *group_run) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, group_launch(gpu, compiled, group_run, 1) && wait_if_asked(gpu));
+}
+
+static void *allocate(Device *device, size_t size) {
+    Gpu *gpu = enter(device);
+    if (!gpu)
+        return NULL;
+    void *address = gpu_allocate(gpu, size);
+    leave(gpu, true);
+    return address;
+}
+
+static void deallocate(Device *device, void *address, size_t size __attribute__((unused))) {
+    Gpu *gpu = enter(device);
+    if (gpu) {
+        gpu_deallocate(gpu, address);
+        leave(gpu, true);
+    }
+}
+
+static bool upload(Device *device, void *address, const void *host, size_t size) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, gpu_upload(gpu, address, host, size));
+}
+
+static bool download(Device *device, void *host, const void *address, size_t size) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, gpu_download(gpu, host, address, size));
+}
+
+static bool synchronize(Device *device) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, gpu_synchronize(gpu));
+}
+
+static bool begin_plan(Device *device, void **memo __attribute__((unused))) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, replay_begin(gpu));
+}
+
+static bool end_plan(Device *device, void **memo) {
+    Gpu *gpu = enter(device);
+    Replay *replay = *memo;
+    bool ran = gpu && leave(gpu, replay_end(gpu, &replay));
+    *memo = replay;
+    return ran;
+}
+
+/* This and `close_device` free the host's memory even when the context is lost. */
+static void forget(Device *device, void *memo) {
+    Gpu *gpu = (Gpu *)device;
+    bool entered = enter(device);
+    replay_free(gpu, memo);
+    if (entered)
+        leave(gpu, true);
+}
+
+static void close_device(Device *device) {
+    Gpu *gpu = (Gpu *)device;
+    bool entered = gpu->context && enter(device);
+    gpu->holding = false;
+    if (gpu->stream)
+        gpu->driver.cuStreamSynchronize(gpu->stream);
+    blas_close(gpu);
+    kernels_unload(gpu);
+    gpu_memory_close(gpu);
+    command_list_free(gpu, &gpu->held);
+    if (gpu->stream)
+        gpu->driver.cuStreamDestroy(gpu->stream);
+    if (entered)
+        leave(gpu, true);
+    if (gpu->context)
+        gpu->driver.cuDevicePrimaryCtxRelease(gpu->ordinal);
+    memory_free(gpu->host->allocator, gpu, sizeof *gpu);
+}
+
+static bool *feature_named(Features *features, const char *word, size_t length) {
+#define X(name)                                                                                                        \
+    if (length == strlen(#name) && memcmp(word, #name, length) == 0)                                                   \
+        return &features->name;
+    FEATURES(X)
+#undef X
+    return NULL;
+}
+
+#define FEATURE_ON(name) .name = true,
+#define FEATURE_WORD(name) " " #name
+
+static bool read_features(Features *features, Error *error) {
+    *features = (Features){FEATURES(FEATURE_ON)};
+    for (const char *word = getenv("TENSORC_CUDA_DISABLE"); word && *word; word += strspn(word, ", ")) {
+        size_t length = strcspn(word, ", ");
+        bool *feature = feature_named(features, word, length);
+        if (feature)
+            *feature = false;
+        else if (length > 0)
+            return error_set(error, ERROR_VALUE, "TENSORC_CUDA_DISABLE: '%.*s' is not one of:" FEATURES(FEATURE_WORD),
+                             (int)length, word);
+        word += length;
+    }
+    return true;
+}
+
+static bool find_gpu(Gpu *gpu) {
+    int major = 0, minor = 0;
+    if (!DRIVER(gpu, cuInit, 0) || !DRIVER(gpu, cuDeviceGet, &gpu->ordinal, 0) ||
+        !DRIVER(gpu, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->ordinal) ||
+        !DRIVER(gpu, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->ordinal) ||
+        !DRIVER(gpu, cuDeviceGetAttribute, &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                gpu->ordinal))
+        return false;
+    gpu->compiler.architecture = 10 * major + minor;
+    return gpu->compiler.architecture >= OLDEST_ARCHITECTURE ||
+           error_set(gpu->host->error, ERROR_RUNTIME, "the GPU has compute capability %d.%d, and %d.%d is needed",
+                     major, minor, OLDEST_ARCHITECTURE / 10, OLDEST_ARCHITECTURE % 10);
+}
+
+static bool start(Gpu *gpu) {
+    Error *error = gpu->host->error;
+    return read_features(&gpu->features, error) && driver_load(&gpu->driver, error) && find_gpu(gpu) &&
+           nvrtc_load(&gpu->compiler.nvrtc, gpu->driver.version, error) &&
+           DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->ordinal) && enter(&gpu->device) &&
+           leave(gpu, DRIVER(gpu, cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING) && gpu_memory_open(gpu));
+}
+
+__attribute__((visibility("default"))) DeviceOpener tensorc_open_device;
+
+Device *tensorc_open_device(DeviceHost *host) {
+    Gpu *gpu = memory_allocate_zeroed(host->allocator, 1, sizeof *gpu);
+    if (!gpu) {
+        error_out_of_memory(host->error);
+        return NULL;
+    }
+    gpu->host = host;
+    gpu->device = (Device){
+        .name = "GPU",
+        .close = close_device,
+        .run = run,
+        .compile = compile,
+        .run_group = run_group,
+        .discard = discard,
+        .allocate = allocate,
+        .deallocate = deallocate,
+        .upload = upload,
+        .download = download,
+        .synchronize = synchronize,
+        .begin_plan = begin_plan,
+        .end_plan = end_plan,
+        .forget = forget,
+    };
+    if (start(gpu))
+        return &gpu->device;
+    close_device(&gpu->device);
+    return NULL;
+}

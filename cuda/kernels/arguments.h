@@ -1,0 +1,162 @@
+/* The one argument of each kernel. The host reads this file as C, and the kernels as C++.
+ * No struct has padding, so that two launches compare by their bytes. */
+#pragma once
+
+#ifdef __CUDACC_RTC__
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+#else
+#include <stdint.h>
+#endif
+
+enum {
+    BLOCK_THREADS_LOG = 8,
+    BLOCK_THREADS = 1 << BLOCK_THREADS_LOG, /* Of every launch. Blocks and grids have one dimension. */
+    WARP_THREADS = 32,
+    SPACE_AXES = 12,
+    WINDOW_AXES = 3,
+    MATMUL_TILE = 16,
+    SCAN_SEGMENT = 64,
+    SORT_RUN = 32,
+};
+
+/* A size, made quick to divide by: below 2^31, n / size is (n + (n * multiplier >> 32)) >> shift. */
+typedef struct Divider {
+    int64_t size;
+    uint32_t multiplier, shift; /* The multiplier is 0 if the size is too large for this. */
+} Divider;
+
+/* The first index out of range. Kernels never trap: they leave this for the host to read when it next waits. */
+typedef struct Fault {
+    int32_t raised, axis;
+    int64_t index, size;
+    uint64_t site;
+} Fault;
+
+typedef struct IndexCheck {
+    Fault *fault;
+    uint64_t site;
+    int64_t size;
+    int32_t axis, is_int64;
+} IndexCheck;
+
+/* How threads share the rows of a reduction. A team of 2^size_log threads of one block works on a row, and a long
+ * row is split among `parts` teams in different blocks, which meet through `partials` between launches. */
+typedef struct Teams {
+    int64_t rows, length;
+    void *partials;
+    uint32_t parts, tiles; /* A tile is the rows of one block. */
+    uint8_t size_log;
+    uint8_t across; /* Neighbouring threads take neighbouring rows, where those are what lie together in memory. */
+    uint16_t pass;  /* Which launch of a split reduction this is. */
+    uint32_t unused;
+} Teams;
+
+/* An operand's address, or an immediate's value. */
+typedef union Slot {
+    void *address;
+    uint64_t words[2];
+} Slot;
+
+/* A group's argument is this, then a Slot for each operand, then SPACE_AXES axes from the innermost outwards, each a
+ * Divider and a stride for each operand. With no reduction, each point is a row. */
+typedef struct GroupHeader {
+    Teams teams;
+    int32_t rank, row_rank;
+} GroupHeader;
+
+/* A dense array of the shape (outer, length, inner). */
+typedef struct Lines {
+    int64_t count;
+    Divider length, inner;
+} Lines;
+
+typedef struct ArgReduceArguments {
+    Teams teams;
+    Divider inner;
+    const void *input;
+    int64_t *output;
+} ArgReduceArguments;
+
+typedef struct ScanArguments {
+    Lines segments; /* Of SCAN_SEGMENT elements, in the order of the scan. */
+    int64_t length, reverse;
+    const void *input;
+    void *output, *totals; /* One total for each segment, or NULL if a line is one segment. */
+} ScanArguments;
+
+typedef struct SortArguments {
+    Lines lines;
+    int64_t run; /* The length of the runs that are sorted already. */
+    int64_t descending;
+    const void *keys;
+    const int64_t *places;
+    void *sorted_keys;
+    int64_t *sorted_places;
+} SortArguments;
+
+typedef struct SearchArguments {
+    int64_t count, length, after_equals;
+    Divider row_values;
+    const void *sorted, *values;
+    int64_t *output;
+} SearchArguments;
+
+/* An index picks places in a table, and each of its elements is paired with one of the values. */
+enum { INDEXED_TABLE, INDEXED_INDEX, INDEXED_VALUES, INDEXED_COUNT };
+
+typedef struct IndexedAxis {
+    Divider size;
+    int64_t strides[INDEXED_COUNT];
+} IndexedAxis;
+
+typedef struct IndexedArguments {
+    IndexCheck check;
+    int64_t count, rank;
+    void *table, *values;
+    const void *index;
+    IndexedAxis along; /* The axis that is indexed. */
+    int64_t *winners;  /* Laid out as the table is. */
+    int64_t pass;
+    IndexedAxis axes[SPACE_AXES]; /* From the innermost outwards. */
+} IndexedArguments;
+
+typedef struct SequenceArguments {
+    int64_t count;
+    void *output;
+    uint64_t seed, draw;
+} SequenceArguments;
+
+typedef struct StridedMatrices {
+    const void *address;
+    int64_t spacing, row_stride, column_stride;
+} StridedMatrices;
+
+typedef struct MatmulArguments {
+    StridedMatrices left, right;
+    void *output;
+    int64_t m, n, k, accumulate;
+    Divider tile_columns, tile_rows;
+} MatmulArguments;
+
+typedef struct WindowAxis {
+    Divider image, map, size, stride;
+    int64_t dilation, padding;
+} WindowAxis;
+
+/* A plane is one channel of one sample, and a tap is one position in the window. */
+typedef struct WindowArguments {
+    int64_t count;
+    WindowAxis axes[WINDOW_AXES]; /* From the outermost inwards. */
+    Divider image_plane, map_plane, taps;
+    const void *input, *source;
+    void *output;
+    Divider rows; /* Of an unfolded sample: channels times taps. */
+    int64_t sample_stride, row_stride;
+} WindowArguments;

@@ -1,0 +1,40 @@
+/* Matrix products through cuBLASLt, which is loaded at the first one. */
+#pragma once
+
+#include "cuda/runtime/gpu.h"
+
+/* A batch of evenly spaced matrices. Distances count elements. */
+typedef struct BlasMatrix {
+    int64_t leading;      /* From row to row, or from column to column, */
+    int64_t column_major; /* as this says. */
+    int64_t spacing;      /* From matrix to matrix. */
+} BlasMatrix;
+
+typedef enum BlasAddend {
+    ADDEND_NONE,
+    ADDEND_ROW,    /* One dense row, added to every row. */
+    ADDEND_MATRIX, /* Laid out as the output is. It may be the output. */
+} BlasAddend;
+
+/* output = left (m, k) by right (k, n), plus the addend. The output is dense. All fields are words, so that shapes
+ * compare by their bytes. */
+typedef struct BlasShape {
+    int64_t dtype, addend;
+    int64_t batch, m, n, k;
+    BlasMatrix left, right;
+} BlasShape;
+
+typedef struct BlasOperands {
+    const void *left, *right, *addend;
+    void *output;
+} BlasOperands;
+
+typedef enum BlasOutcome { BLAS_FAILED, BLAS_SUBMITTED, BLAS_DECLINED } BlasOutcome;
+
+BlasOutcome blas_submit(Gpu *gpu, const BlasShape *shape, BlasOperands operands);
+
+/* Puts a call that was submitted on the stream. */
+typedef struct BlasCall BlasCall;
+bool blas_issue(Gpu *gpu, const BlasCall *call);
+
+void blas_close(Gpu *gpu);

@@ -1,0 +1,64 @@
+#include "cuda/runtime/commands.h"
+
+#include "cuda/runtime/blas.h"
+
+#include <string.h>
+
+/* Enough blocks to even out the load, and few enough that each does several items of a large array. */
+enum { MOST_BLOCKS_PER_MULTIPROCESSOR = 256 };
+
+bool command_issue(Gpu *gpu, const Command *command, const void *arguments) {
+    if (!command->function)
+        return blas_issue(gpu, arguments);
+    void *parameters[] = {(void *)arguments};
+    return DRIVER(gpu, cuLaunchKernel, command->function, command->blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, gpu->stream,
+                  parameters, NULL);
+}
+
+bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end) {
+    for (size_t i = first; i < end; i++)
+        if (!command_issue(gpu, &list->commands.items[i], command_arguments(list, i)))
+            return false;
+    return true;
+}
+
+bool command_submit(Gpu *gpu, Command command, const void *arguments) {
+    if (!gpu->holding)
+        return command_issue(gpu, &command, arguments);
+    CommandList *held = &gpu->held;
+    size_t word_count = ceiling_divide(command.size, sizeof(uint64_t));
+    command.offset = held->words.count;
+    if (!array_reserve(gpu->host->allocator, &held->words, word_count) ||
+        !array_push(gpu->host->allocator, &held->commands, command))
+        return error_out_of_memory(gpu->host->error);
+    memcpy(held->words.items + command.offset, arguments, command.size);
+    held->words.count += word_count;
+    return true;
+}
+
+bool commands_release(Gpu *gpu) {
+    if (!gpu->holding)
+        return true;
+    gpu->holding = false;
+    return commands_issue(gpu, &gpu->held, 0, gpu->held.commands.count);
+}
+
+void command_list_free(Gpu *gpu, CommandList *list) {
+    array_free(gpu->host->allocator, &list->commands);
+    array_free(gpu->host->allocator, &list->words);
+}
+
+bool launch(Gpu *gpu, CUfunction function, int64_t blocks, const void *arguments, size_t size) {
+    if (!function)
+        return false;
+    if (blocks > INT32_MAX)
+        return error_set(gpu->host->error, ERROR_VALUE, "the operation is too large for the GPU: it needs %lld blocks",
+                         (long long)blocks);
+    return blocks == 0 ||
+           command_submit(gpu, (Command){.function = function, .blocks = blocks, .size = size}, arguments);
+}
+
+bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *arguments, size_t size) {
+    int64_t most = (int64_t)gpu->multiprocessors * MOST_BLOCKS_PER_MULTIPROCESSOR;
+    return launch(gpu, function, smaller(ceiling_divide(count, BLOCK_THREADS), most), arguments, size);
+}

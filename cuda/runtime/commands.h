@@ -1,0 +1,26 @@
+/* All computation reaches the stream through here: at once, or at the end of a plan, where it may be replayed. */
+#pragma once
+
+#include "cuda/runtime/gpu.h"
+
+/* Launches blocks of BLOCK_THREADS threads, with a copy of `arguments`. A NULL function is an error already set. */
+bool launch(Gpu *gpu, CUfunction function, int64_t blocks, const void *arguments, size_t size);
+
+/* The same, for a kernel that visits `count` items with FOR_EACH. */
+bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *arguments, size_t size);
+
+bool command_submit(Gpu *gpu, Command command, const void *arguments);
+
+/* Puts one command on the stream, or those of `list` from `first` up to `end`. */
+bool command_issue(Gpu *gpu, const Command *command, const void *arguments);
+bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end);
+
+/* Issues what is being held, and holds no more for this run of the plan. Anything else that uses the stream must
+ * come after this. */
+bool commands_release(Gpu *gpu);
+
+void command_list_free(Gpu *gpu, CommandList *list);
+
+static inline void *command_arguments(const CommandList *list, size_t index) {
+    return list->words.items + list->commands.items[index].offset;
+}

@@ -1,0 +1,107 @@
+/* The state of the CUDA device. Every function that takes a Gpu expects its context to be current, and reports a
+ * failure by filling the host's error and giving false or NULL. */
+#pragma once
+
+#include "cuda/kernels/arguments.h"
+#include "cuda/runtime/compiler.h"
+#include "lang/base/array.h"
+#include "ops/device/device.h"
+
+/* What TENSORC_CUDA_DISABLE can turn off, so that a fault can be traced to one part. */
+#define FEATURES(X) X(blas) X(replay) X(vectors) X(cache) X(async)
+
+typedef struct Features {
+#define X(name) bool name;
+    FEATURES(X)
+#undef X
+} Features;
+
+/* Memory that a task may use until it ends. Tasks that are built on others use different kinds. */
+typedef enum ScratchKind {
+    SCRATCH_PARTIALS, /* Of reductions, scans, sorts, scatters and pooling. */
+    SCRATCH_LEFT,     /* A matmul's operands, where their batches are unevenly spaced. */
+    SCRATCH_RIGHT,
+    SCRATCH_COLUMNS, /* A convolution's unfolded image, */
+    SCRATCH_MAP,     /* and its rearranged map. */
+    SCRATCH_KIND_COUNT
+} ScratchKind;
+
+typedef struct Scratch {
+    void *address;
+    size_t size;
+} Scratch;
+
+/* Pinned memory for transfers. The host fills or drains one half while the GPU works on the other. */
+typedef struct Staging {
+    char *memory;
+    CUevent done[2]; /* Follows the last transfer that uses each half. */
+    int half;
+    size_t used; /* Of that half. */
+} Staging;
+
+/* A kernel launch, or without a `function` a call of cuBLASLt, whose arguments are a BlasCall. */
+typedef struct Command {
+    CUfunction function;
+    uint32_t blocks, size;
+    size_t offset; /* Of its arguments, in words. */
+} Command;
+
+typedef struct CommandList {
+    Array(Command) commands;
+    Array(uint64_t) words;
+} CommandList;
+
+enum { KERNEL_BUCKET_COUNT = 1024 };
+
+typedef struct Gpu {
+    Device device;
+    DeviceHost *host;
+    Features features;
+
+    Driver driver;
+    CUdevice ordinal;
+    CUcontext context;
+    CUstream stream;
+    int multiprocessors;
+
+    Compiler compiler;
+    struct Kernel *kernels[KERNEL_BUCKET_COUNT];
+    struct Blas *blas; /* NULL until the first product. */
+
+    Staging staging;
+    Scratch scratch[SCRATCH_KIND_COUNT];
+
+    Fault *fault;       /* On the device, */
+    Fault *fault_copy;  /* and in pinned memory. */
+    bool fault_awaited; /* Whether a kernel that can set it has been launched since it was last read. */
+
+    int plan_depth;
+    bool holding; /* Commands go to `held`, so that the end of the plan can replay them. */
+    CommandList held;
+} Gpu;
+
+__attribute__((cold)) bool gpu_fail(Gpu *gpu, CUresult result, const char *function);
+
+static inline bool gpu_check(Gpu *gpu, CUresult result, const char *function) {
+    return LIKELY(result == CUDA_SUCCESS) || gpu_fail(gpu, result, function);
+}
+
+/* Calls the driver, and gives whether it succeeded. */
+#define DRIVER(gpu, function, ...) gpu_check(gpu, (gpu)->driver.function(__VA_ARGS__), #function)
+
+static inline void gpu_count(Gpu *gpu, const char *counter) {
+    if (gpu->host->count)
+        gpu->host->count(gpu->host, counter, 1);
+}
+
+static inline int64_t ceiling_divide(int64_t dividend, int64_t divisor) {
+    return (dividend + divisor - 1) / divisor;
+}
+
+static inline int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}

@@ -1,0 +1,97 @@
+/* NVIDIA's libraries, loaded at run time, so that the plug-in links against none of them.
+ * Each function is named as the programming guides name it, and the headers' macros turn that into the current
+ * version, both as a field and as a symbol: cuMemAlloc is cuMemAlloc_v2. */
+#pragma once
+
+#include "lang/base/error.h"
+
+#include <cublasLt.h>
+#include <cuda.h>
+#include <nvrtc.h>
+
+/* The first release that has every function below. */
+enum { OLDEST_CUDA = 12030 };
+
+#define DRIVER_FUNCTIONS(X)                                                                                            \
+    X(cuInit)                                                                                                          \
+    X(cuGetErrorName)                                                                                                  \
+    X(cuGetErrorString)                                                                                                \
+    X(cuDeviceGet)                                                                                                     \
+    X(cuDeviceGetAttribute)                                                                                            \
+    X(cuDevicePrimaryCtxRetain)                                                                                        \
+    X(cuDevicePrimaryCtxRelease)                                                                                       \
+    X(cuCtxPushCurrent)                                                                                                \
+    X(cuCtxPopCurrent)                                                                                                 \
+    X(cuStreamCreate)                                                                                                  \
+    X(cuStreamDestroy)                                                                                                 \
+    X(cuStreamSynchronize)                                                                                             \
+    X(cuEventCreate)                                                                                                   \
+    X(cuEventDestroy)                                                                                                  \
+    X(cuEventRecord)                                                                                                   \
+    X(cuEventSynchronize)                                                                                              \
+    X(cuMemAlloc)                                                                                                      \
+    X(cuMemFree)                                                                                                       \
+    X(cuMemAllocHost)                                                                                                  \
+    X(cuMemFreeHost)                                                                                                   \
+    X(cuMemcpyHtoDAsync)                                                                                               \
+    X(cuMemcpyDtoHAsync)                                                                                               \
+    X(cuMemsetD8Async)                                                                                                 \
+    X(cuModuleLoadData)                                                                                                \
+    X(cuModuleUnload)                                                                                                  \
+    X(cuModuleGetFunction)                                                                                             \
+    X(cuLaunchKernel)                                                                                                  \
+    X(cuStreamBeginCapture)                                                                                            \
+    X(cuStreamGetCaptureInfo_v3)                                                                                       \
+    X(cuStreamEndCapture)                                                                                              \
+    X(cuGraphInstantiate)                                                                                              \
+    X(cuGraphExecKernelNodeSetParams)                                                                                  \
+    X(cuGraphLaunch)                                                                                                   \
+    X(cuGraphExecDestroy)                                                                                              \
+    X(cuGraphDestroy)
+
+#define NVRTC_FUNCTIONS(X)                                                                                             \
+    X(nvrtcVersion)                                                                                                    \
+    X(nvrtcGetErrorString)                                                                                             \
+    X(nvrtcCreateProgram)                                                                                              \
+    X(nvrtcDestroyProgram)                                                                                             \
+    X(nvrtcCompileProgram)                                                                                             \
+    X(nvrtcGetProgramLogSize)                                                                                          \
+    X(nvrtcGetProgramLog)                                                                                              \
+    X(nvrtcGetCUBINSize)                                                                                               \
+    X(nvrtcGetCUBIN)
+
+/* The _internal functions are what the header's inline Init functions call: they fill descriptors on the stack. */
+#define BLAS_FUNCTIONS(X)                                                                                              \
+    X(cublasLtCreate)                                                                                                  \
+    X(cublasLtDestroy)                                                                                                 \
+    X(cublasLtGetStatusName)                                                                                           \
+    X(cublasLtMatmulDescInit_internal)                                                                                 \
+    X(cublasLtMatmulDescSetAttribute)                                                                                  \
+    X(cublasLtMatrixLayoutInit_internal)                                                                               \
+    X(cublasLtMatrixLayoutSetAttribute)                                                                                \
+    X(cublasLtMatmulPreferenceInit_internal)                                                                           \
+    X(cublasLtMatmulPreferenceSetAttribute)                                                                            \
+    X(cublasLtMatmulAlgoGetHeuristic)                                                                                  \
+    X(cublasLtMatmul)
+
+#define FUNCTION_FIELD(name) __typeof__(name) *(name);
+
+typedef struct Driver {
+    int version; /* 1000 * major + 10 * minor. */
+    DRIVER_FUNCTIONS(FUNCTION_FIELD)
+} Driver;
+
+typedef struct Nvrtc {
+    int major, minor;
+    NVRTC_FUNCTIONS(FUNCTION_FIELD)
+} Nvrtc;
+
+typedef struct BlasLibrary {
+    BLAS_FUNCTIONS(FUNCTION_FIELD)
+} BlasLibrary;
+
+/* A failure's message says what to install. The toolkit's libraries are the newest that `driver_version` can run.
+ * No library is ever unloaded, since they leave threads and exit handlers behind. */
+bool driver_load(Driver *driver, Error *error);
+bool nvrtc_load(Nvrtc *nvrtc, int driver_version, Error *error);
+bool blas_load(BlasLibrary *blas, int driver_version, Error *error);

@@ -1,0 +1,137 @@
+#include "cuda/runtime/memory.h"
+
+#include "cuda/runtime/commands.h"
+
+#include <string.h>
+
+enum { STAGING_HALF = 4 << 20, STAGING_ALIGNMENT = 256, SMALLEST_SCRATCH = 64 << 10 };
+
+void *gpu_allocate(Gpu *gpu, size_t size) {
+    CUdeviceptr address = 0;
+    CUresult result = gpu->driver.cuMemAlloc(&address, size ? size : 1);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        error_set(gpu->host->error, ERROR_MEMORY, "the GPU is out of memory: cannot allocate %zu bytes", size);
+    else if (gpu_check(gpu, result, "cuMemAlloc"))
+        return (void *)address;
+    return NULL;
+}
+
+/* Work that was given earlier may still use the block. A failure here is met again by the next call that can fail. */
+void gpu_deallocate(Gpu *gpu, void *address) {
+    if (!address)
+        return;
+    commands_release(gpu);
+    gpu->driver.cuStreamSynchronize(gpu->stream);
+    gpu->driver.cuMemFree((CUdeviceptr)address);
+}
+
+void *gpu_scratch(Gpu *gpu, ScratchKind kind, size_t size) {
+    Scratch *scratch = &gpu->scratch[kind];
+    if (!scratch->address || size > scratch->size) {
+        gpu_deallocate(gpu, scratch->address);
+        scratch->size = larger(size + size / 4, SMALLEST_SCRATCH);
+        scratch->address = gpu_allocate(gpu, scratch->size);
+    }
+    return scratch->address;
+}
+
+static bool clear_fault(Gpu *gpu) {
+    return DRIVER(gpu, cuMemsetD8Async, (CUdeviceptr)gpu->fault, 0, sizeof(Fault), gpu->stream);
+}
+
+bool gpu_memory_open(Gpu *gpu) {
+    Staging *staging = &gpu->staging;
+    void *pinned = NULL;
+    if (!DRIVER(gpu, cuMemAllocHost, &pinned, 2 * STAGING_HALF + sizeof(Fault)))
+        return false;
+    staging->memory = pinned;
+    gpu->fault_copy = (Fault *)(staging->memory + 2 * STAGING_HALF);
+    gpu->fault = gpu_allocate(gpu, sizeof(Fault));
+    return gpu->fault && clear_fault(gpu) && DRIVER(gpu, cuEventCreate, &staging->done[0], CU_EVENT_DISABLE_TIMING) &&
+           DRIVER(gpu, cuEventCreate, &staging->done[1], CU_EVENT_DISABLE_TIMING);
+}
+
+void gpu_memory_close(Gpu *gpu) {
+    for (int kind = 0; kind < SCRATCH_KIND_COUNT; kind++)
+        gpu_deallocate(gpu, gpu->scratch[kind].address);
+    gpu_deallocate(gpu, gpu->fault);
+    for (int half = 0; half < 2; half++)
+        if (gpu->staging.done[half])
+            gpu->driver.cuEventDestroy(gpu->staging.done[half]);
+    if (gpu->staging.memory)
+        gpu->driver.cuMemFreeHost(gpu->staging.memory);
+}
+
+/* Pinned memory that no transfer is using, for at most STAGING_HALF bytes. */
+static char *stage(Gpu *gpu, size_t size) {
+    Staging *staging = &gpu->staging;
+    if (staging->used + size > STAGING_HALF) {
+        if (!DRIVER(gpu, cuEventRecord, staging->done[staging->half], gpu->stream) ||
+            !DRIVER(gpu, cuEventSynchronize, staging->done[!staging->half]))
+            return NULL;
+        staging->half = !staging->half;
+        staging->used = 0;
+    }
+    char *place = staging->memory + (size_t)staging->half * STAGING_HALF + staging->used;
+    staging->used += ceiling_divide(size, STAGING_ALIGNMENT) * STAGING_ALIGNMENT;
+    return place;
+}
+
+bool gpu_upload(Gpu *gpu, void *address, const void *host, size_t size) {
+    if (!commands_release(gpu))
+        return false;
+    for (size_t done = 0; done < size; done += STAGING_HALF) {
+        size_t piece = smaller(size - done, STAGING_HALF);
+        char *pinned = stage(gpu, piece);
+        if (!pinned)
+            return false;
+        memcpy(pinned, (const char *)host + done, piece);
+        if (!DRIVER(gpu, cuMemcpyHtoDAsync, (CUdeviceptr)address + done, pinned, piece, gpu->stream))
+            return false;
+    }
+    return true;
+}
+
+bool gpu_synchronize(Gpu *gpu) {
+    bool awaited = gpu->fault_awaited;
+    const Fault *fault = gpu->fault_copy;
+    if (!commands_release(gpu) ||
+        (awaited &&
+         !DRIVER(gpu, cuMemcpyDtoHAsync, gpu->fault_copy, (CUdeviceptr)gpu->fault, sizeof(Fault), gpu->stream)) ||
+        !DRIVER(gpu, cuStreamSynchronize, gpu->stream))
+        return false;
+    gpu->fault_awaited = false;
+    if (!awaited || !fault->raised)
+        return true;
+    if (clear_fault(gpu)) {
+        error_set(gpu->host->error, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)fault->index, fault->axis,
+                  (long long)fault->size);
+        gpu->host->error->site = fault->site;
+    }
+    return false;
+}
+
+/* Each piece is copied out of pinned memory while the next is on its way into the other half. */
+bool gpu_download(Gpu *gpu, void *host, const void *address, size_t size) {
+    if (!commands_release(gpu))
+        return false;
+    const char *previous = NULL;
+    size_t done = 0, piece = 0;
+    for (; done < size; done += piece) {
+        piece = smaller(size - done, STAGING_HALF);
+        char *pinned = stage(gpu, piece);
+        if (!pinned || !DRIVER(gpu, cuMemcpyDtoHAsync, pinned, (CUdeviceptr)address + done, piece, gpu->stream))
+            return false;
+        if (previous) {
+            if (!DRIVER(gpu, cuEventSynchronize, gpu->staging.done[!gpu->staging.half]))
+                return false;
+            memcpy((char *)host + done - STAGING_HALF, previous, STAGING_HALF);
+        }
+        previous = pinned;
+    }
+    if (!gpu_synchronize(gpu))
+        return false;
+    if (previous)
+        memcpy((char *)host + done - piece, previous, piece);
+    return true;
+}

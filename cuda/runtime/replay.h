@@ -1,0 +1,15 @@
+/* Runs a plan that repeats as CUDA Graphs.
+ *
+ * The commands of each run are held, and compared with those of the run before. Once the same kernels have come a few
+ * times, they are captured. From then on a run costs one launch, and one update for each kernel whose addresses,
+ * sizes or scalars have changed. A cuBLASLt call cannot be updated, so one that changes is taken out of the graph
+ * and issued between the graphs of its neighbours. */
+#pragma once
+
+#include "cuda/runtime/gpu.h"
+
+typedef struct Replay Replay;
+
+bool replay_begin(Gpu *gpu);
+bool replay_end(Gpu *gpu, Replay **replay);
+void replay_free(Gpu *gpu, Replay *replay);

@@ -1,0 +1,101 @@
+/* The tasks that are groups of one step: elementwise primitives and reductions. */
+#include "cuda/tasks/geometry.h"
+#include "cuda/tasks/group.h"
+#include "cuda/tasks/tasks.h"
+
+#include <stdlib.h>
+
+enum { MOST_INPUTS = 3 };
+
+/* Loads the inputs, does `step` to them, and stores the result. Only the steps that it counts are filled. */
+static void make_group(Group *group, GroupRun *run, const Operand *inputs, int count, const Operand *output,
+                       Step step) {
+    bool reduces = step.kind == STEP_REDUCE;
+    group->step_count = count + 2;
+    group->input_count = count;
+    group->output_count = 1;
+    group->has_rows = reduces;
+    for (int i = 0; i < count; i++) {
+        Dtype dtype = step.primitive == PRIMITIVE_COPY ? step.dtype : inputs[i].dtype;
+        group->steps[i] = (Step){.kind = STEP_LOAD, .dtype = dtype, .immediate = inputs[i].immediate, .operand = i};
+        step.arguments[i] = i;
+        run->addresses[i] = inputs[i].address;
+    }
+    group->steps[count] = step;
+    group->steps[count + 1] =
+        (Step){.kind = STEP_STORE, .dtype = step.dtype, .per_row = reduces, .operand = count, .arguments = {count}};
+    run->addresses[count] = output->address;
+    run->rank = 0;
+}
+
+bool gpu_elementwise(Gpu *gpu, const Task *task) {
+    const Operand *output = &task->output;
+    int count = task->input_count;
+    Step step = {.kind = STEP_COMPUTE, .primitive = task->primitive, .dtype = output->dtype};
+    if (step.primitive == PRIMITIVE_COPY)
+        step.dtype = opaque_dtype(step.dtype);
+    Group group;
+    GroupRun run;
+    make_group(&group, &run, task->inputs, count, output, step);
+    for (int axis = 0; axis < output->rank; axis++) {
+        int64_t strides[MOST_INPUTS + 1];
+        for (int i = 0; i < count; i++)
+            strides[i] = task->inputs[i].strides[axis];
+        strides[count] = output->strides[axis];
+        space_add_axis(&run, 0, output->sizes[axis], strides, count + 1);
+    }
+    if (run.rank == 0) {
+        run.rank = run.sizes[0] = 1;
+        for (int i = 0; i <= count; i++)
+            run.strides[i][0] = 0;
+    }
+    return group_launch(gpu, &group, &run, 1);
+}
+
+bool copy_operand(Gpu *gpu, const Operand *to, const Operand *from) {
+    Primitive primitive = to->dtype == from->dtype ? PRIMITIVE_COPY : PRIMITIVE_CAST;
+    return element_count(to) == 0 ||
+           gpu_elementwise(gpu, &(Task){.primitive = primitive, .input_count = 1, .inputs = from, .output = *to});
+}
+
+/* Adds the reduced axes in the order in which they lie in memory, which is free to choose. */
+static void add_row_axes(GroupRun *run, const Operand *input, AxisSet axes) {
+    for (int kept = run->rank; axes;) {
+        int widest = __builtin_ctz(axes);
+        for (int axis = widest; axis < input->rank; axis++)
+            if (axes >> axis & 1 && llabs(input->strides[axis]) > llabs(input->strides[widest]))
+                widest = axis;
+        space_add_axis(run, kept, input->sizes[widest], (int64_t[]){input->strides[widest], 0}, 2);
+        axes &= ~((AxisSet)1 << widest);
+    }
+}
+
+bool gpu_reduce(Gpu *gpu, const Task *task) {
+    static const Primitive primitives[] = {[COMBINE_ADD] = PRIMITIVE_ADD,
+                                           [COMBINE_MULTIPLY] = PRIMITIVE_MULTIPLY,
+                                           [COMBINE_MAXIMUM] = PRIMITIVE_MAXIMUM,
+                                           [COMBINE_MINIMUM] = PRIMITIVE_MINIMUM};
+    const ReduceAttributes *attributes = task->attributes;
+    const Operand *input = task->inputs;
+    Step step = {
+        .kind = STEP_REDUCE, .primitive = primitives[attributes->combine], .dtype = input->dtype, .per_row = true};
+    Group group;
+    GroupRun run;
+    make_group(&group, &run, input, 1, &task->output, step);
+
+    int64_t output_stride = element_count(&task->output);
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (attributes->axes >> axis & 1)
+            continue;
+        output_stride /= input->sizes[axis];
+        space_add_axis(&run, 0, input->sizes[axis], (int64_t[]){input->strides[axis], output_stride}, 2);
+    }
+    int kept = run.rank;
+    add_row_axes(&run, input, attributes->axes);
+    if (run.rank > kept)
+        return group_launch(gpu, &group, &run, run.rank - kept);
+
+    int64_t strides[MAX_RANK];
+    Operand output = dense_operand(task->output.address, input->dtype, input, strides);
+    return copy_operand(gpu, &output, input);
+}

@@ -1,0 +1,233 @@
+#include "cuda/tasks/group_text.h"
+
+#include "cuda/runtime/kernels.h"
+#include "cuda/tasks/geometry.h"
+
+static const struct {
+    const char *name;
+    int arity;
+} formulas[ELEMENTWISE_COUNT] = {
+#define X(name, spelling, arity, domain, result) {#name, arity},
+    ELEMENTWISE_PRIMITIVES(X)
+#undef X
+};
+
+typedef struct Writer {
+    const Group *group;
+    Vectors vectors;
+    Passes passes;
+    Buffer *text;
+} Writer;
+
+static int argument_count(const Step *step) {
+    return step->kind == STEP_LOAD ? 0 : step->kind == STEP_COMPUTE ? formulas[step->primitive].arity : 1;
+}
+
+void group_find_passes(const Group *group, Passes *passes) {
+    *passes = (Passes){.storing = -1};
+    for (int i = 0; i < group->step_count; i++) {
+        const Step *step = &group->steps[i];
+        bool uniform = step->kind == STEP_COMPUTE;
+        int earliest = 0;
+        for (int k = 0; k < argument_count(step); k++) {
+            uniform = uniform && passes->uniform[step->arguments[k]];
+            earliest = larger(earliest, passes->earliest[step->arguments[k]]);
+        }
+        if (step->kind == STEP_REDUCE) {
+            passes->reductions++;
+            passes->reducing = larger(passes->reducing, ++earliest);
+        }
+        passes->earliest[i] = earliest;
+        passes->uniform[i] =
+            uniform || step->immediate || step->kind == STEP_REDUCE || (group->has_rows && step->per_row);
+        if (step->kind == STEP_STORE && passes->uniform[i])
+            passes->stores_rows = true;
+        else if (step->kind == STEP_STORE)
+            passes->storing = larger(passes->storing, earliest);
+    }
+    /* An output may be an input, which must last until the final pass over it. */
+    if (passes->storing >= 0)
+        passes->storing = larger(passes->storing, passes->reducing - 1);
+}
+
+static const char *family_of(Dtype dtype) {
+    return dtype == DTYPE_BOOL ? "boolean" : dtype_name(wide_dtype(dtype));
+}
+
+static const char *combine_of(const Step *step) {
+    return combine_type(step->primitive == PRIMITIVE_ADD        ? COMBINE_ADD
+                        : step->primitive == PRIMITIVE_MULTIPLY ? COMBINE_MULTIPLY
+                        : step->primitive == PRIMITIVE_MAXIMUM  ? COMBINE_MAXIMUM
+                                                                : COMBINE_MINIMUM);
+}
+
+static void write_value(const Writer *writer, int index) {
+    buffer_printf(writer->text, "v%d%s", index, writer->passes.uniform[index] ? "" : ".lanes[lane]");
+}
+
+static void write_widened(const Writer *writer, int index) {
+    bool is_wide = wide_dtype(writer->group->steps[index].dtype) == writer->group->steps[index].dtype;
+    buffer_append_text(writer->text, is_wide ? "" : "widen(");
+    write_value(writer, index);
+    buffer_append_text(writer->text, is_wide ? "" : ")");
+}
+
+static void write_formula(const Writer *writer, const Step *step) {
+    int count = argument_count(step);
+    bool narrows = step->primitive != PRIMITIVE_CAST && wide_dtype(step->dtype) != step->dtype;
+    if (narrows)
+        buffer_printf(writer->text, "narrow<%s>(", kernel_type(step->dtype));
+    if (step->primitive == PRIMITIVE_CAST)
+        buffer_printf(writer->text, "cast<%s>(", kernel_type(step->dtype));
+    else
+        buffer_printf(writer->text, "formula_%s_%s(", formulas[step->primitive].name,
+                      family_of(writer->group->steps[step->arguments[count - 1]].dtype));
+    for (int k = 0; k < count; k++) {
+        buffer_append_text(writer->text, k > 0 ? ", " : "");
+        write_widened(writer, step->arguments[k]);
+    }
+    buffer_append_text(writer->text, narrows ? "));\n" : ");\n");
+}
+
+static void write_uniform_step(const Writer *writer, int index) {
+    const Step *step = &writer->group->steps[index];
+    const char *type = kernel_type(step->dtype);
+    Buffer *text = writer->text;
+    if (step->kind == STEP_STORE) {
+        buffer_printf(text, "        element<%s>(a, row, %d) = v%d;\n", type, step->operand, step->arguments[0]);
+        return;
+    }
+    buffer_printf(text, "    const %s v%d = ", type, index);
+    if (step->kind == STEP_COMPUTE)
+        write_formula(writer, step);
+    else if (step->kind == STEP_REDUCE)
+        buffer_printf(text, "narrow<%s>(r%d);\n", type, index);
+    else if (step->immediate)
+        buffer_printf(text, "immediate<%s>(a, %d);\n", type, step->operand);
+    else
+        buffer_printf(text, "element<%s>(a, row, %d);\n", type, step->operand);
+}
+
+static void write_element_step(const Writer *writer, int index) {
+    const Step *step = &writer->group->steps[index];
+    const char *type = kernel_type(step->dtype);
+    bool is_vector = writer->vectors.operands >> step->operand & 1;
+    Buffer *text = writer->text;
+    if (step->kind == STEP_REDUCE) {
+        buffer_printf(text, "        EACH_LANE r%d = %s::apply(r%d, ", index, combine_of(step), index);
+        write_widened(writer, step->arguments[0]);
+        buffer_append_text(text, ");\n");
+    } else if (step->kind == STEP_LOAD && is_vector) {
+        buffer_printf(text, "        const Lanes<%s> v%d = vector<%s>(a, at, %d);\n", type, index, type, step->operand);
+    } else if (step->kind == STEP_STORE && !is_vector) {
+        buffer_printf(text, "        EACH_LANE element<%s>(a, at, %d, lane) = ", type, step->operand);
+        write_value(writer, step->arguments[0]);
+        buffer_append_text(text, ";\n");
+    } else {
+        buffer_printf(text, "        Lanes<%s> v%d;\n        EACH_LANE v%d.lanes[lane] = ", type, index, index);
+        if (step->kind == STEP_COMPUTE) {
+            write_formula(writer, step);
+        } else if (step->kind == STEP_LOAD) {
+            buffer_printf(text, "element<%s>(a, at, %d, lane);\n", type, step->operand);
+        } else {
+            write_value(writer, step->arguments[0]);
+            buffer_printf(text, ";\n        vector<%s>(a, at, %d) = v%d;\n", type, step->operand, index);
+        }
+    }
+}
+
+static bool reduces_in(const Writer *writer, int index, int pass) {
+    return writer->group->steps[index].kind == STEP_REDUCE && writer->passes.earliest[index] == pass + 1;
+}
+
+/* Writes what `pass` does at one point: its reductions, its stores, and all that they need. */
+static void write_point(const Writer *writer, int pass) {
+    const Group *group = writer->group;
+    bool needed[GROUP_MAX_STEPS] = {0};
+    for (int i = group->step_count; i-- > 0;) {
+        const Step *step = &group->steps[i];
+        if (writer->passes.uniform[i])
+            needed[i] = reduces_in(writer, i, pass);
+        else if (step->kind == STEP_STORE)
+            needed[i] = pass == writer->passes.storing;
+        for (int k = 0; needed[i] && k < argument_count(step); k++)
+            needed[step->arguments[k]] = true;
+    }
+    /* Stores go last. The compiler must assume that they change the inputs, so it would not start a later load early.
+     */
+    for (int stores = 0; stores < 2; stores++)
+        for (int i = 0; i < group->step_count; i++)
+            if (needed[i] && (group->steps[i].kind == STEP_STORE) == stores)
+                write_element_step(writer, i);
+}
+
+/* Writes the values of whole rows that are first known as `pass` starts. */
+static void write_uniform_steps(const Writer *writer, int pass) {
+    for (int i = 0; i < writer->group->step_count; i++)
+        if (writer->passes.uniform[i] && writer->passes.earliest[i] == pass &&
+            writer->group->steps[i].kind != STEP_STORE)
+            write_uniform_step(writer, i);
+}
+
+static void write_pass(const Writer *writer, int pass, int *slot) {
+    const Group *group = writer->group;
+    Buffer *text = writer->text;
+    for (int i = 0; i < group->step_count; i++)
+        if (reduces_in(writer, i, pass))
+            buffer_printf(text, "    auto r%d = %s::identity<%s>();\n", i, combine_of(&group->steps[i]),
+                          kernel_type(wide_dtype(group->steps[i].dtype)));
+    buffer_printf(text,
+                  "    if (runs_pass(teams, %d)) FOR_EACH_IN_ROW(point, teams, member) {\n"
+                  "        const At at = locate_in_row(a, row, point);\n",
+                  pass);
+    write_point(writer, pass);
+    buffer_append_text(text, "    }\n");
+    for (int i = 0; i < group->step_count; i++)
+        if (reduces_in(writer, i, pass))
+            buffer_printf(text, "    r%d = combine_row<%s>(teams, member, r%d, %d, %d);\n", i,
+                          combine_of(&group->steps[i]), i, pass, (*slot)++);
+    buffer_printf(text, "    if (ends_after_pass(teams, %d))\n        return;\n", pass);
+}
+
+static void write_rows(const Writer *writer) {
+    const Passes *passes = &writer->passes;
+    buffer_append_text(writer->text, "    const Teams &teams = a.header.teams;\n"
+                                     "    const Member member = member_of(teams);\n"
+                                     "    const At row = locate_row(a, member.row);\n");
+    for (int pass = 0, slot = 0; pass <= passes->reducing; pass++) {
+        write_uniform_steps(writer, pass);
+        if (pass < passes->reducing || pass == passes->storing)
+            write_pass(writer, pass, &slot);
+    }
+    if (!passes->stores_rows)
+        return;
+    buffer_append_text(writer->text, "    if (member.active && member.number == 0) {\n");
+    for (int i = 0; i < writer->group->step_count; i++)
+        if (passes->uniform[i] && writer->group->steps[i].kind == STEP_STORE)
+            write_uniform_step(writer, i);
+    buffer_append_text(writer->text, "    }\n");
+}
+
+static void write_map(const Writer *writer) {
+    write_uniform_steps(writer, 0);
+    buffer_append_text(writer->text, "    FOR_EACH(point, a.header.teams.rows) {\n"
+                                     "        const At at = locate_point(a, point);\n");
+    write_point(writer, 0);
+    buffer_append_text(writer->text, "    }\n");
+}
+
+void group_write_text(const Group *group, Vectors vectors, Buffer *text) {
+    Writer writer = {.group = group, .vectors = vectors, .text = text};
+    group_find_passes(group, &writer.passes);
+    buffer_printf(text,
+                  "#include \"cuda/kernels/%s.cuh\"\n"
+                  "constexpr int OPERANDS = %d, LANES = %u;\n"
+                  "#include \"cuda/kernels/group.cuh\"\n"
+                  "KERNEL(" GROUP_KERNEL_NAME ", GroupArguments) {\n",
+                  group->has_rows ? "combine" : "prelude", group->input_count + group->output_count, vectors.lanes);
+    if (group->has_rows)
+        write_rows(&writer);
+    else
+        write_map(&writer);
+    buffer_append_text(text, "}\n");
+}

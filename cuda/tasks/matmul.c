@@ -1,0 +1,126 @@
+/* Brings a batched product into the form that cuBLASLt takes, and falls back on the plain kernel. */
+#include "cuda/runtime/blas.h"
+#include "cuda/runtime/commands.h"
+#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/memory.h"
+#include "cuda/tasks/geometry.h"
+#include "cuda/tasks/tasks.h"
+
+/* Whether the axes before `end` step through memory as one axis would, and if so by what stride. */
+static bool find_spacing(const Operand *operand, int end, int64_t *spacing) {
+    int64_t count = 1;
+    *spacing = 0;
+    for (int axis = end; axis-- > 0; count *= operand->sizes[axis]) {
+        if (operand->sizes[axis] == 1)
+            continue;
+        if (count == 1)
+            *spacing = operand->strides[axis];
+        else if (operand->strides[axis] != *spacing * count)
+            return false;
+    }
+    return true;
+}
+
+static bool is_dense(const Operand *operand) {
+    int64_t spacing;
+    return find_spacing(operand, operand->rank, &spacing) && (spacing == 1 || element_count(operand) == 1);
+}
+
+static bool repeats_one_dense_row(const Operand *operand) {
+    int64_t spacing;
+    return find_spacing(operand, operand->rank - 1, &spacing) && spacing == 0 &&
+           operand->strides[operand->rank - 1] == 1;
+}
+
+/* Describes an operand as evenly spaced matrices. One that is not is first copied to `kind` of scratch. */
+static bool describe_matrices(Gpu *gpu, const Operand *operand, ScratchKind kind, BlasMatrix *matrix,
+                              const void **address) {
+    int axis = operand->rank - 2;
+    int64_t rows = operand->sizes[axis], columns = operand->sizes[axis + 1];
+    int64_t row_stride = operand->strides[axis], column_stride = operand->strides[axis + 1];
+    *address = operand->address;
+    if (find_spacing(operand, axis, &matrix->spacing)) {
+        matrix->column_major = !((columns == 1 || column_stride == 1) && (rows == 1 || row_stride >= columns));
+        matrix->leading =
+            matrix->column_major ? (columns == 1 ? rows : column_stride) : (rows == 1 ? columns : row_stride);
+        if (!matrix->column_major || ((rows == 1 || row_stride == 1) && matrix->leading >= rows))
+            return true;
+    }
+    int64_t strides[MAX_RANK];
+    void *spare = gpu_scratch(gpu, kind, element_count(operand) * dtype_size(operand->dtype));
+    Operand copy = dense_operand(spare, operand->dtype, operand, strides);
+    *address = spare;
+    *matrix = (BlasMatrix){.leading = columns, .spacing = rows * columns};
+    return spare && copy_operand(gpu, &copy, operand);
+}
+
+/* A batch of stacked rows against one matrix is one tall product. */
+static void fold_batch(BlasShape *shape) {
+    if (shape->right.spacing == 0 && !shape->left.column_major &&
+        shape->left.spacing == shape->m * shape->left.leading) {
+        shape->m *= shape->batch;
+        shape->batch = 1;
+        shape->left.spacing = 0;
+    }
+}
+
+static StridedMatrices strided(BlasMatrix matrix, const void *address) {
+    return (StridedMatrices){address, matrix.spacing, matrix.column_major ? 1 : matrix.leading,
+                             matrix.column_major ? matrix.leading : 1};
+}
+
+/* An addend must already be in the output. */
+static bool multiply_plainly(Gpu *gpu, const BlasShape *shape, BlasOperands operands) {
+    static const Template template = {"matmul", "matmul", "MatmulArguments"};
+    MatmulArguments arguments = {
+        .left = strided(shape->left, operands.left),
+        .right = strided(shape->right, operands.right),
+        .output = operands.output,
+        .m = shape->m,
+        .n = shape->n,
+        .k = shape->k,
+        .accumulate = shape->addend != ADDEND_NONE,
+        .tile_columns = divider_for(ceiling_divide(shape->n, MATMUL_TILE)),
+        .tile_rows = divider_for(ceiling_divide(shape->m, MATMUL_TILE)),
+    };
+    return launch(gpu, kernel_instance(gpu, &template, kernel_type(shape->dtype), NULL, NULL),
+                  shape->batch * arguments.tile_rows.size * arguments.tile_columns.size, &arguments, sizeof arguments);
+}
+
+bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, const Operand *addend,
+                       const Operand *output) {
+    int axis = output->rank - 2;
+    BlasShape shape = {
+        .dtype = output->dtype,
+        .batch = count_axes(output, 0, axis),
+        .m = output->sizes[axis],
+        .n = output->sizes[axis + 1],
+        .k = left->sizes[axis + 1],
+    };
+    BlasOperands operands = {.output = output->address};
+    if (!describe_matrices(gpu, left, SCRATCH_LEFT, &shape.left, &operands.left) ||
+        !describe_matrices(gpu, right, SCRATCH_RIGHT, &shape.right, &operands.right))
+        return false;
+    fold_batch(&shape);
+
+    BlasOutcome outcome = BLAS_DECLINED;
+    if (addend && addend->address != output->address) {
+        operands.addend = addend->address;
+        shape.addend = repeats_one_dense_row(addend) ? ADDEND_ROW : is_dense(addend) ? ADDEND_MATRIX : ADDEND_NONE;
+        if (shape.addend != ADDEND_NONE)
+            outcome = blas_submit(gpu, &shape, operands);
+        if (outcome == BLAS_DECLINED && !copy_operand(gpu, output, addend))
+            return false;
+    }
+    if (outcome == BLAS_DECLINED) {
+        operands.addend = addend ? output->address : NULL;
+        shape.addend = addend ? ADDEND_MATRIX : ADDEND_NONE;
+        outcome = blas_submit(gpu, &shape, operands);
+    }
+    return outcome == BLAS_DECLINED ? multiply_plainly(gpu, &shape, operands) : outcome == BLAS_SUBMITTED;
+}
+
+bool gpu_matmul(Gpu *gpu, const Task *task) {
+    const Operand *inputs = task->inputs;
+    return multiply_matrices(gpu, &inputs[0], &inputs[1], task->input_count > 2 ? &inputs[2] : NULL, &task->output);
+}

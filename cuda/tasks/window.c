@@ -1,0 +1,227 @@
+/* Pooling, and convolution as a product with the unfolded image. */
+#include "cuda/runtime/commands.h"
+#include "cuda/runtime/kernels.h"
+#include "cuda/runtime/memory.h"
+#include "cuda/tasks/geometry.h"
+#include "cuda/tasks/tasks.h"
+
+/* A batch is unfolded in pieces of about this many bytes. */
+enum { UNFOLDED_BUDGET = 256 << 20 };
+
+static const Template pick_template = {"window", "window_pick", "WindowArguments"};
+static const Template sum_template = {"window", "window_sum", "WindowArguments"};
+static const Template spread_template = {"window", "window_spread", "WindowArguments"};
+static const Template unfold_template = {"window", "unfold", "WindowArguments"};
+
+/* A window of fewer axes gets outer ones of size 1. */
+static WindowArguments describe_window(const Window *window) {
+    WindowArguments arguments = {0};
+    int64_t image_plane = 1, map_plane = 1, taps = 1;
+    Divider one = divider_for(1);
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        int i = axis - (WINDOW_AXES - window->rank);
+        WindowAxis *described = &arguments.axes[axis];
+        *described = i < 0 ? (WindowAxis){one, one, one, one, 1, 0}
+                           : (WindowAxis){divider_for(window->image[i]), divider_for(window->map[i]),
+                                          divider_for(window->size[i]),  divider_for(window->stride[i]),
+                                          window->dilation[i],           window->padding[i]};
+        image_plane *= described->image.size;
+        map_plane *= described->map.size;
+        taps *= described->size.size;
+    }
+    arguments.image_plane = divider_for(image_plane);
+    arguments.map_plane = divider_for(map_plane);
+    arguments.taps = divider_for(taps);
+    return arguments;
+}
+
+static bool launch_window(Gpu *gpu, CUfunction kernel, WindowArguments arguments, const void *input, void *output,
+                          int64_t count) {
+    arguments.input = input;
+    arguments.output = output;
+    arguments.count = count;
+    return launch_over(gpu, kernel, count, &arguments, sizeof arguments);
+}
+
+/* Makes each element of the task's output from `input`, with an instance of `template` for the output's dtype. */
+static bool pool(Gpu *gpu, const Task *task, const Template *template, const Operand *input, const void *source) {
+    WindowArguments arguments = describe_window(task->attributes);
+    arguments.source = source;
+    return launch_window(gpu, kernel_instance(gpu, template, kernel_type(task->output.dtype), NULL, NULL), arguments,
+                         input->address, task->output.address, element_count(&task->output));
+}
+
+bool gpu_window_sum(Gpu *gpu, const Task *task) {
+    return pool(gpu, task, &sum_template, task->inputs, NULL);
+}
+
+bool gpu_window_spread(Gpu *gpu, const Task *task) {
+    return pool(gpu, task, &spread_template, task->inputs, NULL);
+}
+
+/* With no `source`, `output` gets the offsets of the picks. An empty source, which has no address, gives zeros. */
+static bool pick(Gpu *gpu, const Task *task, const Operand *source, void *output, int64_t count) {
+    const Operand *image = task->inputs;
+    WindowArguments arguments = describe_window(task->attributes);
+    arguments.source = !source ? NULL : source->address ? source->address : output;
+    CUfunction kernel = kernel_instance(gpu, &pick_template, kernel_type(image->dtype),
+                                        kernel_type(opaque_dtype(source ? source->dtype : image->dtype)), NULL);
+    return launch_window(gpu, kernel, arguments, image->address, output, count);
+}
+
+bool gpu_window_pick(Gpu *gpu, const Task *task) {
+    return pick(gpu, task, &task->inputs[1], task->output.address, element_count(&task->output));
+}
+
+bool gpu_window_place(Gpu *gpu, const Task *task) {
+    const Operand *map = &task->inputs[1];
+    void *picks = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(map) * sizeof(int64_t));
+    return picks && pick(gpu, task, NULL, picks, element_count(map)) && pool(gpu, task, &spread_template, map, picks);
+}
+
+/* In each group, the weight is a matrix of `filters` by `depth`, and a sample unfolds to one of `depth` by `windows`.
+ */
+typedef struct Convolution {
+    WindowArguments window;
+    Dtype dtype;
+    int64_t samples, groups, filters, depth, windows;
+    int64_t image_size, map_size, unfolded_size; /* Of one sample. */
+    int64_t piece;                               /* How many samples are unfolded at a time. */
+    bool pointwise;                              /* Whether an image is its own unfolding. */
+} Convolution;
+
+static Convolution describe_convolution(const Task *task, const Operand *image, const Operand *map) {
+    const Window *window = task->attributes;
+    Convolution c = {.window = describe_window(window), .dtype = task->output.dtype, .samples = image->sizes[0]};
+    c.groups = window->groups;
+    c.filters = map->sizes[1] / c.groups;
+    c.depth = image->sizes[1] / c.groups * c.window.taps.size;
+    c.windows = c.window.map_plane.size;
+    c.image_size = count_axes(image, 1, image->rank);
+    c.map_size = count_axes(map, 1, map->rank);
+    c.unfolded_size = c.groups * c.depth * c.windows;
+    c.window.rows = divider_for(c.groups * c.depth);
+    c.piece = larger(1, smaller(c.samples, UNFOLDED_BUDGET / larger(1, c.unfolded_size * dtype_size(c.dtype))));
+    c.pointwise = c.window.taps.size == 1;
+    for (int axis = 0; axis < window->rank; axis++)
+        c.pointwise &=
+            window->stride[axis] == 1 && window->padding[axis] == 0 && window->image[axis] == window->map[axis];
+    return c;
+}
+
+static void *sample_of(const Operand *operand, int64_t sample, int64_t sample_size) {
+    return (void *)((uintptr_t)operand->address + sample * sample_size * dtype_size(operand->dtype));
+}
+
+static void *scratch_for(Gpu *gpu, const Convolution *c, ScratchKind kind, int64_t sample_size) {
+    return gpu_scratch(gpu, kind, c->piece * sample_size * dtype_size(c->dtype));
+}
+
+/* Unfolds `count` samples to (sample, row, window), or with `side_by_side` to (row, sample, window). */
+static void *unfold(Gpu *gpu, const Convolution *c, const void *image, int64_t count, bool side_by_side) {
+    WindowArguments arguments = c->window;
+    arguments.sample_stride = side_by_side ? c->windows : c->unfolded_size;
+    arguments.row_stride = side_by_side ? count * c->windows : c->windows;
+    void *unfolded = scratch_for(gpu, c, SCRATCH_COLUMNS, c->unfolded_size);
+    CUfunction kernel =
+        unfolded ? kernel_instance(gpu, &unfold_template, kernel_type(opaque_dtype(c->dtype)), NULL, NULL) : NULL;
+    return launch_window(gpu, kernel, arguments, image, unfolded, count * c->unfolded_size) ? unfolded : NULL;
+}
+
+/* A batch of matrices, as (sample, group, row, column). */
+typedef struct Matrices {
+    int64_t sizes[4], strides[4];
+    void *address;
+} Matrices;
+
+static Operand operand_of(const Convolution *c, const Matrices *matrices) {
+    return (Operand){matrices->address, matrices->sizes, matrices->strides, COUNT_OF(matrices->sizes), c->dtype, false};
+}
+
+static Matrices dense_matrices(const Convolution *c, void *address, int64_t samples, int64_t rows, int64_t columns) {
+    return (Matrices){
+        {samples, c->groups, rows, columns}, {c->groups * rows * columns, rows * columns, columns, 1}, address};
+}
+
+static Matrices shared_weights(const Convolution *c, const Operand *weight, int64_t samples) {
+    Matrices matrices = dense_matrices(c, weight->address, samples, c->filters, c->depth);
+    matrices.strides[0] = 0;
+    return matrices;
+}
+
+static Matrices transposed(Matrices m) {
+    return (Matrices){{m.sizes[0], m.sizes[1], m.sizes[3], m.sizes[2]},
+                      {m.strides[0], m.strides[1], m.strides[3], m.strides[2]},
+                      m.address};
+}
+
+static bool multiply(Gpu *gpu, const Convolution *c, Matrices left, Matrices right, const Matrices *addend,
+                     Matrices output) {
+    Operand operands[] = {operand_of(c, &left), operand_of(c, &right), operand_of(c, addend ? addend : &output),
+                          operand_of(c, &output)};
+    return multiply_matrices(gpu, &operands[0], &operands[1], addend ? &operands[2] : NULL, &operands[3]);
+}
+
+bool gpu_convolve(Gpu *gpu, const Task *task) {
+    const Operand *image = &task->inputs[0], *weight = &task->inputs[1], *map = &task->output;
+    Convolution c = describe_convolution(task, image, map);
+    bool has_bias = task->input_count > 2;
+    for (int64_t first = 0; first < c.samples; first += c.piece) {
+        int64_t count = smaller(c.piece, c.samples - first);
+        void *unfolded = sample_of(image, first, c.image_size);
+        if (!c.pointwise) {
+            unfolded = unfold(gpu, &c, unfolded, count, false);
+            if (!unfolded)
+                return false;
+        }
+        Matrices bias = {
+            {count, c.groups, c.filters, c.windows}, {0, c.filters, 1, 0}, has_bias ? task->inputs[2].address : NULL};
+        if (!multiply(gpu, &c, shared_weights(&c, weight, count),
+                      dense_matrices(&c, unfolded, count, c.depth, c.windows), has_bias ? &bias : NULL,
+                      dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows)))
+            return false;
+    }
+    return true;
+}
+
+bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
+    const Operand *map = &task->inputs[0], *weight = &task->inputs[1], *image = &task->output;
+    Convolution c = describe_convolution(task, image, map);
+    c.window.row_stride = c.windows;
+    for (int64_t first = 0; first < c.samples; first += c.piece) {
+        int64_t count = smaller(c.piece, c.samples - first);
+        void *folded = sample_of(image, first, c.image_size);
+        void *unfolded = c.pointwise ? folded : scratch_for(gpu, &c, SCRATCH_COLUMNS, c.unfolded_size);
+        if (!unfolded || (c.windows > 0 &&
+                          !multiply(gpu, &c, transposed(shared_weights(&c, weight, count)),
+                                    dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows),
+                                    NULL, dense_matrices(&c, unfolded, count, c.depth, c.windows))))
+            return false;
+        if (!c.pointwise &&
+            !launch_window(gpu, kernel_instance(gpu, &spread_template, kernel_type(c.dtype), NULL, NULL), c.window,
+                           unfolded, folded, count * c.image_size))
+            return false;
+    }
+    return true;
+}
+
+/* With the samples side by side in both the map and the unfolded image, one long product sums over them all. */
+bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
+    const Operand *image = &task->inputs[0], *map = &task->inputs[1];
+    Convolution c = describe_convolution(task, image, map);
+    Matrices weight = dense_matrices(&c, task->output.address, 1, c.filters, c.depth);
+    for (int64_t first = 0; first < c.samples || first == 0; first += c.piece) {
+        int64_t count = smaller(c.piece, c.samples - first), length = count * c.windows;
+        Matrices maps = dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows);
+        Matrices joined = {{count, c.groups, c.filters, c.windows},
+                           {c.windows, c.filters * length, length, 1},
+                           scratch_for(gpu, &c, SCRATCH_MAP, c.map_size)};
+        Operand from = operand_of(&c, &maps), to = operand_of(&c, &joined);
+        void *unfolded = joined.address ? unfold(gpu, &c, sample_of(image, first, c.image_size), count, true) : NULL;
+        if (!unfolded || !copy_operand(gpu, &to, &from) ||
+            !multiply(gpu, &c, dense_matrices(&c, joined.address, 1, c.filters, length),
+                      transposed(dense_matrices(&c, unfolded, 1, c.depth, length)), first > 0 ? &weight : NULL, weight))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,34 @@
+# The CUDA emulator. `make emulator` builds it, and then `build/emulate COMMAND...` runs any command on it.
+
+EMULATOR := $(BUILD)/emulator
+EMULATOR_OBJECTS := $(call objects_of,$(call sources_in,tests/emulator/library))
+EMULATOR_TEXT := $(BUILD)/generated/tests/emulator/device_text.h
+
+.PHONY: emulator
+ifdef CUDA_RELEASE
+GENERATED_HEADERS += $(EMULATOR_TEXT)
+emulator: $(BUILD)/emulate
+else
+TIDY_SKIP += tests/emulator/%
+emulator:
+	$(error Cannot build the CUDA emulator: $(CUDA_ABSENT))
+endif
+
+$(EMULATOR_TEXT): tests/emulator/library/device.cuh
+	@mkdir -p $(@D)
+	@{ od -An -v -tu1 $< | sed 's/[0-9]\+/&,/g'; echo 0; } >$@
+
+# The sanitizers cannot follow its changes of stack.
+$(EMULATOR_OBJECTS) $(EMULATOR)/libcuda.so.1: private SANITIZERS :=
+$(EMULATOR_OBJECTS): FILE_FLAGS = $(CUDA_FLAGS) -O2 -ftree-vectorize -fvect-cost-model=dynamic -fcf-protection=none
+
+$(EMULATOR)/libcuda.so.1: $(EMULATOR_OBJECTS)
+	@echo "  LINK  $@"
+	@rm -rf $(@D) && mkdir -p $(@D)
+	@$(LINK) -shared $^ -Wl,--no-as-needed -lm -ldl -lpthread -o $@
+	@for name in nvrtc cublasLt; do ln -s $(@F) $(@D)/lib$$name.so.$$(($(CUDA_RELEASE) / 1000)); done
+
+# The kernels of an earlier emulator or plug-in are dropped.
+$(BUILD)/emulate: tests/emulator/emulate $(EMULATOR)/libcuda.so.1 $(CUDA_PLUGIN)
+	@rm -rf $(EMULATOR)/cache $(EMULATOR)/sources && mkdir $(EMULATOR)/sources
+	@install $< $@

@@ -1,0 +1,234 @@
+/* The kernel primitives. Most values are small whole numbers, so that sums are exact in any order. */
+#include "tests/gpu/compare/compare.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* float32 always, and a sample of the others that differs with `salt`. */
+static bool is_chosen(Dtype dtype, int salt) {
+    return dtype == DTYPE_FLOAT32 || is_sampled(dtype, salt, 7);
+}
+
+static bool can_combine(Dtype dtype, Combine combine) {
+    return combine <= COMBINE_MULTIPLY || !dtype_is_complex(dtype);
+}
+
+static Values values_for(Combine combine) {
+    return combine == COMBINE_MULTIPLY ? SIGNS : combine == COMBINE_ADD ? WHOLE : WITH_NAN;
+}
+
+static Shape without(const Shape *shape, AxisSet axes) {
+    Shape rest = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!(axes >> axis & 1))
+            rest.sizes[rest.rank++] = shape->sizes[axis];
+    return rest;
+}
+
+static void compare_reduce(Sample input, AxisSet axes, Combine combine, double slack) {
+    COMPARE(REDUCE, (&(ReduceAttributes){axes, combine, false}), slack,
+            sample(input.dtype, without(&input.layout.shape, axes), WHOLE), input);
+}
+
+void compare_reductions(void) {
+    FOR_EACH_DTYPE(dtype) {
+        for (Combine combine = COMBINE_ADD; combine <= COMBINE_MINIMUM; combine++) {
+            if (!can_combine(dtype, combine) || !is_chosen(dtype, 2 * (int)combine))
+                continue;
+            Sample block = sample(dtype, SHAPE(5, 37, 18), values_for(combine));
+            for (AxisSet axes = 1; axes < 8; axes++)
+                compare_reduce(block, axes, combine, 0);
+            compare_reduce(sliced(swapped(block, 0, 2), 1, 36, 18, -2), 5, combine, 0);
+            compare_reduce(sliced(block, 1, 0, 1, 1), 2, combine, 0);
+            compare_reduce(sample(dtype, SHAPE(9001), values_for(combine)), 1, combine, 0);
+            compare_reduce(sample(dtype, SHAPE(3001, 3), values_for(combine)), 1, combine, 0);
+            if (combine <= COMBINE_MULTIPLY)
+                compare_reduce(sample(dtype, SHAPE(4, 0), WHOLE), 2, combine, 0);
+        }
+    }
+    compare_reduce(sample(DTYPE_FLOAT32, SHAPE(6, 20, 256), WHOLE), 5, COMBINE_ADD, 0);
+    compare_reduce(sample(DTYPE_FLOAT32, SHAPE(600, 70), WHOLE), 1, COMBINE_ADD, 0);
+    compare_reduce(broadcast(sample(DTYPE_FLOAT32, SHAPE(1), ORDINARY), 0, 1000001), 1, COMBINE_ADD, 64);
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static void compare_search(Dtype dtype, int64_t length) {
+    Sample ordered = sample(DTYPE_FLOAT32, SHAPE(3, length), WHOLE), sorted = sample(dtype, SHAPE(3, length), WHOLE);
+    float *values = (float *)ordered.memory;
+    for (int64_t i = 0; i < 3 * length; i++)
+        values[i] = values[i] < 0 ? -values[i] : values[i];
+    for (int row = 0; row < 3; row++)
+        qsort(values + row * length, length, sizeof *values, ascending);
+    Operand from = operand_at(&ordered, ordered.memory);
+    if (dtype == DTYPE_FLOAT32)
+        sorted = ordered;
+    else if (length > 0)
+        EXPECT(cpu->run(cpu, &(Task){PRIMITIVE_CAST, 1, &from, operand_at(&sorted, sorted.memory), NULL, 0}));
+    for (int after = 0; after < 2; after++)
+        COMPARE(SEARCH_SORTED, (&(AxisAttributes){.axis = 1, .reverse = after}), 0,
+                sample(DTYPE_INT64, SHAPE(3, 70), WHOLE), sorted, sample(dtype, SHAPE(3, 70), WITH_NAN));
+}
+
+static void compare_along(Dtype dtype, Shape shape, AxisAttributes along) {
+    for (along.combine = COMBINE_ADD; along.combine <= COMBINE_MINIMUM; along.combine++)
+        if (can_combine(dtype, along.combine) && is_sampled(dtype, along.combine, 4))
+            COMPARE(SCAN, &along, 0, sample(dtype, shape, WHOLE), sample(dtype, shape, values_for(along.combine)));
+    if (dtype_is_complex(dtype))
+        return;
+    for (Values values = WHOLE; values <= WITH_NAN; values++)
+        COMPARE(ARG_REDUCE, &along, 0, sample(DTYPE_INT64, without(&shape, 1u << along.axis), WHOLE),
+                sample(dtype, shape, values));
+    COMPARE(ARGSORT, &along, 0, sample(DTYPE_INT64, shape, WHOLE), sample(dtype, shape, EXTREME));
+}
+
+void compare_lines(void) {
+    const Shape shapes[] = {SHAPE(3, 1, 2), SHAPE(40, 10, 1), SHAPE(2, 65, 5), SHAPE(1, 8300, 1)};
+    FOR_EACH_DTYPE(dtype) {
+        if (!is_chosen(dtype, 5))
+            continue;
+        for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++)
+            compare_along(dtype, shapes[i / 2], (AxisAttributes){.axis = 1, .reverse = i % 2});
+        for (int64_t length = 0; length < 50 && !dtype_is_complex(dtype); length += 23)
+            compare_search(dtype, length);
+    }
+}
+
+static void compare_scatter(Dtype dtype, Combine combine, Sample index) {
+    Sample output = sample(dtype, SHAPE(3, 9, 4), values_for(combine));
+    COMPARE(SCATTER, (&(AxisAttributes){.axis = 1, .combine = combine}), 0, output, output, index,
+            sliced(sample(dtype, index.layout.shape, values_for(combine)), 2, 3, 4, -1));
+}
+
+void compare_indexed(void) {
+    FOR_EACH_DTYPE(dtype) {
+        Dtype index_dtype = dtype % 2 ? DTYPE_INT32 : DTYPE_INT64;
+        Sample few = indices(index_dtype, SHAPE(3, 7, 4), 9),
+               many = broadcast(indices(index_dtype, SHAPE(3, 90, 1), 9), 2, 4);
+        Sample table = swapped(sample(dtype, SHAPE(4, 9, 3), EXTREME), 0, 2);
+        COMPARE(GATHER, &(AxisAttributes){.axis = 1}, 0, sample(dtype, few.layout.shape, WHOLE), table, few);
+        COMPARE(GATHER, &(AxisAttributes){.axis = 1}, 0, sample(dtype, many.layout.shape, WHOLE), table, many);
+        for (Combine combine = COMBINE_SET; combine <= COMBINE_MINIMUM; combine++) {
+            if (!can_combine(dtype, combine) ||
+                !(is_sampled(dtype, 3 * (int)combine, 12) || (dtype == DTYPE_FLOAT32 && combine <= COMBINE_ADD)))
+                continue;
+            compare_scatter(dtype, combine, few);
+            compare_scatter(dtype, combine, many);
+            compare_scatter(dtype, combine, sliced(few, 1, 0, 0, 1));
+        }
+    }
+    for (Dtype dtype = DTYPE_INT32; dtype <= DTYPE_INT64; dtype++)
+        COMPARE(CHECK_INDEX, (&(IndexAttributes){11, 0}), 0, sample(DTYPE_INT64, SHAPE(300), WHOLE),
+                indices(dtype, SHAPE(300), 11));
+}
+
+void compare_sequences(void) {
+    Shape shape = SHAPE(1001);
+    compare_task(PRIMITIVE_IOTA, &shape, 0, sample(DTYPE_INT64, shape, WHOLE), 0, NULL);
+    const RandomAttributes draws[] = {
+        {1, 2, DISTRIBUTION_BITS, DTYPE_INT64, shape},
+        {0xfedcba9876543210, 0x123456789a, DISTRIBUTION_UNIFORM, DTYPE_FLOAT32, shape},
+        {3, 4, DISTRIBUTION_UNIFORM, DTYPE_FLOAT64, shape},
+        {5, 6, DISTRIBUTION_NORMAL, DTYPE_FLOAT32, shape},
+        {7, 8, DISTRIBUTION_NORMAL, DTYPE_FLOAT64, shape},
+    };
+    for (size_t i = 0; i < COUNT_OF(draws); i++)
+        compare_task(PRIMITIVE_RANDOM, &draws[i], draws[i].distribution == DISTRIBUTION_NORMAL ? 32 : 0,
+                     sample(draws[i].dtype, shape, WHOLE), 0, NULL);
+}
+
+static Sample matrices(Dtype dtype, int64_t rows, int64_t columns, int layout) {
+    switch (layout) {
+    case 0: return sample(dtype, SHAPE(2, 3, rows, columns), WHOLE);
+    case 1: return swapped(sample(dtype, SHAPE(2, 3, columns, rows), WHOLE), 2, 3);
+    case 2: return sliced(sample(dtype, SHAPE(2, 3, rows, columns + 3), WHOLE), 3, 1, columns, 1);
+    case 3: return broadcast(broadcast(sample(dtype, SHAPE(1, 1, rows, columns), WHOLE), 0, 2), 1, 3);
+    case 4: return swapped(sample(dtype, SHAPE(2, rows, 3, columns), WHOLE), 1, 2);
+    default: return sliced(sliced(sample(dtype, SHAPE(2, 3, rows, columns), WHOLE), 0, 1, 2, -1), 1, 2, 3, -1);
+    }
+}
+
+static void compare_products(Dtype dtype, int64_t m, int64_t k, int64_t n) {
+    for (int layout = 0; layout < 6; layout++) {
+        Sample output = matrices(dtype, m, n, 0), a = matrices(dtype, m, k, layout),
+               b = matrices(dtype, k, n, (layout + 3) % 6);
+        const Sample addends[] = {broadcast(matrices(dtype, 1, n, 3), 2, m), matrices(dtype, m, n, 0),
+                                  broadcast(matrices(dtype, m, 1, 0), 3, n)};
+        COMPARE(MATMUL, NULL, 0, output, a, b);
+        COMPARE(MATMUL, NULL, 0, output, a, b, addends[layout % 3]);
+    }
+}
+
+void compare_matmul(void) {
+    FOR_EACH_DTYPE(dtype) {
+        if (dtype == DTYPE_BOOL || (dtype_is_integer(dtype) && !is_chosen(dtype, 0)))
+            continue;
+        compare_products(dtype, 5, 19, 18);
+        compare_products(dtype, 1, 7, 1);
+        if (dtype_is_float(dtype))
+            compare_products(dtype, 16, 32, 8);
+    }
+    compare_products(DTYPE_FLOAT32, 3, 1, 4);
+    compare_products(DTYPE_FLOAT32, 3, 0, 4);
+
+    /* TF32 would be a thousand roundings out. */
+    Sample a = sample(DTYPE_FLOAT32, SHAPE(64, 16), ORDINARY), b = sample(DTYPE_FLOAT32, SHAPE(16, 64), ORDINARY);
+    COMPARE(MATMUL, NULL, 200, sample(DTYPE_FLOAT32, SHAPE(64, 64), WHOLE), a, b);
+    host.allow_tf32 = true;
+    COMPARE(MATMUL, NULL, 1e6, sample(DTYPE_FLOAT32, SHAPE(64, 64), WHOLE), a, b);
+    host.allow_tf32 = false;
+}
+
+static Sample planes(Dtype dtype, int64_t samples, int64_t channels, int rank, const int64_t *sizes, Values values) {
+    Shape shape = {rank + 2, {samples, channels}};
+    memcpy(shape.sizes + 2, sizes, rank * sizeof *sizes);
+    return sample(dtype, shape, values);
+}
+
+static void compare_window(Dtype dtype, const Window *window, int64_t samples) {
+    int rank = window->rank;
+    int64_t channels = 2 * window->groups, filters = 3 * window->groups;
+    Sample image = planes(dtype, samples, channels, rank, window->image, WHOLE);
+    Sample map = planes(dtype, samples, filters, rank, window->map, WHOLE);
+    Sample weight = planes(dtype, filters, 2, rank, window->size, WHOLE);
+    COMPARE(CONVOLVE_WEIGHT, window, 0, planes(dtype, filters, 2, rank, window->size, WHOLE), image, map);
+    if (samples == 0)
+        return;
+    COMPARE(CONVOLVE_TRANSPOSED, window, 0, planes(dtype, samples, channels, rank, window->image, WHOLE), map, weight);
+    COMPARE(CONVOLVE, window, 0, map, image, weight);
+    COMPARE(CONVOLVE, window, 0, map, image, weight, sample(dtype, SHAPE(filters), WHOLE));
+
+    Sample with_nan = planes(dtype, samples, channels, rank, window->image, WITH_NAN);
+    Sample pooled = planes(dtype, samples, channels, rank, window->map, WHOLE);
+    COMPARE(WINDOW_SUM, window, 0, planes(dtype, samples, channels, rank, window->map, WHOLE), image);
+    COMPARE(WINDOW_SPREAD, window, 0, image, pooled);
+    COMPARE(WINDOW_PLACE, window, 0, image, with_nan, pooled);
+    COMPARE(WINDOW_PICK, window, 0, pooled, with_nan, with_nan);
+    COMPARE(WINDOW_PICK, window, 0, planes(DTYPE_INT64, samples, channels, rank, window->map, WHOLE), with_nan,
+            planes(DTYPE_INT64, samples, channels, rank, window->image, EXTREME));
+}
+
+void compare_windows(void) {
+    /* rank, groups, size, stride, dilation, padding, image, map */
+    static const Window windows[] = {
+        {1, 1, {3}, {2}, {1}, {4}, {11}, {10}},
+        {2, 1, {3, 2}, {1, 1}, {1, 1}, {1, 0}, {6, 7}, {6, 6}},
+        {2, 2, {2, 3}, {2, 1}, {1, 2}, {0, 2}, {7, 6}, {3, 6}},
+        {2, 3, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {4, 5}, {4, 5}},
+        {3, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}},
+    };
+    for (Dtype dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
+        for (size_t i = 0; is_chosen(dtype, 5) && i < COUNT_OF(windows); i++)
+            compare_window(dtype, &windows[i], i == 0 ? 1 : 3);
+    compare_window(DTYPE_FLOAT32, &windows[1], 0);
+    FOR_EACH_DTYPE(dtype) {
+        if (!dtype_is_integer(dtype) || !is_chosen(dtype, 2))
+            continue;
+        Sample image = planes(dtype, 2, 2, 2, windows[1].image, EXTREME),
+               map = planes(dtype, 2, 2, 2, windows[1].map, WHOLE);
+        COMPARE(WINDOW_PLACE, &windows[1], 0, planes(dtype, 2, 2, 2, windows[1].image, WHOLE), image, map);
+        COMPARE(WINDOW_PICK, &windows[1], 0, map, image, image);
+    }
+}

@@ -1,0 +1,161 @@
+/* What surrounds the kernels: transfers, errors and replay. */
+#include "tests/gpu/compare/compare.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void compare_launch(void) {
+    Shape shape = SHAPE(5);
+    compare_task(PRIMITIVE_IOTA, &shape, 0, sample(DTYPE_INT64, shape, WHOLE), 0, NULL);
+}
+
+/* Sizes on both sides of those at which the pinned buffer changes halves, with all uploads before any download. */
+void compare_transfers(void) {
+    static const int64_t sizes[] = {1, 300, 3 << 20, 4 << 20, 77, (4 << 20) + 1, 8 << 20, (13 << 20) + 5};
+    Sample samples[COUNT_OF(sizes)];
+    void *copies[COUNT_OF(sizes)];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        samples[i] = (Sample){.dtype = DTYPE_UINT8, .memory = temporary_memory(sizes[i]), .size = sizes[i]};
+        for (int64_t byte = 0; byte < sizes[i]; byte += 97)
+            samples[i].memory[byte] = (char)random_below(256);
+        copies[i] = device_copy(&samples[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        expect_same(&samples[i], copies[i], 0, "a round trip");
+        gpu->deallocate(gpu, copies[i], sizes[i]);
+    }
+}
+
+static void check_bad_index(Primitive primitive, int64_t length, int64_t bad) {
+    Sample table = sample(DTYPE_FLOAT32, SHAPE(5), WHOLE), values = sample(DTYPE_FLOAT32, SHAPE(length), WHOLE);
+    Sample index = indices(DTYPE_INT64, SHAPE(length), 5);
+    ((int64_t *)index.memory)[length - 1] = bad;
+    Operand inputs[] = {operand_at(&table, device_copy(&table)), operand_at(&index, device_copy(&index)),
+                        operand_at(&values, device_copy(&values))};
+    bool gathers = primitive == PRIMITIVE_GATHER;
+    Task task = {primitive, gathers ? 2 : 3, inputs, inputs[gathers ? 2 : 0], &(AxisAttributes){0}, 1234};
+    bool ran = gpu->run(gpu, &task);
+    task.site = 5678;
+    EXPECT(!(ran && gpu->run(gpu, &task) && gpu->synchronize(gpu)));
+    Error expected;
+    error_set(&expected, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)bad, 0, 5LL);
+    EXPECT(host.error->kind == ERROR_INDEX && host.error->site == 1234 &&
+           strcmp(host.error->message, expected.message) == 0);
+    EXPECT(gpu->synchronize(gpu));
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        gpu->deallocate(gpu, inputs[i].address, 0);
+}
+
+/* A plan of a few kernels around a product: y = (x * scale) @ w, doubled twice, times scale. */
+typedef struct Plan {
+    Sample x, w, scale, scaled, y;
+    void *memo;
+} Plan;
+
+static bool run_plan(Device *device, Plan *plan, void *const memory[4]) {
+    Operand x = operand_at(&plan->x, memory[0]), w = operand_at(&plan->w, memory[1]);
+    Operand scaled = operand_at(&plan->scaled, memory[2]), y = operand_at(&plan->y, memory[3]);
+    const Task tasks[] = {
+        {PRIMITIVE_MULTIPLY, 2, (Operand[]){x, operand_at(&plan->scale, plan->scale.memory)}, scaled, NULL, 0},
+        {PRIMITIVE_MATMUL, 2, (Operand[]){scaled, w}, y, NULL, 0},
+        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, NULL, 0},
+        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, NULL, 0},
+        {PRIMITIVE_MULTIPLY, 2, (Operand[]){y, operand_at(&plan->scale, plan->scale.memory)}, y, NULL, 0},
+    };
+    if (device->begin_plan && !device->begin_plan(device, &plan->memo))
+        return false;
+    bool ran = true;
+    for (size_t i = 0; ran && i < COUNT_OF(tasks); i++)
+        ran = device->run(device, &tasks[i]);
+    return (!device->end_plan || device->end_plan(device, &plan->memo)) && ran;
+}
+
+static Plan make_plan(void *memory[4]) {
+    Plan plan = {sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),    sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE),
+                 immediate(DTYPE_FLOAT32, SHAPE(300, 8), SIGNS), sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),
+                 sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),    NULL};
+    memory[0] = device_copy(&plan.x);
+    memory[1] = device_copy(&plan.w);
+    memory[2] = device_copy(&plan.scaled);
+    memory[3] = device_copy(&plan.y);
+    return plan;
+}
+
+static void free_plan(Plan *plan, void *memory[4]) {
+    gpu->forget(gpu, plan->memo);
+    for (int i = 0; i < 4; i++)
+        gpu->deallocate(gpu, memory[i], 0);
+}
+
+static void expect_plan_result(Plan *plan, void *memory[4]) {
+    EXPECT(run_plan(cpu, plan, (void *[]){plan->x.memory, plan->w.memory, plan->scaled.memory, plan->y.memory}));
+    expect_same(&plan->y, memory[3], 0, "a plan");
+}
+
+static void compare_plan(Plan *plan, void *memory[4]) {
+    EXPECT(run_plan(gpu, plan, memory));
+    expect_plan_result(plan, memory);
+}
+
+/* Each of the host's allocations fails in turn, from loading a kernel to capturing a graph. */
+static void fail_each_allocation(void) {
+    void *memory[4];
+    Plan plan = make_plan(memory);
+    Allocator *allocator = host.allocator;
+    for (int run = 0; run < 4; run++) {
+        bool ran = false;
+        for (uint64_t nth = 1; !ran && nth < 1000; nth++) {
+            allocator_fail_at(allocator, nth, true);
+            ran = run_plan(gpu, &plan, memory);
+            allocator_fail_at(allocator, 0, false);
+            if (!ran && !EXPECT(host.error->kind == ERROR_MEMORY))
+                break;
+        }
+        expect_plan_result(&plan, memory);
+    }
+    free_plan(&plan, memory);
+}
+
+void compare_faults(void) {
+    check_bad_index(PRIMITIVE_GATHER, 300, 5);
+    check_bad_index(PRIMITIVE_SCATTER, 3, -6);
+    check_bad_index(PRIMITIVE_SCATTER, 300, INT64_MIN);
+    EXPECT(!gpu->allocate(gpu, (size_t)1 << 50) && host.error->kind == ERROR_MEMORY);
+    compare_launch();
+    fail_each_allocation();
+}
+
+void compare_replay(void) {
+    const char *disabled = getenv("TENSORC_CUDA_DISABLE");
+    bool replays = (!disabled || !*disabled) && !getenv("TENSORC_EMULATOR_SPOIL_CAPTURE");
+    void *memory[4];
+    Plan plan = make_plan(memory);
+    uint64_t launches = counter("cuda_graph_launches"), updates = counter("cuda_graph_updates");
+    uint64_t refusals = counter("cuda_graph_refusals");
+    for (int run = 0; run < 5; run++)
+        compare_plan(&plan, memory);
+    EXPECT(!replays || (counter("cuda_graph_launches") == launches + 3 && counter("cuda_graph_updates") == updates));
+
+    /* A new scalar and a new input are patched in. */
+    *(float *)plan.scale.memory = 3;
+    plan.x = sample(DTYPE_FLOAT32, plan.x.layout.shape, WHOLE);
+    void *old = memory[0];
+    memory[0] = device_copy(&plan.x);
+    gpu->deallocate(gpu, old, 0);
+    compare_plan(&plan, memory);
+    EXPECT(!replays ||
+           (counter("cuda_graph_launches") == launches + 4 && counter("cuda_graph_updates") == updates + 2));
+
+    /* New sizes take the product out of the graph. Runs that are not waited for keep their own arguments. */
+    for (int64_t rows = 200; rows > 0; rows -= 50) {
+        Sample *resized[] = {&plan.x, &plan.scale, &plan.scaled, &plan.y};
+        for (size_t i = 0; i < COUNT_OF(resized); i++)
+            resized[i]->layout.shape.sizes[0] = rows;
+        *(float *)plan.scale.memory = (float)rows;
+        EXPECT(run_plan(gpu, &plan, memory));
+        EXPECT(run_plan(cpu, &plan, (void *[]){plan.x.memory, plan.w.memory, plan.scaled.memory, plan.y.memory}));
+    }
+    expect_plan_result(&plan, memory);
+    EXPECT(!replays || (counter("cuda_graph_launches") == launches + 8 && counter("cuda_graph_refusals") == refusals));
+    free_plan(&plan, memory);
+}
