@@ -12,7 +12,7 @@ import sys
 
 def mirrored(source):
     parts = source.parts[1:]
-    if source.suffix == ".pyi" and parts[0] in ("python", "tensor"):
+    if source.suffix == ".pyi" and source.stem != "__init__":
         return pathlib.Path(source.name)
     if parts[0] == "python":
         parts = ("standard", *parts[1:])

@@ -1,0 +1,3 @@
+from typing import Any
+
+def read_tensor(file: Any, dtype: Any, shape: Any) -> Any: ...
