@@ -24,7 +24,7 @@ static bool compile_tree(Buffer *image, Tree *tree, const CompileOptions *option
 }
 
 bool compile_source(Buffer *image, Error *error, const char *text, size_t length, const CompileOptions *options) {
-    Tree tree = {.arena = {.allocator = image->allocator}, .stack_floor = options->stack_floor};
+    Tree tree = {.arena = {.allocator = image->allocator}, .stack_floor = options->stack_floor, .stop = options->stop};
     error->kind = ERROR_NONE;
     bool compiled =
         source_init(&tree.source, image->allocator, error, text, length) && compile_tree(image, &tree, options);

@@ -15,6 +15,7 @@ typedef struct CompileOptions {
     CompileMode mode;
     bool is_library;       /* Leaves out the source text, and all that only a type checker reads. */
     uintptr_t stack_floor; /* The compiler fails rather than recurse below this address. */
+    const bool *stop;      /* If not NULL, another thread can make the compiler fail soon by setting this. */
     bool *incomplete;      /* If not NULL, is told whether the error is one that further lines could mend. */
 } CompileOptions;
 

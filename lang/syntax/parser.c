@@ -168,7 +168,7 @@ bool parse(Tree *tree, bool expression_only) {
     Token token = {.kind = TOKEN_EXPRESSION_ONLY};
     if (expression_only)
         grammar(parser->automaton, token.kind, token);
-    while (token.kind != TOKEN_END && !tree_failed(tree) && lexer_next(&parser->lexer, &token)) {
+    while (token.kind != TOKEN_END && tree_may_go_on(tree) && lexer_next(&parser->lexer, &token)) {
         grammar(parser->automaton, token.kind, token);
         if (tree->rejected && !explain(tree, &parser->lexer, &parser->context, token))
             break;

@@ -65,8 +65,14 @@ Node *tree_leaf(Tree *tree, NodeKind kind, const Node *place, Text *text) {
     return node;
 }
 
+bool tree_may_go_on(Tree *tree) {
+    if (UNLIKELY(tree->stop && __atomic_load_n(tree->stop, __ATOMIC_RELAXED)) && !tree_failed(tree))
+        error_set(tree->source.error, ERROR_RUNTIME, "compilation was interrupted");
+    return !tree_failed(tree);
+}
+
 bool tree_descend(Tree *tree, const Node *node) {
-    if (tree_failed(tree))
+    if (!tree_may_go_on(tree))
         return false;
     if (tree->depth == DEPTH_LIMIT || (uintptr_t)__builtin_frame_address(0) < tree->stack_floor)
         return source_fail(&tree->source, ERROR_RECURSION, node->range,

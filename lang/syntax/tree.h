@@ -150,6 +150,7 @@ typedef struct Tree {
     uint32_t position; /* Where the last token that the parser took ends, and so where a new node does. */
     uint32_t depth;
     uintptr_t stack_floor;
+    const bool *stop;
     Node spare; /* Stands in for a node that could not be made, so that the parser's actions need no checks. */
 } Tree;
 
@@ -176,6 +177,8 @@ Node *tree_leaf(Tree *tree, NodeKind kind, const Node *place, Text *text);
 
 /* A pass brackets its recursion with these. Going too deep is an error. */
 MUST_CHECK bool tree_descend(Tree *tree, const Node *node);
+/* False once there has been an error, or the compiler has been told to stop. */
+MUST_CHECK bool tree_may_go_on(Tree *tree);
 static inline void tree_ascend(Tree *tree) {
     tree->depth--;
 }

@@ -14,11 +14,13 @@ static const char package_alias[] = "tensorc", aliased_package[] = "mindspore";
 Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode) {
     Buffer image = vm_buffer(vm);
     Error error = {0};
-    CompileOptions options = {.filename = filename, .mode = mode, .stack_floor = vm->c_stack_floor};
+    CompileOptions options = {
+        .filename = filename, .mode = mode, .stack_floor = vm->c_stack_floor, .stop = &vm->interrupted};
     if (compile_source(&image, &error, text, length, &options))
         return code_from_buffer(vm, &image);
     buffer_free(&image);
-    vm_raise_source_error(vm, &error, filename, text, length);
+    if (error.kind != ERROR_RUNTIME || vm_refuel(vm))
+        vm_raise_source_error(vm, &error, filename, text, length);
     return NULL;
 }
 

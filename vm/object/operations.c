@@ -246,7 +246,7 @@ typedef int ClassTest(VM *vm, Value subject, Value classes);
 
 /* Applies the test to each member of a tuple or a union, or else asks the metaclass's `hook`. */
 static int test_classes(VM *vm, Value subject, Value classes, ClassTest *test, Str *hook, const char *refusal) {
-    if (!vm_check_stack(vm))
+    if (!vm_check_stack(vm) || !vm_poll(vm))
         return -1;
     if (value_is_exactly(classes, &union_type))
         classes = value_object(((GenericAlias *)classes.object)->arguments);

@@ -11,7 +11,8 @@
     X(pcre2_general_context_create_8) X(pcre2_general_context_free_8) X(pcre2_compile_context_create_8)                \
     X(pcre2_compile_context_free_8) X(pcre2_compile_8) X(pcre2_code_free_8) X(pcre2_get_error_message_8)               \
     X(pcre2_match_data_create_from_pattern_8) X(pcre2_match_data_free_8) X(pcre2_match_8)                              \
-    X(pcre2_get_ovector_pointer_8) X(pcre2_get_ovector_count_8)
+    X(pcre2_get_ovector_pointer_8) X(pcre2_get_ovector_count_8) X(pcre2_match_context_create_8)                        \
+    X(pcre2_match_context_free_8) X(pcre2_set_callout_8)
 /* clang-format on */
 
 typedef struct Pcre {
@@ -23,6 +24,7 @@ typedef struct Program {
     Pcre pcre;
     pcre2_code *code;
     pcre2_match_data *match;
+    pcre2_match_context *polling;
     bool is_text;
 } Program;
 
@@ -70,7 +72,10 @@ NATIVE(program_run) {
         return VALUE_NONE;
     size_t start = wide ? str_offset(wide, first) : first, end = wide ? str_offset(wide, last) : last;
     int status = program->pcre.pcre2_match_8(program->code, (PCRE2_SPTR)subject.bytes, end, start,
-                                             PCRE2_NO_UTF_CHECK | manners[args[3].integer & 3], program->match, NULL);
+                                             PCRE2_NO_UTF_CHECK | manners[args[3].integer & 3], program->match,
+                                             program->polling);
+    if (status == PCRE2_ERROR_CALLOUT)
+        return VALUE_EMPTY;
     if (status < 0)
         return status == PCRE2_ERROR_NOMATCH ? VALUE_NONE : raise_failure(vm, &program->pcre, status, RuntimeError);
     const PCRE2_SIZE *offsets = program->pcre.pcre2_get_ovector_pointer_8(program->match);
@@ -93,6 +98,8 @@ static void program_destroy(VM *vm UNUSED, Object *self) {
     Program *program = (Program *)self;
     if (program->match)
         program->pcre.pcre2_match_data_free_8(program->match);
+    if (program->polling)
+        program->pcre.pcre2_match_context_free_8(program->polling);
     if (program->code)
         program->pcre.pcre2_code_free_8(program->code);
 }
@@ -115,6 +122,13 @@ static uint32_t options_of(int64_t flags, bool is_text) {
     return options | (!is_text ? PCRE2_NEVER_UTF : flags & ASCII ? PCRE2_UTF : PCRE2_UTF | PCRE2_UCP);
 }
 
+/* PCRE2 limits the work at one starting place. The callout that `re` puts in each pattern lets a search stop between
+ * them.
+ */
+static int poll_from_callout(pcre2_callout_block *block UNUSED, void *vm) {
+    return vm_poll(vm) ? 0 : PCRE2_ERROR_CALLOUT;
+}
+
 NATIVE(regex_compile) {
     const Pcre *pcre = (const Pcre *)((Module *)self.object)->state;
     bool is_text = value_is_str(args[0]);
@@ -134,8 +148,10 @@ NATIVE(regex_compile) {
     if (context)
         program->code = pcre->pcre2_compile_8((PCRE2_SPTR)source.bytes, source.length,
                                               options_of(args[1].integer, is_text), &code, &offset, context);
-    if (program->code)
+    if (program->code && (program->polling = pcre->pcre2_match_context_create_8(memory))) {
+        pcre->pcre2_set_callout_8(program->polling, poll_from_callout, vm);
         program->match = pcre->pcre2_match_data_create_from_pattern_8(program->code, memory);
+    }
     pcre->pcre2_compile_context_free_8(context);
     pcre->pcre2_general_context_free_8(memory);
     if (program->match)

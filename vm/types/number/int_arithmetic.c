@@ -57,20 +57,40 @@ static inline bool wide_binary(BinaryOperator operation, Wide left, Wide right, 
     return true;
 }
 
-static mp_err floor_divide(const mp_int *left, const mp_int *right, mp_int *quotient) {
-    mp_int remainder;
-    mp_err error = mp_init(&remainder);
-    if (error != MP_OKAY)
-        return error;
-    error = mp_div(left, right, quotient, &remainder);
-    if (error == MP_OKAY && !mp_iszero(&remainder) && left->sign != right->sign)
-        error = mp_decr(quotient);
-    mp_clear(&remainder);
+/* Divides magnitudes a piece of the dividend at a time, since one call of the library cannot be interrupted. */
+static mp_err divide_in_pieces(VM *vm, const mp_int *left, mp_int divisor, mp_int *quotient, mp_int *remainder) {
+    enum { PIECE_DIGITS = 128 };
+    mp_int part;
+    mp_err error = mp_init(&part);
+    divisor.sign = MP_ZPOS;
+    for (int end = left->used, count = divisor.used + PIECE_DIGITS; end && !error; count = PIECE_DIGITS) {
+        count = count < end ? count : end;
+        end -= count;
+        mp_int piece = {.used = count, .alloc = count, .sign = MP_ZPOS, .dp = left->dp + end};
+        mp_clamp(&piece);
+        if (!vm_poll(vm) || mp_lshd(remainder, count) || mp_add(remainder, &piece, remainder) ||
+            mp_div(remainder, &divisor, &part, remainder) || mp_lshd(quotient, count) ||
+            mp_add(quotient, &part, quotient))
+            error = MP_ERR;
+    }
+    mp_clear(&part);
     return error;
 }
 
+/* Gives the floor of the quotient, or the remainder that goes with it. `result` starts as zero. */
+static mp_err floor_divide(VM *vm, const mp_int *left, const mp_int *right, bool wants_remainder, mp_int *result) {
+    mp_int other, *quotient = wants_remainder ? &other : result, *remainder = wants_remainder ? result : &other;
+    bool failed = mp_init(&other) || divide_in_pieces(vm, left, *right, quotient, remainder) ||
+                  (mp_isneg(left) && mp_neg(remainder, remainder));
+    if (!failed && left->sign != right->sign)
+        failed = (!mp_iszero(remainder) && (mp_add_d(quotient, 1, quotient) || mp_add(remainder, right, remainder))) ||
+                 mp_neg(quotient, quotient);
+    mp_clear(&other);
+    return failed ? MP_ERR : MP_OKAY;
+}
+
 /* `count` is the right operand of a shift or a power. */
-static mp_err run_library(BinaryOperator operation, const mp_int *left, const mp_int *right, int count,
+static mp_err run_library(VM *vm, BinaryOperator operation, const mp_int *left, const mp_int *right, int count,
                           mp_int *result) {
     switch (operation) {
     case BINARY_ADD: return mp_add(left, right, result);
@@ -82,8 +102,7 @@ static mp_err run_library(BinaryOperator operation, const mp_int *left, const mp
     case BINARY_POWER: return mp_expt_u32(left, count, result);
     case BINARY_SHIFT_LEFT: return mp_mul_2d(left, count, result);
     case BINARY_SHIFT_RIGHT: return mp_signed_rsh(left, count, result);
-    case BINARY_MODULO: return mp_mod(left, right, result);
-    default: return floor_divide(left, right, result);
+    default: return floor_divide(vm, left, right, operation == BINARY_MODULO, result);
     }
 }
 
@@ -114,9 +133,10 @@ static Value big_binary(VM *vm, BinaryOperator operation, Value left, Value righ
     IntView views[2];
     mp_int result = {0};
     BigInt *big = NULL;
-    if (mp_init(&result) != MP_OKAY ||
-        run_library(operation, int_view(left, &views[0]), int_view(right, &views[1]), (int)count, &result) != MP_OKAY) {
-        vm_raise_out_of_memory(vm);
+    if (mp_init(&result) != MP_OKAY || run_library(vm, operation, int_view(left, &views[0]), int_view(right, &views[1]),
+                                                   (int)count, &result) != MP_OKAY) {
+        if (!vm_failed(vm))
+            vm_raise_out_of_memory(vm);
     } else if ((big = big_int_allocate(vm, (uint64_t)result.used * MP_DIGIT_BIT))) {
         big->negative = mp_isneg(&result);
         memcpy(big->digits, result.dp, result.used * sizeof(mp_digit));
