@@ -12,6 +12,7 @@ CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CP
 CPU_MATH := -fno-math-errno -fno-trapping-math
 $(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize
 $(CPU_OBJECTS)/kernels/%.o: FILE_FLAGS := $(CPU_MATH)
+$(CPU_OBJECTS)/kernels/random.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
 
 $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@mkdir -p $(@D)

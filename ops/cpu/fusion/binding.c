@@ -1,6 +1,11 @@
 #include "ops/cpu/fusion/binding.h"
 
+#include <string.h>
+
 enum { NOWHERE = -1 };
+
+/* The block that a call runs on: one element, one row, one column, the tile as one long row, or the tile. */
+typedef enum Extent { EXTENT_ONE, EXTENT_COLUMNS, EXTENT_ROWS, EXTENT_FLAT, EXTENT_TILE } Extent;
 
 /* Where a step's value lies: in an operand, in a slot, or at a fixed address. */
 typedef struct Place {
@@ -13,7 +18,12 @@ typedef struct Binder {
     const Run *run;
     const Program *program;
     const Step *steps;
-    uint64_t taken[2]; /* The slots in use. */
+    char *slots;
+    /* A chain does its steps a strip at a time, so the slots that it writes must never have another layout. They are
+     * the even ones. */
+    bool taken[2 * GROUP_MAX_STEPS];
+    ChainStep *chain; /* The start of the one that the latest call is in, or NULL. */
+    int latest;       /* The step whose value that call makes. */
     Place places[GROUP_MAX_STEPS];
 } Binder;
 
@@ -24,7 +34,7 @@ static Place operand_place(Binder *binder, const Step *step) {
         stream.row_stride = 0;
     if (run->tiling.columns == 1)
         stream.column_stride = 0;
-    binder->binding->operand_sizes[step->operand] = (uint8_t)dtype_size(step->dtype);
+
     return (Place){stream, step->operand, NOWHERE};
 }
 
@@ -33,25 +43,32 @@ static Place fixed_place(const void *address) {
 }
 
 /* The lowest free slot, so that few are ever touched. */
-static Place slot_place(Binder *binder, bool has_rows, bool has_columns) {
-    int word = binder->taken[0] == UINT64_MAX, bit = __builtin_ctzll(~binder->taken[word]), slot = 64 * word + bit;
-    binder->taken[word] |= 1ull << bit;
-    int64_t width = has_columns ? binder->run->tiling.columns : 1;
-    return (Place){
-        {binder->binding->slots + slot * binder->run->slot_bytes, has_rows ? width : 0, has_columns}, NOWHERE, slot};
+static Place slot_place(Binder *binder, Dtype dtype, bool has_rows, bool has_columns) {
+    const Run *run = binder->run;
+    int slot = !(dtype == DTYPE_FLOAT32 && has_columns && (has_rows || run->tiling.rows == 1));
+    while (binder->taken[slot])
+        slot += 2;
+    binder->taken[slot] = true;
+    int64_t width = has_columns ? run->tiling.columns : 1;
+    return (Place){{binder->slots + (slot / 2 + slot % 2 * run->program->slots) * run->slot_bytes, has_rows ? width : 0,
+                    has_columns},
+                   NOWHERE,
+                   slot};
 }
 
 static void release(Binder *binder, int value) {
     int slot = binder->places[value].slot;
     if (slot != NOWHERE)
-        binder->taken[slot / 64] &= ~(1ull << slot % 64);
+        binder->taken[slot] = false;
     binder->places[value].slot = NOWHERE;
 }
 
-static struct BoundCall *start_call(Binder *binder, Primitive primitive, Dtype to, Dtype from,
-                                    const Place *const places[], int count) {
+static ChainStep *start_call(Binder *binder, Primitive primitive, Dtype to, Dtype from, const Place *const places[],
+                             int count) {
     Binding *binding = binder->binding;
-    struct BoundCall *bound = &binding->calls[binding->call_count++];
+    ChainStep *bound = &binding->calls[binding->call_count++];
+    bound->length = 1;
+    binder->chain = NULL;
     Call *call = &bound->call;
     call->vectors = &binder->run->cpu->vectors;
     call->primitive = primitive;
@@ -60,7 +77,7 @@ static struct BoundCall *start_call(Binder *binder, Primitive primitive, Dtype t
     for (int k = 0; k < count; k++) {
         call->streams[k] = places[k]->stream;
         if (places[k]->operand != NOWHERE)
-            binding->links[binding->link_count++] = (struct Link){&call->streams[k].address, places[k]->operand};
+            binding->links[binding->link_count++] = (Link){&call->streams[k].address, places[k]->operand};
     }
     return bound;
 }
@@ -68,7 +85,7 @@ static struct BoundCall *start_call(Binder *binder, Primitive primitive, Dtype t
 /* The call covers no more than its output, the first of `places`, varies over. */
 static void add_elementwise(Binder *binder, Primitive primitive, Dtype to, Dtype from, const Place *const places[]) {
     int count = 1 + primitive_arity(primitive);
-    struct BoundCall *bound = start_call(binder, primitive, to, from, places, count);
+    ChainStep *bound = start_call(binder, primitive, to, from, places, count);
     Stream *streams = bound->call.streams;
     const Tiling *tiling = &binder->run->tiling;
     bool has_rows = streams[0].row_stride != 0, is_flat = tiling->columns == tiling->sizes[tiling->rank - 1];
@@ -79,7 +96,10 @@ static void add_elementwise(Binder *binder, Primitive primitive, Dtype to, Dtype
     } else {
         for (int k = 0; k < count; k++)
             is_flat &= streams[k].row_stride == streams[k].column_stride * tiling->columns;
-        bound->extent = !has_rows ? EXTENT_COLUMNS : is_flat ? EXTENT_FLAT : EXTENT_TILE;
+        bound->extent = tiling->rows == 1 ? EXTENT_FLAT
+                        : !has_rows       ? EXTENT_COLUMNS
+                        : is_flat         ? EXTENT_FLAT
+                                          : EXTENT_TILE;
     }
     call_prepare(&bound->call);
 }
@@ -115,9 +135,48 @@ static void bind_load(Binder *binder, int index) {
     Place source = operand_place(binder, step), *place = &binder->places[index];
     *place = source;
     if ((uint64_t)source.stream.column_stride > 1 || (!step->immediate && is_overwritten(binder, index))) {
-        *place = slot_place(binder, source.stream.row_stride != 0, source.stream.column_stride != 0);
+        *place = slot_place(binder, step->dtype, source.stream.row_stride != 0, source.stream.column_stride != 0);
         add_elementwise(binder, PRIMITIVE_COPY, step->dtype, step->dtype, (const Place *[]){place, &source});
     }
+}
+
+static bool is_chained(Primitive primitive) {
+#define CASE(name) case PRIMITIVE_##name:
+    switch (primitive) {
+        CHAINED_PRIMITIVES(CASE, CASE)
+        return true;
+    default: return false;
+    }
+#undef CASE
+}
+
+/* Puts the latest call, that of step `index`, at the end of `chain` or at the start of a new one, if it can be in any.
+ */
+static void extend_chain(Binder *binder, ChainStep *chain, int index) {
+    const Step *step = &binder->steps[index];
+    const Tiling *tiling = &binder->run->tiling;
+    ChainStep *link = &binder->binding->calls[binder->binding->call_count - 1];
+    int arity = primitive_arity(step->primitive), width = binder->run->cpu->vectors.float32->chain_width;
+    if (step->dtype != DTYPE_FLOAT32 || link->call.from != DTYPE_FLOAT32 || !is_chained(step->primitive) ||
+        link->extent < EXTENT_FLAT || tiling->columns * (link->extent == EXTENT_FLAT ? tiling->rows : 1) < width)
+        return;
+    const Stream *streams = link->call.streams;
+    if (streams[0].column_stride != 1 || (streams[1].column_stride | streams[arity].column_stride) != 1)
+        return;
+    bool continues[] = {chain && step->arguments[0] == binder->latest,
+                        chain && step->arguments[arity - 1] == binder->latest};
+    link->running = continues[0] ? 1 : continues[1] || streams[1].column_stride == 0 ? 2 : 1;
+    link->loads = !continues[0] && !continues[1];
+    link->stores = true;
+    if (!link->loads && binder->program->last_use[binder->latest] == index &&
+        binder->places[binder->latest].operand == NOWHERE)
+        link[-1].stores = arity == 2 && continues[0] && continues[1];
+    if (chain) {
+        chain->length++;
+        chain->extent = (uint8_t)larger(chain->extent, link->extent);
+    }
+    binder->chain = chain ? chain : link;
+    binder->latest = index;
 }
 
 static void bind_compute(Binder *binder, int index) {
@@ -140,19 +199,21 @@ static void bind_compute(Binder *binder, int index) {
             release(binder, argument);
     }
     *place = can_store_early(binder, index) ? operand_place(binder, &binder->steps[binder->program->store[index]])
-                                            : slot_place(binder, has_rows, has_columns);
+                                            : slot_place(binder, step->dtype, has_rows, has_columns);
+    ChainStep *chain = binder->chain;
     add_elementwise(binder, step->primitive, step->dtype, binder->steps[step->arguments[arity - 1]].dtype, places);
+    extend_chain(binder, chain, index);
 }
 
 static void bind_reduce(Binder *binder, int index) {
     const Step *step = &binder->steps[index];
     const Run *run = binder->run;
     Place *place = &binder->places[index];
-    *place =
-        run->pass ? fixed_place(&binder->binding->partials[index]) : slot_place(binder, run->tiling.rows > 1, false);
-    struct BoundCall *bound = start_call(binder, step->primitive, run->pass ? dtype_family(step->dtype) : step->dtype,
-                                         binder->steps[step->arguments[0]].dtype,
-                                         (const Place *[]){place, &binder->places[step->arguments[0]]}, 2);
+    *place = run->pass ? fixed_place(&binder->binding->partials[index])
+                       : slot_place(binder, step->dtype, run->tiling.rows > 1, false);
+    ChainStep *bound = start_call(binder, step->primitive, run->pass ? dtype_family(step->dtype) : step->dtype,
+                                  binder->steps[step->arguments[0]].dtype,
+                                  (const Place *[]){place, &binder->places[step->arguments[0]]}, 2);
     bound->extent = EXTENT_TILE;
     call_prepare_reduction(&bound->call);
 }
@@ -166,17 +227,23 @@ static void bind_store(Binder *binder, int index) {
                         (const Place *[]){&target, value});
 }
 
-void binding_make(Binding *binding, const Run *run) {
+size_t binding_size(const Group *group) {
+    return sizeof(Binding) + group->step_count * (sizeof(ChainStep) + sizeof(Cell) + 4 * sizeof(Link));
+}
+
+void binding_make(Binding *binding, const Run *run, char *slots) {
     const Group *group = run->program->group;
     Binder binder;
     binder.binding = binding;
     binder.run = run;
     binder.program = run->program;
     binder.steps = group->steps;
-    binder.taken[0] = binder.taken[1] = 0;
+    binder.slots = slots;
+    binder.chain = NULL;
+    memset(binder.taken, 0, sizeof binder.taken);
     binding->call_count = binding->link_count = 0;
-    for (int operand = 0; operand < GROUP_MAX_OPERANDS; operand++)
-        binding->operand_sizes[operand] = 0;
+    binding->partials = (Cell *)(binding->calls + group->step_count);
+    binding->links = (Link *)(binding->partials + group->step_count);
     for (int index = 0; index < group->step_count; index++) {
         const Step *step = &group->steps[index];
         binder.places[index].slot = NOWHERE;
@@ -198,6 +265,18 @@ void binding_make(Binding *binding, const Run *run) {
     }
 }
 
+/* What is left over after the whole strips goes through the calls one by one. */
+static void run_chain(const ChainStep *chain, const VectorKernels *kernels, int64_t rows, int64_t columns) {
+    int64_t rest = columns & (kernels->chain_width - 1);
+    kernels->run_chain(chain, rows, columns - rest);
+    for (const ChainStep *link = chain; rest && link < chain + chain->length; link++) {
+        Call call = link->call;
+        for (int k = 0; k <= primitive_arity(call.primitive); k++)
+            call.streams[k] = stream_at(call.streams[k], DTYPE_FLOAT32, 0, columns - rest);
+        call.loop(&call, rows, rest);
+    }
+}
+
 void binding_run_tile(Binding *binding, const Run *run, const int64_t *index) {
     const GroupRun *operands = run->operands;
     const Group *group = run->program->group;
@@ -205,8 +284,8 @@ void binding_run_tile(Binding *binding, const Run *run, const int64_t *index) {
     for (int operand = 0; operand < group->input_count + group->output_count; operand++)
         origins[operand] =
             (char *)operands->addresses[operand] +
-            index_offset(index, operands->strides[operand], operands->rank) * binding->operand_sizes[operand];
-    for (const struct Link *link = binding->links; link < binding->links + binding->link_count; link++)
+            index_offset(index, operands->strides[operand], operands->rank) * run->program->operand_sizes[operand];
+    for (const Link *link = binding->links; link < binding->links + binding->link_count; link++)
         *link->address = origins[link->operand];
     int64_t rows = tile_rows(&run->tiling, index), columns = tile_columns(&run->tiling, index);
     const int64_t widths[] = {[EXTENT_ONE] = 1,
@@ -214,6 +293,12 @@ void binding_run_tile(Binding *binding, const Run *run, const int64_t *index) {
                               [EXTENT_ROWS] = rows,
                               [EXTENT_FLAT] = rows * columns,
                               [EXTENT_TILE] = columns};
-    for (const struct BoundCall *bound = binding->calls; bound < binding->calls + binding->call_count; bound++)
-        bound->call.loop(&bound->call, bound->extent == EXTENT_TILE ? rows : 1, widths[bound->extent]);
+    for (const ChainStep *bound = binding->calls; bound < binding->calls + binding->call_count;
+         bound += bound->length) {
+        int64_t height = bound->extent == EXTENT_TILE ? rows : 1;
+        if (bound->length > 1)
+            run_chain(bound, run->cpu->vectors.float32, height, widths[bound->extent]);
+        else
+            bound->call.loop(&bound->call, height, widths[bound->extent]);
+    }
 }

@@ -21,27 +21,27 @@ typedef struct Run {
     int64_t slot_bytes;
 } Run;
 
-/* The block that a call runs on, for a tile of R rows and C columns. */
-typedef enum Extent { EXTENT_ONE, EXTENT_COLUMNS, EXTENT_ROWS, EXTENT_FLAT, EXTENT_TILE } Extent;
+/* An address that moves from tile to tile. */
+typedef struct Link {
+    char **address;
+    int operand;
+} Link;
 
-typedef struct Binding {
+struct Binding {
     int call_count, link_count;
-    struct BoundCall {
-        Call call;
-        Extent extent;
-    } calls[GROUP_MAX_STEPS];
-    /* The addresses that move from tile to tile. */
-    struct Link {
-        char **address;
-        int operand;
-    } links[4 * GROUP_MAX_STEPS];
-    uint8_t operand_sizes[GROUP_MAX_OPERANDS];
-    Cell partials[GROUP_MAX_STEPS]; /* In a pass: each reduction of the latest tile, in its family. */
-    _Alignas(MEMORY_VECTOR_ALIGNMENT) char slots[];
-} Binding;
+    Link *links;
+    Cell *partials; /* In a pass: each step that reduces, over the latest tile and in its family. */
+    ChainStep calls[];
+};
 
-/* There must be room for the program's slots after `binding`. */
-void binding_make(Binding *binding, const Run *run);
+size_t binding_size(const Group *group);
+
+/* What a run's values need. */
+static inline int64_t slots_size(const Run *run) {
+    return 2 * run->program->slots * run->slot_bytes;
+}
+
+void binding_make(Binding *binding, const Run *run, char *slots);
 
 /* `index` is that of the tile's first point. */
 void binding_run_tile(Binding *binding, const Run *run, const int64_t *index);

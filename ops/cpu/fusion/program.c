@@ -1,4 +1,6 @@
-#include "ops/cpu/fusion/program.h"
+#include "ops/cpu/fusion/binding.h"
+
+#include <string.h>
 
 static void find_uses(Program *program) {
     const Step *steps = program->group->steps;
@@ -10,6 +12,8 @@ static void find_uses(Program *program) {
             program->last_use[step->arguments[k]] = (uint8_t)index;
             program->level[index] = (uint8_t)larger(program->level[index], program->level[step->arguments[k]]);
         }
+        if (step->kind == STEP_LOAD || step->kind == STEP_STORE)
+            program->operand_sizes[step->operand] = (uint8_t)dtype_size(step->dtype);
         if (step->kind == STEP_REDUCE)
             program->levels = (int)larger(program->levels, ++program->level[index]);
         if (step->kind == STEP_STORE && steps[step->arguments[0]].dtype == step->dtype)
@@ -36,17 +40,20 @@ static void count_slots(Program *program) {
 
 void *program_compile(Device *device, const Group *group) {
     DeviceHost *host = ((Cpu *)device)->host;
-    Program *program = memory_allocate(host->allocator, sizeof *program);
+    size_t size = sizeof(Program) + binding_size(group) + signature_length(group) * sizeof(int64_t);
+    Program *program = memory_allocate(host->allocator, size);
     if (!program) {
         error_out_of_memory(host->error);
         return NULL;
     }
-    *program = (Program){.group = group, .work = 1};
+    *program = (Program){.group = group, .size = size, .work = 1, .binding = (Binding *)(program + 1)};
+    program->signature =
+        memset((char *)program->binding + binding_size(group), 0, signature_length(group) * sizeof(int64_t));
     find_uses(program);
     count_slots(program);
     return program;
 }
 
 void program_discard(Device *device, void *compiled) {
-    memory_free(((Cpu *)device)->host->allocator, compiled, sizeof(Program));
+    memory_free(((Cpu *)device)->host->allocator, compiled, ((Program *)compiled)->size);
 }

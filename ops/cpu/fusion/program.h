@@ -9,9 +9,12 @@
 
 enum { NO_STEP = 0xff };
 
+typedef struct Binding Binding;
+
 /* What can be known of a group before its sizes are. */
 typedef struct Program {
     const Group *group;
+    size_t size;
     uint8_t last_use[GROUP_MAX_STEPS]; /* The last step that reads each step's value, or the step itself. */
     uint8_t store[GROUP_MAX_STEPS];    /* A step that stores it as it is, or NO_STEP. */
     uint8_t level[GROUP_MAX_STEPS];    /* How many reductions, one after another, come before it. */
@@ -20,10 +23,21 @@ typedef struct Program {
     int computed_slots;                /* and the most that are not loads. */
     int64_t element_size;              /* The largest. */
     int work;                          /* For each point. */
+    uint8_t operand_sizes[GROUP_MAX_OPERANDS];
+
+    /* The calling thread's binding is kept from run to run, with what it was made for. */
+    Binding *binding;
+    int64_t *signature;
+    bool is_bound;
 } Program;
 
 static inline int step_arity(const Step *step) {
     return step->kind == STEP_LOAD ? 0 : step->kind == STEP_COMPUTE ? primitive_arity(step->primitive) : 1;
+}
+
+/* In words. */
+static inline size_t signature_length(const Group *group) {
+    return 4 + 3 * (size_t)(group->input_count + group->output_count);
 }
 
 void *program_compile(Device *device, const Group *group);

@@ -24,9 +24,10 @@ typedef struct Job {
 static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
     Job *job = context;
     const Run *run = &job->run;
-    Binding *binding = (Binding *)(job->scratch + thread * job->thread_bytes);
+    char *slots = job->scratch + thread * job->thread_bytes;
+    Binding *binding = thread == 0 ? run->program->binding : (Binding *)(slots + slots_size(run));
     if (!job->is_bound[thread]) {
-        binding_make(binding, run);
+        binding_make(binding, run, slots);
         job->is_bound[thread] = true;
     }
     int64_t index[MAX_RANK];
@@ -42,11 +43,18 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
     }
 }
 
+/* Bit i is set if input i lies where this output does. */
+static int64_t inputs_under(const Group *group, const GroupRun *operands, int output) {
+    int64_t inputs = 0;
+    for (int input = 0; input < group->input_count; input++)
+        inputs |= (int64_t)(operands->addresses[input] == operands->addresses[output]) << input;
+    return inputs;
+}
+
 static bool works_in_place(const Group *group, const GroupRun *operands) {
     for (int output = group->input_count; output < group->input_count + group->output_count; output++)
-        for (int input = 0; input < group->input_count; input++)
-            if (operands->addresses[input] == operands->addresses[output])
-                return true;
+        if (inputs_under(group, operands, output))
+            return true;
     return false;
 }
 
@@ -174,9 +182,35 @@ static Tiling choose_tiling(const Program *program, const GroupRun *operands) {
                          : tiling_of(sizes, rank, row_axis, points, points);
 }
 
+static inline void sign(int64_t **next, int64_t word, bool *is_same) {
+    *is_same &= **next == word;
+    *(*next)++ = word;
+}
+
+/* Notes all that a binding depends on, and gives whether the program's own was made for just that. */
+static bool renew_signature(Program *program, const Job *job) {
+    const Group *group = program->group;
+    const GroupRun *operands = job->run.operands;
+    const Tiling *tiling = &job->run.tiling;
+    int64_t *next = program->signature;
+    bool is_same = program->is_bound;
+    sign(&next, (int64_t)(intptr_t)job->scratch, &is_same);
+    sign(&next, tiling->rows, &is_same);
+    sign(&next, tiling->columns, &is_same);
+    sign(&next, operands->sizes[operands->rank - 1], &is_same);
+    for (int operand = 0; operand < group->input_count + group->output_count; operand++) {
+        Stream stream = tile_stream(tiling, NULL, operands->strides[operand]);
+        sign(&next, stream.row_stride, &is_same);
+        sign(&next, stream.column_stride, &is_same);
+        if (operand >= group->input_count)
+            sign(&next, inputs_under(group, operands, operand), &is_same);
+    }
+    return is_same;
+}
+
 bool program_run(Device *device, void *compiled, const GroupRun *operands) {
     Cpu *cpu = (Cpu *)device;
-    const Program *program = compiled;
+    Program *program = compiled;
     Job job = {.run = {cpu, program, operands, NULL, choose_tiling(program, operands), 0}};
     const Tiling *tiling = &job.run.tiling;
     int64_t length = operands->sizes[operands->rank - 1], points = tiling->rows * tiling->columns;
@@ -186,16 +220,19 @@ bool program_run(Device *device, void *compiled, const GroupRun *operands) {
 
     /* The extra line keeps the slots from sharing cache sets. */
     job.run.slot_bytes = align_up(points * program->element_size) + MEMORY_VECTOR_ALIGNMENT;
-    job.thread_bytes = (int64_t)sizeof(Binding) + program->slots * job.run.slot_bytes;
+    job.thread_bytes = slots_size(&job.run) + align_up((int64_t)binding_size(program->group));
     int64_t partial_bytes = 0;
     for (int index = 0; has_long_rows && index < program->group->step_count; index++)
         partial_bytes += program->group->steps[index].kind == STEP_REDUCE ? tiles * (int64_t)sizeof(Cell) : 0;
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads + partial_bytes))))
         return false;
     job.partials = (Cell *)(job.scratch + job.thread_bytes * threads);
-    if (has_long_rows)
+    if (has_long_rows) {
         run_long_rows(cpu, &job, threads, tiles);
-    else
+    } else {
+        job.is_bound[0] = renew_signature(program, &job);
         parallel_for(cpu, threads, tiles, run_tiles, &job);
+    }
+    program->is_bound = job.is_bound[0] && !has_long_rows;
     return true;
 }

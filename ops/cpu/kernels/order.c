@@ -6,19 +6,21 @@
 
 typedef struct Job {
     const Task *task;
+    const VectorKernels *kernels;
     Lines lines;
     bool reverse;
     char *scratch;
 } Job;
 
 static bool start_job(Cpu *cpu, Job *job, const Task *task, int axis) {
-    *job = (Job){task, lines_along(&task->inputs[0], axis), ((const AxisAttributes *)task->attributes)->reverse, NULL};
+    *job = (Job){task, vector_kernels(&cpu->vectors, task->inputs[0].dtype), lines_along(&task->inputs[0], axis),
+                 ((const AxisAttributes *)task->attributes)->reverse, NULL};
     if (dtype_is_complex(task->inputs[0].dtype))
         return error_set(cpu->host->error, ERROR_TYPE, "complex numbers have no order");
     return true;
 }
 
-static inline __attribute__((always_inline)) int64_t find_extreme(const Job *job, Dtype dtype, int64_t start) {
+static int64_t find_extreme(const Job *job, Dtype dtype, int64_t start) {
     const void *items = job->task->inputs[0].address;
     uint64_t best = 0, flip = job->reverse ? UINT64_MAX : 0;
     int64_t place = 0;
@@ -32,15 +34,30 @@ static inline __attribute__((always_inline)) int64_t find_extreme(const Job *job
     return place;
 }
 
+/* Finds the extreme values of some dense lines, and then where they are. */
+static void find_by_value(const Job *job, Dtype dtype, int64_t begin, int64_t end) {
+    double extremes[64];
+    Loop *reduce = job->kernels->reduce_along(job->reverse ? PRIMITIVE_MINIMUM : PRIMITIVE_MAXIMUM);
+    int64_t length = job->lines.length, batch = smaller(COUNT_OF(extremes), divide_up(4096, length));
+    for (int64_t line = begin; line < end; line += batch) {
+        Stream lines = stream_at(dense_stream(job->task->inputs[0].address, length), dtype, line, 0);
+        int64_t count = smaller(batch, end - line);
+        reduce(&(Call){.streams = {dense_stream(extremes, 1), lines}}, count, length);
+        for (int64_t k = 0; k < count; k++)
+            ((int64_t *)job->task->output.address)[line + k] = job->kernels->find_value(
+                stream_at(lines, dtype, k, 0).address, length, (char *)extremes + k * dtype_size(dtype));
+    }
+}
+
 static void find_extremes(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
     const Job *job = context;
     Dtype dtype = job->task->inputs[0].dtype;
-    int64_t *places = job->task->output.address;
-    for (int64_t line = begin; line < end; line++) {
-        int64_t start = line_start(job->lines, line);
-        places[line] =
-            dtype == DTYPE_FLOAT32 ? find_extreme(job, DTYPE_FLOAT32, start) : find_extreme(job, dtype, start);
+    if (job->kernels && job->lines.stride == 1) {
+        find_by_value(job, dtype, begin, end);
+        return;
     }
+    for (int64_t line = begin; line < end; line++)
+        ((int64_t *)job->task->output.address)[line] = find_extreme(job, dtype, line_start(job->lines, line));
 }
 
 bool cpu_arg_reduce(Cpu *cpu, const Task *task) {

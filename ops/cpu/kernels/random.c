@@ -1,31 +1,82 @@
+/* Gives the numbers of ops/primitives/formulas/random.h, a batch at a time. */
 #include "ops/primitives/formulas/random.h"
 
 #include "ops/cpu/cpu.h"
 
-static void fill_blocks(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
-    const Task *task = context;
-    const RandomAttributes *attributes = task->attributes;
-    bool is_normal = attributes->distribution == DISTRIBUTION_NORMAL;
-    int64_t count = operand_count(&task->output);
-    int lanes = task->output.dtype == DTYPE_FLOAT32 ? 4 : 2;
-    for (int64_t index = begin; index < end; index++) {
-        RandomBlock block = philox(attributes->seed, attributes->draw, (uint64_t)index);
-        for (int lane = 0; lane < lanes && index * lanes + lane < count; lane++) {
-            int64_t i = index * lanes + lane;
-            if (attributes->distribution == DISTRIBUTION_BITS)
-                ((uint64_t *)task->output.address)[i] = random_bits(block, lane);
-            else if (lanes == 4)
-                ((float *)task->output.address)[i] =
-                    is_normal ? random_normal_float32(block, lane) : random_uniform_float32(block, lane);
-            else
-                ((double *)task->output.address)[i] =
-                    is_normal ? random_normal_float64(block, lane) : random_uniform_float64(block, lane);
+#include <string.h>
+
+enum { BATCH_BLOCKS = 128, BATCH_BYTES = BATCH_BLOCKS * sizeof(RandomBlock) };
+
+typedef union Batch {
+    uint64_t bits[BATCH_BYTES / 8];
+    uint32_t words[BATCH_BYTES / 4];
+    double doubles[BATCH_BYTES / 8];
+    float floats[BATCH_BYTES / 4];
+} Batch;
+
+typedef struct Job {
+    const Cpu *cpu;
+    const Task *task;
+    int64_t bytes;
+} Job;
+
+/* `b` is NULL, an array, or with `b_step` 0 a number. */
+static void apply(const VectorKernels *kernels, Primitive primitive, void *output, const void *a, const void *b,
+                  int64_t b_step, int64_t count) {
+    Call call = {.streams = {dense_stream(output, 0), dense_stream(a, 0), {(char *)b, 0, b_step}}};
+    kernels->map(primitive)(&call, 1, count);
+}
+
+#define DEFINE_MAKE_NORMAL(name, T)                                                                                    \
+    static void name(const VectorKernels *kernels, T *values, int64_t pairs) {                                         \
+        T radii[BATCH_BYTES / sizeof(T) / 2], angles[COUNT_OF(radii)], cosines[COUNT_OF(radii)];                       \
+        for (int64_t i = 0; i < pairs; i++) {                                                                          \
+            radii[i] = 1 - values[2 * i];                                                                              \
+            angles[i] = (T)(2 * SPECIAL_PI) * values[2 * i + 1];                                                       \
+        }                                                                                                              \
+        apply(kernels, PRIMITIVE_LOG, radii, radii, NULL, 0, pairs);                                                   \
+        apply(kernels, PRIMITIVE_MULTIPLY, radii, radii, &(T){-2}, 0, pairs);                                          \
+        apply(kernels, PRIMITIVE_SQRT, radii, radii, NULL, 0, pairs);                                                  \
+        apply(kernels, PRIMITIVE_COS, cosines, angles, NULL, 0, pairs);                                                \
+        apply(kernels, PRIMITIVE_SIN, angles, angles, NULL, 0, pairs);                                                 \
+        for (int64_t i = 0; i < pairs; i++) {                                                                          \
+            values[2 * i] = radii[i] * cosines[i];                                                                     \
+            values[2 * i + 1] = radii[i] * angles[i];                                                                  \
+        }                                                                                                              \
+    }
+
+DEFINE_MAKE_NORMAL(make_normal_floats, float)
+DEFINE_MAKE_NORMAL(make_normal_doubles, double)
+
+static void fill_batches(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
+    const Job *job = context;
+    const RandomAttributes *attributes = job->task->attributes;
+    const VectorSet *vectors = &job->cpu->vectors;
+    for (int64_t number = begin; number < end; number++) {
+        Batch batch;
+        int64_t bytes = smaller(BATCH_BYTES, job->bytes - number * BATCH_BYTES);
+        int64_t blocks = divide_up(bytes, sizeof(RandomBlock));
+        vectors->float64->fill_random(batch.bits, attributes->seed, attributes->draw, (uint64_t)number * BATCH_BLOCKS,
+                                      blocks);
+        if (job->task->output.dtype == DTYPE_FLOAT32) {
+            for (int64_t i = 0; i < 4 * blocks; i++)
+                batch.floats[i] = random_uniform_float32((RandomBlock){{batch.words[i]}}, 0);
+            if (attributes->distribution == DISTRIBUTION_NORMAL)
+                make_normal_floats(vectors->float32, batch.floats, 2 * blocks);
+        } else if (job->task->output.dtype == DTYPE_FLOAT64) {
+            for (int64_t i = 0; i < 2 * blocks; i++)
+                batch.doubles[i] =
+                    random_uniform_float64((RandomBlock){{batch.words[2 * i], batch.words[2 * i + 1]}}, 0);
+            if (attributes->distribution == DISTRIBUTION_NORMAL)
+                make_normal_doubles(vectors->float64, batch.doubles, blocks);
         }
+        memcpy((char *)job->task->output.address + number * BATCH_BYTES, &batch, (size_t)bytes);
     }
 }
 
 bool cpu_random(Cpu *cpu, const Task *task) {
-    int64_t blocks = divide_up(operand_count(&task->output) * dtype_size(task->output.dtype), sizeof(RandomBlock));
-    parallel_for(cpu, cpu_threads_for(cpu, blocks, 100), blocks, fill_blocks, (void *)task);
+    Job job = {cpu, task, operand_count(&task->output) * dtype_size(task->output.dtype)};
+    int64_t batches = divide_up(job.bytes, BATCH_BYTES);
+    parallel_for(cpu, cpu_threads_for(cpu, batches, 3 * BATCH_BYTES), batches, fill_batches, &job);
     return true;
 }

@@ -3,10 +3,6 @@
 
 #include "ops/cpu/cpu.h"
 
-typedef struct Slide {
-    int64_t size, stride, dilation, padding, image, map;
-} Slide;
-
 /* Outer axes of size 1 make up the number. */
 static inline void slides_of(const Window *window, Slide slides[MAX_WINDOW_RANK]) {
     for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
@@ -16,10 +12,6 @@ static inline void slides_of(const Window *window, Slide slides[MAX_WINDOW_RANK]
                                                         window->padding[k], window->image[k],  window->map[k]};
     }
 }
-
-typedef struct Span {
-    int64_t first, count;
-} Span;
 
 /* Those i below `count` for which start + i * step is in [0, limit). */
 static inline Span span_inside(int64_t start, int64_t step, int64_t count, int64_t limit) {

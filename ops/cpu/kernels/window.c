@@ -4,124 +4,162 @@
 
 #include <string.h>
 
-typedef struct Job {
-    const Task *task;
-    Slide slides[MAX_WINDOW_RANK];
-    int64_t image_size, map_size;
-    int64_t steps[MAX_WINDOW_RANK]; /* In the image, between a window's elements. */
-    Span *spans[MAX_WINDOW_RANK];   /* For each map position: its part of a window's first offset, and its count. */
-} Job;
-
-/* The part of a window that is inside the image. */
-typedef struct Patch {
-    int64_t start, counts[MAX_WINDOW_RANK];
-} Patch;
-
-#define FOR_EACH_OFFSET(job, patch, offset)                                                                            \
-    for (int64_t z = 0; z < (patch).counts[0]; z++)                                                                    \
-        for (int64_t y = 0; y < (patch).counts[1]; y++)                                                                \
-            for (int64_t x = 0, offset = (patch).start + z * (job)->steps[0] + y * (job)->steps[1];                    \
-                 x < (patch).counts[2]; x++, offset += (job)->steps[2])
-
 #define INLINE static inline __attribute__((always_inline))
 
-/* The offset of the first maximum, or -1. */
-INLINE int64_t find_maximum(const Job *job, Patch patch, Dtype dtype) {
-    int64_t place = patch.counts[0] && patch.counts[1] && patch.counts[2] ? patch.start : -1;
-    uint64_t best = 0;
-    FOR_EACH_OFFSET(job, patch, offset) {
-        uint64_t key = key_at(dtype, job->task->inputs[0].address, offset);
-        place = key > best ? offset : place;
-        best = key > best ? key : best;
+typedef struct Job {
+    const Task *task;
+    const VectorKernels *kernels; /* Those that find the maxima, if any can. */
+    Pooling pooling;
+    int64_t map_size;
+    char *scratch; /* For each thread, a plane's places and maxima. */
+} Job;
+
+#define FOR_EACH_WINDOW(pooling)                                                                                       \
+    for (const Span *z = (pooling).spans[0]; z < (pooling).spans[0] + (pooling).slides[0].map; z++)                    \
+        for (const Span *y = (pooling).spans[1]; y < (pooling).spans[1] + (pooling).slides[1].map; y++)                \
+            for (const Span *x = (pooling).spans[2]; x < (pooling).spans[2] + (pooling).slides[2].map; x++)
+
+/* Within FOR_EACH_WINDOW: the places in the plane that the window covers. */
+#define FOR_EACH_PLACE(pooling, place)                                                                                 \
+    for (int64_t i = 0; i < z->count; i++)                                                                             \
+        for (int64_t j = 0; j < y->count; j++)                                                                         \
+            for (int64_t k = 0,                                                                                        \
+                         place = z->first + i * (pooling).steps[0] + y->first + j * (pooling).steps[1] + x->first;     \
+                 k < x->count; k++, place += (pooling).steps[2])
+
+#define DEFINE_SUMS(family, T)                                                                                         \
+    static void sum_##family(Pooling pooling, const T *image, T *map) {                                                \
+        FOR_EACH_WINDOW(pooling) {                                                                                     \
+            double sum = 0;                                                                                            \
+            FOR_EACH_PLACE(pooling, place) sum += image[place];                                                        \
+            *map++ = (T)sum;                                                                                           \
+        }                                                                                                              \
+    }                                                                                                                  \
+    static void spread_##family(Pooling pooling, const T *map, T *image) {                                             \
+        memset(image, 0, (size_t)pooling.image_size * sizeof(T));                                                      \
+        FOR_EACH_WINDOW(pooling) {                                                                                     \
+            T value = *map++;                                                                                          \
+            FOR_EACH_PLACE(pooling, place) image[place] += value;                                                      \
+        }                                                                                                              \
     }
-    return place;
+
+DEFINE_SUMS(float32, float)
+DEFINE_SUMS(float64, double)
+
+static void *plane_of(const Operand *operand, int64_t plane, int64_t size) {
+    return (char *)operand->address + plane * size * dtype_size(operand->dtype);
 }
 
-/* `dtype` is the output's. */
-INLINE void visit(const Job *job, Primitive primitive, Dtype dtype, Patch patch, int64_t position) {
-    const Task *task = job->task;
-    const Operand *source = &task->inputs[task->input_count - 1];
-    int64_t size = dtype_size(dtype);
-    char *output = task->output.address;
-    const char *input = source->address;
-    if (primitive == PRIMITIVE_WINDOW_SUM) {
-        double sum = 0;
-        FOR_EACH_OFFSET(job, patch, offset) {
-            sum += dtype == DTYPE_FLOAT32 ? ((const float *)input)[offset] : ((const double *)input)[offset];
-        }
-        if (dtype == DTYPE_FLOAT32)
-            ((float *)output)[position] = (float)sum;
-        else
-            ((double *)output)[position] = sum;
-    } else if (primitive == PRIMITIVE_WINDOW_SPREAD) {
-        FOR_EACH_OFFSET(job, patch, offset) {
-            if (dtype == DTYPE_FLOAT32)
-                ((float *)output)[offset] += ((const float *)input)[position];
-            else
-                ((double *)output)[offset] += ((const double *)input)[position];
-        }
-    } else {
-        Dtype compared = task->inputs[0].dtype;
-        int64_t place =
-            compared == DTYPE_FLOAT32 ? find_maximum(job, patch, DTYPE_FLOAT32) : find_maximum(job, patch, compared);
-        if (primitive == PRIMITIVE_WINDOW_PICK && place >= 0)
-            memcpy(output + position * size, input + place * size, (size_t)size);
-        else if (primitive == PRIMITIVE_WINDOW_PICK)
-            memset(output + position * size, 0, (size_t)size);
-        else if (place >= 0 && dtype == DTYPE_FLOAT32)
-            ((float *)output)[place] += ((const float *)input)[position];
-        else if (place >= 0)
-            cpu_compute_one(PRIMITIVE_ADD, dtype, output + place * size,
-                            (const void *[]){output + place * size, input + position * size});
-    }
-}
-
-INLINE void visit_plane(const Job *job, Primitive primitive, Dtype dtype, int64_t plane) {
-    int64_t position = plane * job->map_size, bytes = job->image_size * dtype_size(dtype);
-    if (primitive == PRIMITIVE_WINDOW_PLACE || primitive == PRIMITIVE_WINDOW_SPREAD)
-        memset((char *)job->task->output.address + plane * bytes, 0, (size_t)bytes);
-    for (const Span *z = job->spans[0]; z < job->spans[0] + job->slides[0].map; z++)
-        for (const Span *y = job->spans[1]; y < job->spans[1] + job->slides[1].map; y++)
-            for (const Span *x = job->spans[2]; x < job->spans[2] + job->slides[2].map; x++)
-                visit(job, primitive, dtype,
-                      (Patch){plane * job->image_size + z->first + y->first + x->first, {z->count, y->count, x->count}},
-                      position++);
-}
-
-static void visit_planes(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
+static void sum_planes(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {
     const Job *job = context;
-    for (int64_t plane = begin; plane < end; plane++)
-        if (job->task->output.dtype == DTYPE_FLOAT32)
-            visit_plane(job, job->task->primitive, DTYPE_FLOAT32, plane);
+    const Task *task = job->task;
+    bool sums = task->primitive == PRIMITIVE_WINDOW_SUM, is_single = task->output.dtype == DTYPE_FLOAT32;
+    for (int64_t plane = begin; plane < end; plane++) {
+        const void *input = plane_of(&task->inputs[0], plane, sums ? job->pooling.image_size : job->map_size);
+        void *output = plane_of(&task->output, plane, sums ? job->map_size : job->pooling.image_size);
+        if (is_single)
+            (sums ? sum_float32 : spread_float32)(job->pooling, input, output);
         else
-            visit_plane(job, job->task->primitive, job->task->output.dtype, plane);
+            (sums ? sum_float64 : spread_float64)(job->pooling, input, output);
+    }
+}
+
+static void find_places(Pooling pooling, Dtype dtype, const void *image, int64_t *places) {
+    FOR_EACH_WINDOW(pooling) {
+        int64_t best = -1;
+        uint64_t best_key = 0;
+        FOR_EACH_PLACE(pooling, place) {
+            uint64_t key = key_at(dtype, image, place);
+            best = best < 0 || key > best_key ? place : best;
+            best_key = key > best_key ? key : best_key;
+        }
+        *places++ = best;
+    }
+}
+
+/* `dtype` is the output's. The places are 32 bits wide if they came from the float32 kernel. */
+INLINE void use_places(const Job *job, int64_t plane, const void *places, bool are_narrow, Dtype dtype) {
+    const Task *task = job->task;
+    bool picks = task->primitive == PRIMITIVE_WINDOW_PICK;
+    int64_t size = dtype_size(dtype), count = job->map_size;
+    char *image = plane_of(picks ? &task->inputs[1] : &task->output, plane, job->pooling.image_size);
+    char *item = plane_of(picks ? &task->output : &task->inputs[1], plane, count);
+    memset(picks ? item : image, 0, (size_t)((picks ? count : job->pooling.image_size) * size));
+    for (int64_t position = 0; position < count; position++, item += size) {
+        int64_t place = are_narrow ? ((const int32_t *)places)[position] : ((const int64_t *)places)[position];
+        if (place < 0)
+            continue;
+        char *element = image + place * size;
+        if (picks)
+            memcpy(item, element, (size_t)size);
+        else if (dtype == DTYPE_FLOAT32)
+            *(float *)element += *(const float *)item;
+        else
+            cpu_compute_one(PRIMITIVE_ADD, dtype, element, (const void *[]){element, item});
+    }
+}
+
+static void pick_planes(void *context, int64_t begin, int64_t end, int thread) {
+    const Job *job = context;
+    const Operand *image = &job->task->inputs[0], *output = &job->task->output;
+    int64_t *places = (int64_t *)job->scratch + thread * (2 * job->map_size + 16);
+    bool wants_maxima = job->kernels && job->task->primitive == PRIMITIVE_WINDOW_PICK &&
+                        job->task->inputs[1].address == image->address && output->dtype == image->dtype;
+    bool are_narrow = job->kernels && image->dtype == DTYPE_FLOAT32;
+    for (int64_t plane = begin; plane < end; plane++) {
+        if (job->kernels)
+            job->kernels->find_maxima(&job->pooling, plane,
+                                      wants_maxima ? plane_of(output, plane, job->map_size) : places + job->map_size,
+                                      places);
+        else
+            find_places(job->pooling, image->dtype, plane_of(image, plane, job->pooling.image_size), places);
+        if (wants_maxima)
+            continue;
+        if (are_narrow && output->dtype == DTYPE_FLOAT32)
+            use_places(job, plane, places, true, DTYPE_FLOAT32);
+        else
+            use_places(job, plane, places, are_narrow, output->dtype);
+    }
+}
+
+static void find_spans(Pooling *pooling, Span *spans) {
+    for (int64_t axis = MAX_WINDOW_RANK, scale = 1; axis-- > 0; scale *= pooling->slides[axis].image) {
+        const Slide *slide = &pooling->slides[axis];
+        pooling->spans[axis] = spans;
+        pooling->steps[axis] = slide->dilation * scale;
+        for (int64_t position = 0; position < slide->map; position++) {
+            int64_t start = position * slide->stride - slide->padding;
+            Span span = span_inside(start, slide->dilation, slide->size, slide->image);
+            *spans++ = (Span){span.count ? (start + span.first * slide->dilation) * scale : 0, span.count};
+        }
+    }
 }
 
 static bool pool(Cpu *cpu, const Task *task) {
     if (dtype_is_half(task->output.dtype))
         return cpu_run_widened(cpu, task, pool);
-    Job job = {.task = task, .image_size = 1, .map_size = 1};
-    slides_of(task->attributes, job.slides);
-    Span *spans =
-        (Span *)cpu_scratch(cpu, (size_t)(job.slides[0].map + job.slides[1].map + job.slides[2].map) * sizeof(Span));
-    if (!spans)
+    const Window *window = task->attributes;
+    int64_t planes = task->output.sizes[0] * task->output.sizes[1],
+            image_size = product_of(window->image, window->rank);
+    Job job = {
+        .task = task,
+        .pooling = {.images = task->inputs[0].address, .image_size = image_size, .element_count = planes * image_size},
+        .map_size = product_of(window->map, window->rank)};
+    const Slide *slides = job.pooling.slides, *last = &slides[MAX_WINDOW_RANK - 1];
+    slides_of(window, job.pooling.slides);
+    if (image_size + last->padding + (last->map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
+        job.kernels = vector_kernels(&cpu->vectors, task->inputs[0].dtype);
+
+    bool picks = task->primitive == PRIMITIVE_WINDOW_PICK || task->primitive == PRIMITIVE_WINDOW_PLACE;
+    int threads =
+        cpu_threads_for(cpu, planes, 8.0 * (double)job.map_size * (double)product_of(window->size, window->rank));
+    int64_t span_bytes = (slides[0].map + slides[1].map + slides[2].map) * (int64_t)sizeof(Span);
+    char *scratch = cpu_scratch(cpu, (size_t)(span_bytes + picks * threads * (2 * job.map_size + 16) * 8));
+    if (!scratch)
         return false;
-    double work = 12;
-    for (int axis = MAX_WINDOW_RANK; axis-- > 0;) {
-        const Slide *slide = &job.slides[axis];
-        job.spans[axis] = spans;
-        job.steps[axis] = slide->dilation * job.image_size;
-        for (int64_t position = 0; position < slide->map; position++) {
-            int64_t start = position * slide->stride - slide->padding;
-            Span span = span_inside(start, slide->dilation, slide->size, slide->image);
-            *spans++ = (Span){span.count ? (start + span.first * slide->dilation) * job.image_size : 0, span.count};
-        }
-        job.image_size *= slide->image;
-        job.map_size *= slide->map;
-        work *= (double)slide->map * (double)slide->size;
-    }
-    int64_t planes = task->output.sizes[0] * task->output.sizes[1];
-    parallel_for(cpu, cpu_threads_for(cpu, planes, work), planes, visit_planes, &job);
+    find_spans(&job.pooling, (Span *)scratch);
+    job.scratch = scratch + span_bytes;
+    parallel_for(cpu, threads, planes, picks ? pick_planes : sum_planes, &job);
     return true;
 }
 

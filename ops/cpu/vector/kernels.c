@@ -6,13 +6,19 @@
 #endif
 
 #include "ops/cpu/vector/maps.h"
+#include "ops/cpu/vector/pooling.h"
 #include "ops/cpu/vector/products.h"
 #include "ops/cpu/vector/reductions.h"
+
+#if REAL_BITS == 32
+#include "ops/cpu/vector/chains.h"
+#else
+#include "ops/cpu/vector/philox.h"
+#endif
 
 const VectorKernels VECTOR_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
-    .strip_height = STRIP_HEIGHT,
     .map = choose_map,
     .reduce_along = choose_along,
     .reduce_across = choose_across,
@@ -20,4 +26,12 @@ const VectorKernels VECTOR_TABLE = {
     .transpose = transpose,
     .multiply = multiply,
     .multiply_by_dots = multiply_by_dots,
+    .find_maxima = find_maxima,
+    .find_value = find_value,
+#if REAL_BITS == 32
+    .chain_width = CHAIN_WIDTH,
+    .run_chain = run_chain,
+#else
+    .fill_random = fill_random,
+#endif
 };

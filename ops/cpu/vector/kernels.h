@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/cpu/loops/dense.h"
+#include "ops/primitives/attributes.h"
 
 /* c = addend + a b, where a is `rows` by `depth`. Strides count elements. */
 typedef struct Product {
@@ -17,8 +18,40 @@ typedef struct Product {
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
 } Product;
 
+#define CHAINED_PRIMITIVES(UNARY, BINARY)                                                                              \
+    UNARY(COPY)                                                                                                        \
+    UNARY(NEGATIVE) UNARY(ABS) UNARY(SQUARE) UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH)    \
+        UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM)         \
+            BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
+
+/* A call, and its part in a chain of them that hand a running value on. */
+typedef struct ChainStep {
+    Call call;
+    uint8_t length;     /* Of the chain that starts here. */
+    uint8_t running;    /* Which stream is the running value. Its column stride is 1. */
+    bool loads, stores; /* Whether that is read from memory, and whether the result is written to it. */
+    uint8_t extent;     /* For the caller. */
+} ChainStep;
+
+/* One axis of a Window. */
+typedef struct Slide {
+    int64_t size, stride, dilation, padding, image, map;
+} Slide;
+
+typedef struct Span {
+    int64_t first, count;
+} Span;
+
+typedef struct Pooling {
+    const void *images;
+    int64_t image_size, element_count; /* Of a plane, and of them all. */
+    Slide slides[MAX_WINDOW_RANK];
+    int64_t steps[MAX_WINDOW_RANK];     /* In a plane, between a window's elements. */
+    const Span *spans[MAX_WINDOW_RANK]; /* What each window has inside the image: its offset there, and its count. */
+} Pooling;
+
 typedef struct VectorKernels {
-    int lanes, panel_width, strip_height;
+    int lanes, panel_width, chain_width;
 
     /* These give NULL for what they leave to the dense loops. */
     Loop *(*map)(Primitive primitive);           /* Column strides are 1, or for an input 0. */
@@ -35,6 +68,16 @@ typedef struct VectorKernels {
     void (*multiply)(const Product *product);
     /* The lines of b are its columns, and the rows of a are dense. */
     void (*multiply_by_dots)(const Product *product);
+
+    /* Each window's first maximum and its place in the plane, as an integer of the same width; or 0 and -1. */
+    void (*find_maxima)(const Pooling *pooling, int64_t plane, void *maxima, void *places);
+    /* The place of the first of `count` elements that is `value`, where NaN is NaN. There is one. */
+    int64_t (*find_value)(const void *items, int64_t count, const void *value);
+
+    /* float32 only. `columns` is a multiple of `chain_width`. */
+    void (*run_chain)(const ChainStep *steps, int64_t rows, int64_t columns);
+    /* float64 only. Writes Philox blocks from number `first` on: `count`, rounded up to a multiple of `lanes`. */
+    void (*fill_random)(uint64_t *words, uint64_t seed, uint64_t draw, uint64_t first, int64_t count);
 } VectorKernels;
 
 struct VectorSet {

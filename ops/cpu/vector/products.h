@@ -140,17 +140,18 @@ static void multiply_by_dots(const Product *product) {
         dot_strip(product, row, 1);
 }
 
-/* Each round moves one bit of an element's lane number into its vector's number, and one the other way. */
+/* Each round takes one bit of an element's vector number into its lane number, and one the other way. */
 INLINE void transpose_square(Real *to, int64_t to_stride, const Real *from, int64_t from_stride, int64_t rows,
                              int64_t columns) {
     Vector lines[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) lines[i] =
         i < columns ? load_some(from + i * from_stride, rows) : splat(0);
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+    UNROLLED for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
         Vector next[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
-            next[i] = evens(lines[2 * i], lines[2 * i + 1]);
-            next[i + LANES / 2] = odds(lines[2 * i], lines[2 * i + 1]);
+            Vector a = lines[2 * i], b = lines[2 * i + 1];
+            next[i] = 1 << bit < PART_LANES ? SHUFFLE(NEAR_EVEN, a, b) : SHUFFLE(FAR_EVEN, a, b);
+            next[i + LANES / 2] = 1 << bit < PART_LANES ? SHUFFLE(NEAR_ODD, a, b) : SHUFFLE(FAR_ODD, a, b);
         }
         UNROLLED for (int i = 0; i < LANES; i++) lines[i] = next[i];
     }

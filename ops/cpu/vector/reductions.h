@@ -63,6 +63,16 @@ INLINE void reduce_across(Combiner *combine, const Call *call, int64_t rows, int
         sweep_columns(combine, call, rows, column, 1);
 }
 
+static int64_t find_value(const void *items, int64_t count, const void *value) {
+    const Real *all = items, wanted = *(const Real *)value;
+    int64_t place = 0;
+    while (place + LANES <= count && !isnan(wanted) && !any(load(all + place) == wanted))
+        place += LANES;
+    while (all[place] != wanted && !isnan(all[place]))
+        place++;
+    return place;
+}
+
 #define REDUCTIONS(X) X(ADD, sum_of, 0) X(MAXIMUM, maximum_of, -INFINITY) X(MINIMUM, minimum_of, INFINITY)
 
 #define X(name, combine, identity)                                                                                     \

@@ -32,14 +32,19 @@ typedef VECTOR_OF(int8_t) Bools;
 #if VECTOR_BYTES == 64 && defined __AVX512F__
 #include <immintrin.h>
 #define HAS_AVX512 1
+#define MULTIPLY_LOW_HALVES(a, b) _mm512_mul_epu32((__m512i)(a), (__m512i)(b))
 #define NATIVE(name) BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 #elif VECTOR_BYTES == 32 && defined __AVX2__
 #include <immintrin.h>
 #define HAS_AVX2 1
+#define MULTIPLY_LOW_HALVES(a, b) _mm256_mul_epu32((__m256i)(a), (__m256i)(b))
 #define NATIVE(name) BY_TYPE(_mm256_##name##_ps, _mm256_##name##_pd)
 #elif VECTOR_BYTES == 16 && defined __SSE2__
 #include <emmintrin.h>
+#define MULTIPLY_LOW_HALVES(a, b) _mm_mul_epu32((__m128i)(a), (__m128i)(b))
 #define NATIVE(name) BY_TYPE(_mm_##name##_ps, _mm_##name##_pd)
+#else
+#define MULTIPLY_LOW_HALVES(a, b) (((a)&UINT32_MAX) * ((b)&UINT32_MAX))
 #endif
 
 #if LANES == 2
@@ -55,16 +60,22 @@ typedef VECTOR_OF(int8_t) Bools;
 
 #define LANE_ITSELF(lane) (lane)
 #define LANE_EVEN(lane) (2 * (lane))
-#define LANE_ODD(lane) (2 * (lane) + 1)
 
-/* The even lanes of `a` and then of `b`; and the odd ones. */
+/* The even lanes of `a` and then of `b`. */
 INLINE Vector evens(Vector a, Vector b) {
     return __builtin_shufflevector(a, b, EACH_LANE(LANE_EVEN));
 }
 
-INLINE Vector odds(Vector a, Vector b) {
-    return __builtin_shufflevector(a, b, EACH_LANE(LANE_ODD));
-}
+/* Shuffles are cheapest within parts of 16 bytes, or of whole parts. These take the even or odd lanes of `a` and then
+ * of `b`, in each part by itself; and the even or odd parts of `a` and then of `b`. */
+#define PART_LANES (128 / REAL_BITS)
+#define PARTS (VECTOR_BYTES / 16)
+#define NEAR_EVEN(lane)                                                                                                \
+    ((lane) / PART_LANES * PART_LANES + 2 * (lane) % PART_LANES + (lane) % PART_LANES / (PART_LANES / 2) * LANES)
+#define NEAR_ODD(lane) (NEAR_EVEN(lane) + 1)
+#define FAR_EVEN(lane) ((lane) / PART_LANES * 2 * PART_LANES + (lane) % PART_LANES)
+#define FAR_ODD(lane) (FAR_EVEN(lane) + PART_LANES)
+#define SHUFFLE(pattern, a, b) __builtin_shufflevector(a, b, EACH_LANE(pattern))
 
 INLINE Vector splat(Real value) {
 #define LANE_VALUE(lane) value
@@ -217,16 +228,23 @@ INLINE Vector minimum_of(Vector a, Vector b) {
 
 typedef Vector Combiner(Vector a, Vector b);
 
+/* Combines the parts of `a` into its first. */
+INLINE Vector fold_parts(Combiner *combine, Vector a) {
+    UNROLLED for (int parts = PARTS; parts > 1; parts /= 2) a =
+        combine(SHUFFLE(FAR_EVEN, a, a), SHUFFLE(FAR_ODD, a, a));
+    return a;
+}
+
 /* Combines the lanes of each of four vectors, sharing the shuffles among them. */
 INLINE void fold_four(Combiner *combine, const Vector values[4], Real results[4]) {
-    Vector low = combine(evens(values[0], values[1]), odds(values[0], values[1]));
-    Vector high = combine(evens(values[2], values[3]), odds(values[2], values[3]));
-#if LANES == 2
-    store(results, low);
-    store(results + 2, high);
+    Vector low = combine(SHUFFLE(NEAR_EVEN, values[0], values[1]), SHUFFLE(NEAR_ODD, values[0], values[1]));
+    Vector high = combine(SHUFFLE(NEAR_EVEN, values[2], values[3]), SHUFFLE(NEAR_ODD, values[2], values[3]));
+#if REAL_BITS == 32
+    low = fold_parts(combine, combine(SHUFFLE(NEAR_EVEN, low, high), SHUFFLE(NEAR_ODD, low, high)));
 #else
-    Vector all = combine(evens(low, high), odds(low, high));
-    UNROLLED for (int spread = LANES / 4; spread > 1; spread /= 2) all = combine(evens(all, all), odds(all, all));
-    memcpy(results, &all, 4 * sizeof(Real));
+    low = fold_parts(combine, low);
+    high = fold_parts(combine, high);
+    memcpy(results + 2, &high, 16);
 #endif
+    memcpy(results, &low, 16);
 }

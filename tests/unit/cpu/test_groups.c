@@ -115,6 +115,15 @@ static void check_trial(int rank, const int64_t *sizes, bool has_rows) {
         memcpy(trial.run.strides[operand], trial.operands[operand].strides, sizeof trial.run.strides[0]);
     }
     void *compiled = device->compile(device, &trial.group);
+    /* Runs on other memory, and then of other sizes, must leave nothing behind that the real one should not use. */
+    GroupRun rehearsal = trial.run;
+    for (int operand = trial.group.input_count; operand < trial.group.input_count + trial.group.output_count; operand++)
+        rehearsal.addresses[operand] = sample_for(&trial, trial.dtype, false, DENSE).address;
+    for (int64_t left = random_below(3); left > 0; left--) {
+        assert_true(device->run_group(device, compiled, &rehearsal));
+        int64_t *size = &rehearsal.sizes[random_below(rank)];
+        *size = divide_up(*size, 2);
+    }
     assert_true(device->run_group(device, compiled, &trial.run));
     device->discard(device, compiled);
     for (const Step *step = trial.group.steps; step < trial.group.steps + trial.group.step_count; step++)
@@ -126,7 +135,7 @@ static void check_trial(int rank, const int64_t *sizes, bool has_rows) {
 TEST(groups_match_their_steps) {
     for (int round = 0; round < 600; round++) {
         int rank = 1 + (int)random_below(3);
-        int64_t sizes[] = {ONE_OF(1, 2, 23), ONE_OF(1, 3, 40), ONE_OF(1, 2, 10, 33)};
+        int64_t sizes[] = {ONE_OF(1, 2, 23), ONE_OF(1, 3, 40), ONE_OF(1, 2, 10, 33, 150)};
         check_trial(rank, sizes + 3 - rank, round % 2);
     }
 }
