@@ -33,12 +33,10 @@ static bool initialize(VM *vm, Module *module) {
 }
 
 static const TypeSpec *const types[] = {
-    &bool_type,  &bytearray_type, &bytes_type,  &classmethod_type, &complex_type,
-    &dict_type,  &enumerate_type, &filter_type, &float_type,       &frozenset_type,
-    &int_type,   &list_type,      &map_type,    &object_type,      &property_type,
-    &range_type, &reversed_type,  &set_type,    &slice_type,       &staticmethod_type,
-    &str_type,   &super_type,     &tuple_type,  &type_type,        &zip_type,
-    NULL,
+    &bool_type,   &bytearray_type, &bytes_type,     &classmethod_type, &complex_type, &dict_type,  &enumerate_type,
+    &filter_type, &float_type,     &frozenset_type, &int_type,         &list_type,    &map_type,   &memoryview_type,
+    &object_type, &property_type,  &range_type,     &reversed_type,    &set_type,     &slice_type, &staticmethod_type,
+    &str_type,    &super_type,     &tuple_type,     &type_type,        &zip_type,     NULL,
 };
 
 const ModuleSpec builtins_module = {.name = "builtins", .types = types, .initialize = initialize};

@@ -7,7 +7,9 @@ static Value compile(VM *vm, const char *caller, Value source, const char *filen
     if (!value_is_str(source) && !value_as_byte_span(source, &(ByteSpan){0}))
         return vm_raise(vm, TypeError, "%s() arg 1 must be a string, bytes or code object", caller);
     Text text = text_of(source);
-    size_t indent = strip ? strspn(text.bytes, " \t") : 0;
+    size_t indent = 0;
+    while (strip && indent < text.length && (text.bytes[indent] == ' ' || text.bytes[indent] == '\t'))
+        indent++;
     return value_object(vm_compile(vm, text.bytes + indent, text.length - indent, filename, mode));
 }
 

@@ -7,6 +7,8 @@
 
 /* The bytes that those arguments stand for. */
 Value bytes_from_arguments(VM *vm, const Value *args, const char *type_name);
+/* False once the view has been released. */
+bool memoryview_span(Value view, ByteSpan *span);
 Value bytes_repr(VM *vm, Value self);
 
 NativeFunction bytes_method_decode, bytes_method_hex, bytes_method_from_hex;

@@ -43,6 +43,8 @@ bool value_as_byte_span(Value value, ByteSpan *span) {
         *span = (ByteSpan){as_bytes(value)->bytes, as_bytes(value)->length};
         return true;
     }
+    if (value_is_exactly(value, &memoryview_type))
+        return memoryview_span(value, span);
     if (!value_is(value, &bytearray_type))
         return false;
     const Buffer *buffer = &((ByteArray *)value.object)->buffer;

@@ -1,4 +1,4 @@
-/* `bytes` and `bytearray`. */
+/* `bytes`, `bytearray` and `memoryview`. */
 #pragma once
 
 #include "lang/base/buffer.h"
@@ -17,7 +17,7 @@ typedef struct ByteArray {
     Buffer buffer;
 } ByteArray;
 
-extern const TypeSpec bytes_type, bytearray_type;
+extern const TypeSpec bytes_type, bytearray_type, memoryview_type;
 
 static inline bool value_is_bytes(Value value) {
     return value.tag == TAG_OBJECT && value.object->type->spec == &bytes_type;
@@ -39,7 +39,7 @@ Value bytearray_from_buffer(VM *vm, Buffer *buffer);
 /* `bytes(value)`, for anything but a count or a str: by __bytes__, or from its bytes or its items. */
 Value bytes_from_value(VM *vm, Value value);
 
-/* The contents of a bytes or a bytearray. For anything else the first gives false, and the second raises TypeError.
+/* The contents of any of the three. For anything else the first gives false, and the second raises TypeError.
  * Those of a bytearray stay where they are only until script code next runs. */
 bool value_as_byte_span(Value value, ByteSpan *span);
 bool value_to_byte_span(VM *vm, Value value, ByteSpan *span);
