@@ -12,3 +12,12 @@ test-scripts: all
 
 test-oracle:
 	@tests/runners/run --oracle python3 $(or $(TESTED),tests)
+
+# The share of lines that the tests run, by layer. It needs gcov, which comes with GCC.
+.PHONY: coverage
+coverage:
+	@-$(MAKE) -k BUILD=build/coverage CFLAGS="-O1 --coverage" LDFLAGS=--coverage test-units test-scripts test-random
+	@for layer in lang vm ops; do \
+	    find build/coverage/objects/$$layer -name '*.gcda' | xargs gcov --no-output | \
+	        sed -n "\$$s/Lines executed:/$$layer: /p"; \
+	done

@@ -117,7 +117,9 @@ def growth_of_script(setup, body, count):
 
 
 def growth_of_vms(count):
-    return growth(lambda turns: any(library.tc_close(open_vm(TENSORS + "ops.ones(3) + 1")) for _ in range(turns)), count)
+    return growth(
+        lambda turns: any(library.tc_close(open_vm(TENSORS + "ops.ones(3) + 1")) for _ in range(turns)), count
+    )
 
 
 def report(label, unit, bound, measure, *arguments):
