@@ -96,8 +96,8 @@ DEVICE Member member_of(const Teams &teams) {
 
 /* Visits a member's share of its row. */
 #define FOR_EACH_IN_ROW(position, teams, member)                                                                       \
-    for (int64_t position = (int64_t)member.part * member.team_size + member.number;                                   \
-         member.active && position < teams.length; position += (int64_t)teams.parts * member.team_size)
+    NO_UNROLL for (int64_t position = (int64_t)member.part * member.team_size + member.number;                         \
+                   member.active && position < teams.length; position += (int64_t)teams.parts * member.team_size)
 
 template <typename T> DEVICE T exchange_in_warp(T value, int distance) {
     struct Words {
@@ -112,10 +112,12 @@ template <typename T> DEVICE T exchange_in_warp(T value, int distance) {
 
 /* Gives every member the combination of all their values. The whole block must call it. */
 template <typename Combine, typename T> DEVICE T combine_in_team(const Member &member, T value) {
+    static_assert(sizeof(T) <= sizeof(Slot), "a partial result must fit its slot");
     __shared__ T values[BLOCK_THREADS];
     int distance = member.spacing, span = member.spacing * member.team_size;
-    for (; distance < span && distance < WARP_THREADS; distance *= 2)
+    NO_UNROLL for (; distance < span && distance < WARP_THREADS; distance *= 2) {
         value = Combine::apply(value, exchange_in_warp(value, distance));
+    }
     if (distance >= span)
         return value;
 
@@ -123,8 +125,9 @@ template <typename Combine, typename T> DEVICE T combine_in_team(const Member &m
     __syncthreads();
     int first = (int)threadIdx.x & ~(span - distance);
     value = values[first];
-    for (int other = distance; other < span; other += distance)
+    NO_UNROLL for (int other = distance; other < span; other += distance) {
         value = Combine::apply(value, values[first + other]);
+    }
     __syncthreads();
     return value;
 }
@@ -137,11 +140,12 @@ DEVICE T combine_row(const Teams &teams, const Member &member, T value, int pass
         return combine_in_team<Combine>(member, value);
     Slot *partials = (Slot *)teams.partials + (slot * teams.rows + member.row) * teams.parts;
     if (teams.pass > pass)
-        for (uint32_t part = member.number; part < teams.parts; part += member.team_size)
-            value = Combine::apply(value, from_bytes<T>(partials[part]));
+        NO_UNROLL for (uint32_t part = member.number; part < teams.parts; part += member.team_size) {
+            value = Combine::apply(value, *(const T *)&partials[part]);
+        }
     value = combine_in_team<Combine>(member, value);
     if (teams.pass == pass && member.active && member.number == 0)
-        partials[member.part] = from_bytes<Slot>(value);
+        *(T *)&partials[member.part] = value;
     return value;
 }
 

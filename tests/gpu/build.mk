@@ -1,4 +1,9 @@
 # The CUDA device's tests.
+#
+#   make test-cuda       a sample on the emulator, then the real NVRTC on every kernel that it used; part of `make test`
+#   make test-cuda-full  all of gpu-check on the emulator, then the real NVRTC again
+#   make gpu-check       on a real GPU; STAGE=... picks stages, and EMULATE=1 rehearses them on the emulator
+#   make dist            a tarball in which gpu-check runs with no network; there, REBUILD=1 builds it afresh
 
 GPU_COMPARE := $(BUILD)/gpu-compare
 GPU_COMPILE := $(BUILD)/gpu-compile
@@ -11,3 +16,45 @@ $(call objects_of,tests/gpu/compile.c): FILE_FLAGS = $(CUDA_FLAGS)
 $(GPU_COMPILE): $(call objects_of,tests/gpu/compile.c cuda/runtime/compiler.c cuda/runtime/libraries.c $(call sources_in,lang/base))
 	@echo "  LINK  $@"
 	@$(LINK) $^ -ldl -o $@
+
+TIDY_SKIP += $(if $(CUDA_RELEASE),,tests/gpu/compile.c)
+GPU_PROGRAMS := $(BUILD)/tensorc $(CUDA_PLUGIN) $(GPU_COMPARE)
+COMPILE_FOR_REAL = find $(EMULATOR)/sources -name '*.cu' | xargs -n 20 -P $$(nproc) $(GPU_COMPILE) && \
+    echo "NVRTC compiled $$(ls $(EMULATOR)/sources | wc -l) kernels for sm_80 and sm_90"
+
+.PHONY: test-cuda test-cuda-full gpu-check dist
+TESTS += test-cuda
+ifdef CUDA_RELEASE
+test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) emulator
+	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
+	@tests/gpu/environment $(BUILD)
+	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
+	@$(COMPILE_FOR_REAL)
+else
+test-cuda:
+	@echo "Skipped the CUDA tests: $(CUDA_ABSENT)."
+endif
+
+test-cuda-full: $(GPU_COMPILE)
+	@$(MAKE) gpu-check EMULATE=1
+	@$(COMPILE_FOR_REAL)
+
+dist: $(GPU_PROGRAMS) emulator
+	@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz
+
+# In the tarball, its own programs are used if they run on this machine.
+CHECKED := $(BUILD)
+ifneq ($(wildcard prebuilt),)
+export CPATH := $(abspath prebuilt/include)$(CPATH:%=:%)
+export LIBRARY_PATH := $(abspath prebuilt/lib)$(LIBRARY_PATH:%=:%)
+export LD_LIBRARY_PATH := $(abspath prebuilt/lib)$(LD_LIBRARY_PATH:%=:%)
+PREBUILT_RUNS := $(shell LD_LIBRARY_PATH=prebuilt/lib prebuilt/bin/tensorc -c 'print(1)' 2>/dev/null)
+CHECKED := $(if $(REBUILD),$(BUILD),$(if $(PREBUILT_RUNS),prebuilt/bin,$(BUILD)))
+endif
+
+gpu-check:
+ifeq ($(CHECKED),$(BUILD))
+	$(if $(CUDA_RELEASE),,$(error Cannot build the CUDA plug-in: $(CUDA_ABSENT)))
+	@$(MAKE) $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc)) $(GPU_PROGRAMS) $(if $(EMULATE),emulator)
+endif
+	@$(if $(EMULATE),$(CHECKED)/emulate) tests/gpu/check $(CHECKED) $(BUILD)/gpu-check $(STAGE)

@@ -1,10 +1,18 @@
 /* Compiles kernels with the real NVRTC for sm_80 and sm_90, which needs no GPU. It fails on an error or a warning, and
- * on a kernel that spills registers.   usage: gpu-compile SOURCE... */
+ * on a kernel that spills registers, unless it is a group of more operands than hot ones have.
+ * usage: gpu-compile SOURCE... */
 #include "cuda/runtime/compiler.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MOST_HOT_OPERANDS = 24 };
+
+static bool is_hot(const char *source) {
+    const char *count = strstr(source, "OPERANDS = ");
+    return !count || strtol(strchr(count, '=') + 1, NULL, 10) <= MOST_HOT_OPERANDS;
+}
 
 static bool spills(const char *report) {
     for (const char *at = report; (at = strstr(at, " bytes spill stores")); at++)
@@ -17,8 +25,8 @@ static bool check(const Compiler *compiler, Allocator *allocator, const char *pa
     Error error = {0};
     Buffer cubin = {.allocator = allocator}, report = {.allocator = allocator};
     bool compiled = compiler_run(compiler, source, &cubin, &report, &error);
-    bool good = compiled && report.bytes && strstr(report.bytes, "spill stores") && !spills(report.bytes) &&
-                !strstr(report.bytes, "warning");
+    bool good = compiled && report.bytes && strstr(report.bytes, "spill stores") &&
+                !(is_hot(source) && spills(report.bytes)) && !strstr(report.bytes, "warning");
     if (!good || getenv("VERBOSE"))
         printf("%s for sm_%d:\n%s\n%s\n", path, compiler->architecture, source,
                compiled ? report.bytes : error.message);

@@ -6,8 +6,8 @@
 
 #define SUITES(X)                                                                                                      \
     X(launch)                                                                                                          \
-    X(transfers) X(elementwise) X(groups) X(reductions) X(lines) X(indexed) X(sequences) X(matmul) X(windows)          \
-        X(faults) X(replay)
+    X(transfers)                                                                                                       \
+    X(elementwise) X(groups) X(reductions) X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(faults) X(replay)
 
 #define X(name) void compare_##name(void);
 SUITES(X)

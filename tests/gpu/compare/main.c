@@ -81,6 +81,7 @@ void *temporary_memory(size_t size) {
 }
 
 static bool run_suite(size_t index, DeviceOpener *open_gpu) {
+    uint64_t compiled = counter("cuda_compilations");
     checks = failures = 0;
     random_state = index;
     cpu = cpu_open(&host);
@@ -93,7 +94,8 @@ static bool run_suite(size_t index, DeviceOpener *open_gpu) {
         cpu->close(cpu);
     arena_free(&arena);
     expect(allocator.live_bytes == 0, "%zu bytes of the host's memory were leaked", allocator.live_bytes);
-    printf("gpu-compare %s: %d of %d checks passed\n", suites[index].name, checks - failures, checks);
+    printf("gpu-compare %s: %d of %d checks passed, %d kernels compiled\n", suites[index].name, checks - failures,
+           checks, (int)(counter("cuda_compilations") - compiled));
     return failures == 0;
 }
 
