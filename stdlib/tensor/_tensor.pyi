@@ -292,10 +292,10 @@ class Tape:
 
 def record(
     function: Callable[..., Any],
-    args: Sequence[Any],
+    args: tuple[Any, ...],
     options: dict[str, Any] | None,
-    positions: Sequence[int],
-    parameters: Sequence[Any],
+    positions: tuple[int, ...],
+    parameters: tuple[Any, ...],
 ) -> tuple[Any, Tape]:
     """Call `function`, following the Tensors at `positions` of `args`, and the `parameters` wherever they are used."""
 
@@ -334,9 +334,9 @@ def configure(
     threads: int | None = None,
     allow_tf32: bool | None = None,
 ) -> None: ...
-def settings() -> dict[str, Any]: ...  # Those five, and the host's `start_graph_mode` and `forced_device`.
-def observe_graphs(observer: Callable[[str], Any] | None) -> None: ...
-def observe_kernels(observer: Callable[[str, float], Any] | None) -> None: ...
+def settings() -> dict[str, Any]: ...  # Those five, and the host's `start_graph_mode` and the like.
+def log_graphs(log: list[str] | None) -> None: ...  # Each graph that runs is appended, in DOT.
+def log_kernels(log: list[tuple[str, float]] | None) -> None: ...  # Each kernel, with its seconds.
 def stats() -> dict[str, int]: ...
 def flushes() -> dict[str, int]: ...
 def set_tensor_class(cls: type) -> None: ...

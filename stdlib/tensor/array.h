@@ -31,7 +31,7 @@ typedef struct TensorState {
     Type *tensor_class;
     Object *dtypes[DTYPE_COUNT];
     Str *construct_name, *guarded_name;
-    Value graph_observer, kernel_observer;
+    List *graph_log, *kernel_log;
     Dict *flushes; /* Counts by "file:line", if they are wanted. */
 } TensorState;
 
@@ -117,6 +117,9 @@ Tensor *value_to_tensor(VM *vm, Value value, Flavour flavour, const Dtype *dtype
  * `combine` other than COMBINE_SET accumulates over repeated indices, as `numpy.add.at` does. */
 Value array_get_item(VM *vm, Value self, Value key);
 MUST_CHECK bool array_write_item(VM *vm, Value self, Value key, Value value, Combine combine);
+
+/* The `unary` slot of `array_type`: __index__, __int__ and __float__. */
+Value array_convert(VM *vm, UnaryOperator operation, Value self);
 
 /* An alias of `self`, in its flavour, seen through `view`, or of all of it if that is NULL. */
 Value array_view(VM *vm, Value self, const View *view);

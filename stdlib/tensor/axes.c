@@ -1,0 +1,173 @@
+/* Operations along axes: reductions, scans, sorting, gathering, products and the fused composites. */
+#include "stdlib/tensor/bindings.h"
+
+/* Enters the scope of an operation on `x` over `listed` axes. */
+static Tensor *operand_with_axes(Scope *scope, VM *vm, Value x, Value listed, const char *what, AxisSet *axes) {
+    *scope = scope_enter(vm, flavour_of(&x, 1));
+    *axes = 0;
+    Tensor *tensor = scope_operand(scope, x);
+    return tensor && value_to_axes(vm, listed, tensor->shape.rank, what, axes) ? tensor : NULL;
+}
+
+/* In the place of a Combine. */
+enum { MEAN = COMBINE_SET };
+
+NATIVE(reduce) {
+    static const char *const names[] = {"mean", "sum", "prod", "max", "min"};
+    int how = vm->variant;
+    Scope scope;
+    AxisSet axes;
+    Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], names[how], &axes);
+    if (how != MEAN)
+        return scope_result(&scope, tensor_reduce(scope.runtime, x, (Combine)how, axes, args[2].integer));
+    if (x && scope.flavour == FLAVOUR_NUMPY && dtype_kind(x->dtype) < KIND_FLOAT)
+        x = temporary(scope.runtime, tensor_cast(scope.runtime, x, DTYPE_FLOAT64));
+    return scope_result(&scope, tensor_mean(scope.runtime, x, axes, args[2].integer));
+}
+
+NATIVE(arg_reduce) {
+    bool minimum = vm->variant;
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    return scope_result(&scope,
+                        tensor_arg_reduce(scope.runtime, scope_operand(&scope, args[0]), args[1].integer, minimum));
+}
+
+NATIVE(scan) {
+    Combine combine;
+    if (!value_to_combine(vm, args[1], &combine))
+        return VALUE_EMPTY;
+    if (combine == COMBINE_SET)
+        return vm_raise(vm, ValueError, "scan: values must be added, multiplied or compared");
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *x = scope_operand(&scope, args[0]);
+    return scope_result(&scope, tensor_scan(scope.runtime, x, combine, args[2].integer, args[3].integer));
+}
+
+NATIVE(argsort) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *x = scope_operand(&scope, args[0]);
+    return scope_result(&scope, tensor_argsort(scope.runtime, x, args[1].integer, args[2].integer));
+}
+
+/* Enters the scope of an operation on two operands, which it brings to one dtype. */
+static bool promote_pair(Scope *scope, VM *vm, const Value operands[2], Tensor *pair[2]) {
+    Dtype dtype;
+    *scope = scope_enter(vm, flavour_of(operands, 2));
+    if (LIKELY(value_is_tensor(operands[0]) && value_is_tensor(operands[1]))) {
+        pair[0] = scope_operand(scope, operands[0]);
+        pair[1] = scope_operand(scope, operands[1]);
+        if (!pair[0] || !pair[1] || LIKELY(pair[0]->dtype == pair[1]->dtype))
+            return pair[0] && pair[1];
+    }
+    if (!operands_dtype(vm, scope->flavour, operands, 2, &dtype))
+        return false;
+    pair[0] = scope_operand_as(scope, operands[0], dtype);
+    pair[1] = scope_operand_as(scope, operands[1], dtype);
+    return pair[0] && pair[1];
+}
+
+NATIVE(search_sorted) {
+    Scope scope;
+    Tensor *pair[2];
+    if (!promote_pair(&scope, vm, args, pair))
+        return scope_result(&scope, NULL);
+    return scope_result(&scope, tensor_search_sorted(scope.runtime, pair[0], pair[1], args[2].integer));
+}
+
+NATIVE(gather) {
+    __auto_type operation = vm->variant ? tensor_take : tensor_gather;
+    Scope scope = scope_enter(vm, flavour_of(args, 3));
+    Tensor *x = scope_operand(&scope, args[0]), *index = scope_operand(&scope, args[2]);
+    return scope_result(&scope, operation(scope.runtime, x, args[1].integer, index));
+}
+
+NATIVE(scatter) {
+    Combine combine;
+    if (!value_to_combine(vm, args[4], &combine))
+        return VALUE_EMPTY;
+    Scope scope = scope_enter(vm, flavour_of(args, 4));
+    Tensor *x = scope_operand(&scope, args[0]), *index = scope_operand(&scope, args[2]);
+    Tensor *updates = x ? scope_operand_as(&scope, args[3], x->dtype) : NULL;
+    return scope_result(&scope, tensor_scatter(scope.runtime, x, args[1].integer, index, updates, combine));
+}
+
+NATIVE(check_index) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *index = scope_operand(&scope, args[0]);
+    return scope_result(&scope, tensor_check_index(scope.runtime, index, args[1].integer, (int)args[2].integer));
+}
+
+NATIVE(nonzero) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    return scope_result(&scope, tensor_nonzero(scope.runtime, scope_operand(&scope, args[0])));
+}
+
+typedef Tensor *Product(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend);
+
+static Value multiply(VM *vm, Product *product, const Value factors[2], Value addend) {
+    Scope scope;
+    Tensor *pair[2], *added = NULL;
+    if (!promote_pair(&scope, vm, factors, pair) ||
+        (value_is_given(addend) && !(added = scope_operand(&scope, addend))))
+        return scope_result(&scope, NULL);
+    return scope_result(&scope, product(scope.runtime, pair[0], pair[1], added));
+}
+
+Value array_matmul(VM *vm, Value left, Value right) {
+    return multiply(vm, tensor_matmul, (Value[]){left, right}, VALUE_NONE);
+}
+
+NATIVE(matmul) {
+    return multiply(vm, tensor_matmul, args, args[2]);
+}
+
+NATIVE(linear) {
+    return multiply(vm, tensor_linear, args, args[2]);
+}
+
+NATIVE(softmax) {
+    Primitive primitive = (Primitive)vm->variant;
+    Scope scope;
+    AxisSet axes;
+    Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], primitive_name(primitive), &axes);
+    return scope_result(&scope, tensor_softmax(scope.runtime, primitive, x, axes));
+}
+
+NATIVE(normalize) {
+    Scope scope;
+    AxisSet axes;
+    Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], "normalize", &axes);
+    return scope_result(&scope, tensor_normalize(scope.runtime, x, axes, args[2].number));
+}
+
+NATIVE(gelu) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    return scope_result(&scope, tensor_gelu(scope.runtime, scope_operand(&scope, args[0]), args[1].integer));
+}
+
+#define REDUCTION "x, axes = None, keep: bool = False", NATIVE_PLAIN
+
+const NativeSpec axis_functions[] = {
+    {"sum", reduce, REDUCTION, COMBINE_ADD},
+    {"prod", reduce, REDUCTION, COMBINE_MULTIPLY},
+    {"amax", reduce, REDUCTION, COMBINE_MAXIMUM},
+    {"amin", reduce, REDUCTION, COMBINE_MINIMUM},
+    {"mean", reduce, REDUCTION, MEAN},
+    {"argmax", arg_reduce, "x, axis: int", NATIVE_PLAIN, false},
+    {"argmin", arg_reduce, "x, axis: int", NATIVE_PLAIN, true},
+    {"scan", scan, "x, combine: int, axis: int, reverse: bool = False"},
+    {"argsort", argsort, "x, axis: int = -1, descending: bool = False"},
+    {"search_sorted", search_sorted, "sorted, values, after_equals: bool = False"},
+    {"gather", gather, "x, axis: int, index", NATIVE_PLAIN, false},
+    {"take", gather, "x, axis: int, index", NATIVE_PLAIN, true},
+    {"scatter", scatter, "x, axis: int, index, updates, combine: int = 0"},
+    {"check_index", check_index, "index, size: int, axis: int = 0"},
+    {"nonzero", nonzero, "x"},
+    {"matmul", matmul, "input, other, addend = None"},
+    {"linear", linear, "input, weight, bias = None"},
+    {"softmax", softmax, "input, axis = -1", NATIVE_PLAIN, PRIMITIVE_SOFTMAX},
+    {"log_softmax", softmax, "logits, axis = -1", NATIVE_PLAIN, PRIMITIVE_LOG_SOFTMAX},
+    {"normalize", normalize, "x, axes, epsilon: float"},
+    {"gelu", gelu, "x, approximate: bool"},
+    {0},
+};

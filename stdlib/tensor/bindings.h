@@ -1,0 +1,54 @@
+/* What the files of the module `_tensor` share among themselves. */
+#pragma once
+
+#include "stdlib/tensor/array.h"
+
+/* The module's functions, by subject. */
+extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
+    axis_functions[], writing_functions[], transform_functions[], graph_functions[];
+
+extern const TypeSpec window_type, tape_type, compiled_type, cell_base_type;
+
+/* The present value of an array, borrowed until the next write. NULL has raised. */
+static inline Tensor *array_value(VM *vm, Value array) {
+    Variable *variable = array_variable(vm, array);
+    Tensor *value = variable ? variable_value(vm_runtime(vm), variable) : NULL;
+    if (UNLIKELY(!value))
+        raise_runtime_error(vm);
+    return value;
+}
+
+/* The variable of any value that is an array; for all else a TypeError that names the operation. */
+Variable *operand_variable(VM *vm, Value value, const char *what);
+
+/* An alias of `self` that is an instance of `type`. */
+Value array_view_as(VM *vm, Type *type, Value self, const View *view);
+
+/* The dtype to which the operands promote. A Python number counts by its kind alone, unless all are numbers. */
+MUST_CHECK bool operands_dtype(VM *vm, Flavour flavour, const Value *operands, size_t count, Dtype *dtype);
+
+/* Whether the value acts as a Python number beside a Tensor, as NumPy's scalars do. -1 on failure. */
+int value_as_weak_scalar(VM *vm, Value value, Scalar *scalar);
+
+/* As scope_operand, converted to `dtype`. */
+Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype);
+
+Value array_matmul(VM *vm, Value left, Value right);
+Value array_cast(VM *vm, Value x, Value dtype);
+Value array_reshape(VM *vm, Value x, Value shape);
+Value array_permute(VM *vm, Value x, Value axes);
+Value array_swap_axes(VM *vm, Value x, int64_t first, int64_t second);
+
+MUST_CHECK bool value_to_combine(VM *vm, Value integer, Combine *combine);
+
+static inline Value shape_value(VM *vm, const Shape *shape) {
+    return tuple_from_integers(vm, shape->sizes, (size_t)shape->rank);
+}
+
+/* axis_resolve, raising. */
+MUST_CHECK static inline bool resolve_axis(VM *vm, int64_t axis, int rank, const char *what, int *resolved) {
+    if (LIKELY(axis_resolve(axis, rank, what, resolved, &vm_runtime(vm)->error)))
+        return true;
+    raise_runtime_error(vm);
+    return false;
+}

@@ -1,0 +1,169 @@
+/* The two ways into Graph mode: a compiled function, and a Cell under GRAPH_MODE. */
+#include "stdlib/tensor/bindings.h"
+
+typedef enum Fusion { FUSION_AS_SET = -1, FUSION_OFF, FUSION_ON } Fusion;
+
+typedef struct GraphEntry {
+    bool (*barrier)(VM *vm);
+    bool fusion, restores_fusion;
+} GraphEntry;
+
+static bool flush_fallible(VM *vm) {
+    if (runtime_flush_fallible(vm_runtime(vm)))
+        return true;
+    vm_raise_error(vm, &vm_runtime(vm)->error);
+    return false;
+}
+
+/* The outermost call decides on fusion. */
+static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
+    Runtime *runtime = vm_runtime(vm);
+    bool changes = fusion != FUSION_AS_SET && runtime->recording_depth == 0 && runtime->fusion != fusion;
+    *entry = (GraphEntry){vm->barrier, runtime->fusion, changes};
+    if (changes && !runtime_set_fusion(runtime, fusion)) {
+        raise_runtime_error(vm);
+        return false;
+    }
+    vm->barrier = flush_fallible;
+    runtime_enter_graph(runtime);
+    return true;
+}
+
+/* Consumes `result`. An error in the recorded work came before any that the call raised, and so replaces it. */
+static Value leave_graph(VM *vm, const GraphEntry *entry, Value result) {
+    Runtime *runtime = vm_runtime(vm);
+    vm->barrier = entry->barrier;
+    bool ran = runtime_leave_graph(runtime);
+    if (UNLIKELY(entry->restores_fusion))
+        ran = runtime_set_fusion(runtime, entry->fusion) && ran;
+    if (LIKELY(ran))
+        return result;
+    value_release(vm, result);
+    vm_clear_exception(vm);
+    return raise_runtime_error(vm);
+}
+
+/* ---- Compiled functions ---- */
+
+typedef struct Compiled {
+    Object header;
+    Value function;
+    Fusion fusion;
+    bool by_mode;
+} Compiled;
+
+static void compiled_traverse(Object *self, Visitor *visitor) {
+    visit_value(visitor, &((Compiled *)self)->function);
+}
+
+NATIVE(compiled_new) {
+    Compiled *compiled = object_new_of(vm, (Type *)self.object, 0);
+    if (compiled) {
+        compiled->function = value_retain(args[0]);
+        compiled->fusion = value_is_none(args[1]) ? FUSION_AS_SET : args[1].integer ? FUSION_ON : FUSION_OFF;
+        compiled->by_mode = args[2].integer;
+    }
+    return value_object(compiled);
+}
+
+NATIVE(compiled_call) {
+    const Compiled *compiled = (const Compiled *)self.object;
+    GraphEntry entry;
+    if (compiled->by_mode && !tensor_state(vm)->graph_mode)
+        return value_call(vm, compiled->function, args, count, keywords);
+    if (!enter_graph(vm, compiled->fusion, &entry))
+        return VALUE_EMPTY;
+    return leave_graph(vm, &entry, value_call(vm, compiled->function, args, count, keywords));
+}
+
+static Value compiled_bind(VM *vm, Value self, Value instance, Type *owner UNUSED) {
+    return value_is_empty(instance) ? value_retain(self) : method_new(vm, self, instance);
+}
+
+static const NativeSpec compiled_methods[] = {
+    {"__new__", compiled_new, "function: callable, fusion: bool? = None, by_mode: bool = False"}, {0}};
+
+const TypeSpec compiled_type = {
+    .name = "_tensor.Compiled",
+    .size = sizeof(Compiled),
+    .flags = TYPE_FINAL | TYPE_HAS_DICT,
+    .slots = {.traverse = compiled_traverse, .call = compiled_call, .bind = compiled_bind},
+    .methods = compiled_methods,
+};
+
+/* ---- Cells ---- */
+
+typedef struct CellBase {
+    Object header;
+    bool guarded; /* It has hooks, a `bprop`, declared inputs or the like, which `_call_guarded` sees to. */
+} CellBase;
+
+static Value call_method(VM *vm, Value self, Str *name, const Value *args, size_t count, const Tuple *keywords) {
+    if (LIKELY(!keywords))
+        return value_call_method(vm, self, name, args, count);
+    Value method = value_get_attribute(vm, self, name);
+    Value result = value_is_empty(method) ? method : value_call(vm, method, args, count, keywords);
+    value_release(vm, method);
+    return result;
+}
+
+NATIVE(cell_call) {
+    const TensorState *state = tensor_state(vm);
+    GraphEntry entry;
+    if (UNLIKELY(((const CellBase *)self.object)->guarded))
+        return call_method(vm, self, state->guarded_name, args, count, keywords);
+    if (!state->graph_mode || vm_runtime(vm)->recording_depth > 0)
+        return call_method(vm, self, state->construct_name, args, count, keywords);
+    if (!enter_graph(vm, FUSION_AS_SET, &entry))
+        return VALUE_EMPTY;
+    return leave_graph(vm, &entry, call_method(vm, self, state->construct_name, args, count, keywords));
+}
+
+NATIVE(cell_new) {
+    return value_object(object_new_of(vm, (Type *)self.object, 0));
+}
+
+GETTER(get_guarded) {
+    return value_bool(((const CellBase *)self.object)->guarded);
+}
+
+SETTER(set_guarded) {
+    ((CellBase *)self.object)->guarded = value.tag == TAG_BOOL && value.integer;
+    return true;
+}
+
+static const NativeSpec cell_methods[] = {{"__new__", cell_new}, {0}};
+static const GetterSpec cell_getters[] = {{"_guarded", get_guarded, set_guarded}, {0}};
+
+const TypeSpec cell_base_type = {
+    .name = "_tensor.CellBase",
+    .size = sizeof(CellBase),
+    .flags = TYPE_HAS_DICT,
+    .slots = {.call = cell_call},
+    .methods = cell_methods,
+    .getters = cell_getters,
+};
+
+/* ---- The module's functions ---- */
+
+NATIVE(is_recording) {
+    return value_bool(vm_runtime(vm)->recording_depth > 0);
+}
+
+NATIVE(synchronize) {
+    return runtime_synchronize(vm_runtime(vm)) ? VALUE_NONE : raise_runtime_error(vm);
+}
+
+NATIVE(unrecorded) {
+    Suspension suspension = runtime_suspend(vm_runtime(vm));
+    Value result = value_call(vm, args[0], args + 1, count - 1, NULL);
+    runtime_resume(vm_runtime(vm), suspension);
+    return result;
+}
+
+const NativeSpec graph_functions[] = {
+    {"is_recording", is_recording, ""},
+    {"synchronize", synchronize, ""},
+    {"unrecorded", unrecorded, "function: callable, *args"},
+    {0},
+};

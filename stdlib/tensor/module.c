@@ -1,0 +1,260 @@
+/* The module `_tensor`: the runtime of one VM, its settings and its counters. */
+#include "stdlib/tensor/bindings.h"
+
+#include "vm/include/tensorc.h"
+
+Value raise_runtime_error(VM *vm) {
+    return vm_failed(vm) ? VALUE_EMPTY : vm_raise_error(vm, &vm_runtime(vm)->error);
+}
+
+/* ---- Hooks. They run in the middle of an operation, so they run no script code and drop what they cannot store. */
+
+static Site find_site(void *owner) {
+    return vm_site(((TensorState *)owner)->vm);
+}
+
+static void count_flush(void *owner) {
+    TensorState *state = owner;
+    VM *vm = state->vm;
+    const char *filename = "<library>";
+    SourceSpan span = {0};
+    Site site = vm_site(vm);
+    if (!state->flushes || vm_failed(vm) || (site && !vm_locate_site(vm, site, &filename, &span)))
+        return;
+    Value place = str_printf(vm, "%s:%u", filename, span.line);
+    if (value_is_empty(place) || !dict_set_str(vm, state->flushes, as_str(place),
+                                               value_int(dict_get_str(state->flushes, as_str(place)).integer + 1)))
+        vm_clear_exception(vm);
+    value_release(vm, place);
+}
+
+static void log_graph(void *owner, const char *dot) {
+    TensorState *state = owner;
+    VM *vm = state->vm;
+    if (state->graph_log && !vm_failed(vm) && !list_append_owned(vm, state->graph_log, str_printf(vm, "%s", dot)))
+        vm_clear_exception(vm);
+}
+
+static void log_kernel(void *owner, const char *kernel, Site site UNUSED, double seconds) {
+    TensorState *state = owner;
+    VM *vm = state->vm;
+    if (state->kernel_log && !vm_failed(vm) &&
+        !list_append_owned(vm, state->kernel_log, TUPLE_OF_OWNED(vm, str_from_text(vm, kernel), value_float(seconds))))
+        vm_clear_exception(vm);
+}
+
+static void replace_log(VM *vm, List **log, Value list) {
+    List *old = *log;
+    *log = value_is_given(list) ? object_retain(list.object) : NULL;
+    object_release(vm, old);
+}
+
+NATIVE(log_graphs) {
+    replace_log(vm, &tensor_state(vm)->graph_log, args[0]);
+    vm_runtime(vm)->hooks.dump = value_is_given(args[0]) ? log_graph : NULL;
+    return VALUE_NONE;
+}
+
+NATIVE(log_kernels) {
+    replace_log(vm, &tensor_state(vm)->kernel_log, args[0]);
+    vm_runtime(vm)->hooks.ran = value_is_given(args[0]) ? log_kernel : NULL;
+    return VALUE_NONE;
+}
+
+/* ---- Settings and counters ---- */
+
+static int granted_threads(const VM *vm) {
+    return vm->tensor_options.threads > 1 ? vm->tensor_options.threads : 1;
+}
+
+NATIVE(configure) {
+    Runtime *runtime = vm_runtime(vm);
+    if (value_is_given(args[0]))
+        tensor_state(vm)->graph_mode = args[0].integer;
+    if (value_is_given(args[1]) && !runtime_use_gpu(runtime, args[1].integer))
+        return raise_runtime_error(vm);
+    if (value_is_given(args[2]) && !runtime_set_fusion(runtime, args[2].integer))
+        return raise_runtime_error(vm);
+    if (value_is_given(args[3])) {
+        if (args[3].integer < 1)
+            return vm_raise(vm, ValueError, "the number of threads must be positive");
+        runtime->host.threads = args[3].integer < granted_threads(vm) ? (int)args[3].integer : granted_threads(vm);
+    }
+    if (value_is_given(args[4]))
+        runtime->host.allow_tf32 = args[4].integer;
+    return VALUE_NONE;
+}
+
+static Value finish_dict(VM *vm, Dict *dict, bool filled) {
+    if (filled)
+        return value_object(dict);
+    object_release(vm, dict);
+    return VALUE_EMPTY;
+}
+
+NATIVE(settings) {
+    const Runtime *runtime = vm_runtime(vm);
+    Dict *dict = dict_new(vm);
+    bool filled =
+        dict && dict_set_text(vm, dict, "graph_mode", value_bool(tensor_state(vm)->graph_mode)) &&
+        dict_set_text(vm, dict, "gpu", value_bool(runtime->device != runtime->cpu)) &&
+        dict_set_text(vm, dict, "fusion", value_bool(runtime->fusion)) &&
+        dict_set_text(vm, dict, "threads", value_int(runtime->host.threads)) &&
+        dict_set_text(vm, dict, "allow_tf32", value_bool(runtime->host.allow_tf32)) &&
+        dict_set_text(vm, dict, "start_graph_mode", value_bool(vm->tensor_options.graph_mode)) &&
+        dict_set_text(vm, dict, "granted_threads", value_int(granted_threads(vm))) &&
+        dict_set_text(vm, dict, "device_is_forced", value_bool(vm->tensor_options.device != TC_DEVICE_OF_SCRIPT));
+    return finish_dict(vm, dict, filled);
+}
+
+NATIVE(stats) {
+    const Counters counters = vm_runtime(vm)->counters;
+    const Allocator allocator = vm->allocator;
+    Dict *dict = dict_new(vm);
+    bool filled = dict;
+#define X(name) filled = filled && dict_set_text(vm, dict, #name, value_int((int64_t)counters.name));
+    RUNTIME_COUNTERS(X)
+#undef X
+    int64_t allocations = (int64_t)(allocator.system_allocations + counters.device_allocations);
+    filled = filled && dict_set_text(vm, dict, "allocations", value_int(allocations)) &&
+             dict_set_text(vm, dict, "live_bytes", value_int((int64_t)allocator.live_bytes)) &&
+             dict_set_text(vm, dict, "peak_bytes", value_int((int64_t)allocator.peak_bytes));
+    for (size_t i = 0; filled && i < COUNT_OF(counters.of_devices) && counters.of_devices[i].name; i++)
+        filled = dict_set_text(vm, dict, counters.of_devices[i].name, value_int((int64_t)counters.of_devices[i].value));
+    return finish_dict(vm, dict, filled);
+}
+
+NATIVE(flushes) {
+    const Dict *counts = tensor_state(vm)->flushes;
+    return value_object(counts ? dict_copy(vm, counts) : dict_new(vm));
+}
+
+NATIVE(set_tensor_class) {
+    Type *type = (Type *)args[0].object, *old = tensor_state(vm)->tensor_class;
+    if (type->spec != &tensor_type)
+        return vm_raise(vm, TypeError, "the class of tensors must derive from TensorBase");
+    tensor_state(vm)->tensor_class = object_retain(type);
+    object_release(vm, old);
+    return VALUE_NONE;
+}
+
+/* ---- The state's life ---- */
+
+static void keeper_traverse(Object *self UNUSED, Visitor *visitor) {
+    TensorState *state = tensor_state(visitor->vm);
+    visit_object(visitor, &state->tensor_class);
+    visit_object(visitor, &state->graph_log);
+    visit_object(visitor, &state->kernel_log);
+    visit_object(visitor, &state->flushes);
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        visit_object(visitor, &state->dtypes[dtype]);
+}
+
+static bool release_visited(Visitor *visitor, Object *object) {
+    object_release(visitor->vm, object);
+    return true;
+}
+
+static void keeper_destroy(VM *vm, Object *self) {
+    tensor_state(vm)->keeper = NULL;
+    keeper_traverse(self, &(Visitor){vm, release_visited});
+}
+
+static const TypeSpec keeper_type = {
+    .name = "_tensor.Keeper",
+    .size = sizeof(Object),
+    .flags = TYPE_FINAL,
+    .slots = {.traverse = keeper_traverse, .destroy = keeper_destroy},
+};
+
+static void finish_runtime(VM *vm) {
+    TensorState *state = tensor_state(vm);
+    runtime_free(vm_runtime(vm));
+    vm_deallocate(vm, state, sizeof *state);
+    vm->runtime = NULL;
+}
+
+static bool start_runtime(VM *vm) {
+    Str *construct = vm_intern_text(vm, "construct"), *guarded = vm_intern_text(vm, "_call_guarded");
+    TensorState *state = construct && guarded ? vm_allocate(vm, sizeof *state) : NULL;
+    if (!state)
+        return false;
+    Runtime *runtime = runtime_new(&vm->allocator);
+    if (!runtime) {
+        vm_deallocate(vm, state, sizeof *state);
+        vm_raise_out_of_memory(vm);
+        return false;
+    }
+    *state = (TensorState){
+        .vm = vm, .graph_mode = vm->tensor_options.graph_mode, .construct_name = construct, .guarded_name = guarded};
+    runtime->hooks = (RuntimeHooks){state, find_site, vm->tensor_options.stats ? count_flush : NULL};
+    runtime->host.threads = granted_threads(vm);
+    vm->runtime = runtime;
+    vm->finish_runtime = finish_runtime;
+    return true;
+}
+
+static bool add_constants(VM *vm, Module *module) {
+    static const struct {
+        const char *name;
+        int value;
+    } constants[] = {
+        {"SET", COMBINE_SET},
+        {"ADD", COMBINE_ADD},
+        {"MULTIPLY", COMBINE_MULTIPLY},
+        {"MAXIMUM", COMBINE_MAXIMUM},
+        {"MINIMUM", COMBINE_MINIMUM},
+        {"BITS", DISTRIBUTION_BITS},
+        {"UNIFORM", DISTRIBUTION_UNIFORM},
+        {"NORMAL", DISTRIBUTION_NORMAL},
+    };
+    for (size_t i = 0; i < COUNT_OF(constants); i++)
+        if (!module_add(vm, module, constants[i].name, value_int(constants[i].value)))
+            return false;
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (!module_add(vm, module, dtype == DTYPE_BOOL ? "bool_" : dtype_name(dtype), dtype_value(vm, dtype)))
+            return false;
+    return true;
+}
+
+static bool initialize(VM *vm, Module *module) {
+    if (!vm->runtime && !start_runtime(vm))
+        return false;
+    TensorState *state = tensor_state(vm);
+    state->keeper = state->keeper ? object_retain(state->keeper) : object_new(vm, &keeper_type);
+    if (!module_add(vm, module, "_keeper", value_object(state->keeper)) || !add_constants(vm, module))
+        return false;
+    if (vm->tensor_options.stats && !state->flushes && !(state->flushes = dict_new(vm)))
+        return false;
+
+    static const NativeSpec *const tables[] = {conversion_functions, creation_functions, elementwise_functions,
+                                               view_functions,       axis_functions,     writing_functions,
+                                               transform_functions,  graph_functions};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const NativeSpec *row = tables[i]; row->name; row++)
+            if (!module_add(vm, module, row->name, native_new(vm, row, value_object(module))))
+                return false;
+    if (vm->tensor_options.device == TC_DEVICE_GPU && !runtime_use_gpu(vm_runtime(vm), true)) {
+        raise_runtime_error(vm);
+        return false;
+    }
+    return true;
+}
+
+static const NativeSpec functions[] = {
+    {"configure", configure,
+     "*, graph_mode: bool? = None, gpu: bool? = None, fusion: bool? = None, threads: int? = None, "
+     "allow_tf32: bool? = None"},
+    {"settings", settings, ""},
+    {"stats", stats, ""},
+    {"flushes", flushes, ""},
+    {"log_graphs", log_graphs, "log: list?"},
+    {"log_kernels", log_kernels, "log: list?"},
+    {"set_tensor_class", set_tensor_class, "cls: type"},
+    {0},
+};
+
+static const TypeSpec *const types[] = {&dtype_type, &array_type,    &tensor_type,    &window_type,
+                                        &tape_type,  &compiled_type, &cell_base_type, NULL};
+
+const ModuleSpec tensor_module = {.name = "_tensor", .functions = functions, .types = types, .initialize = initialize};

@@ -1,0 +1,142 @@
+/* The native part of `mindspore.Tensor`: its operators, and the methods that models call most. */
+#include "stdlib/tensor/bindings.h"
+
+static bool is_operand(Value value) {
+    Scalar scalar;
+    return value_is_tensor(value) || value_as_scalar(value, &scalar) || value_is_list_or_tuple(value) ||
+           value_is_array(value);
+}
+
+static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Value right) {
+    static const Primitive primitives[BINARY_COUNT] = {
+        [BINARY_ADD] = PRIMITIVE_ADD,
+        [BINARY_SUBTRACT] = PRIMITIVE_SUBTRACT,
+        [BINARY_MULTIPLY] = PRIMITIVE_MULTIPLY,
+        [BINARY_DIVIDE] = PRIMITIVE_DIVIDE,
+        [BINARY_FLOOR_DIVIDE] = PRIMITIVE_FLOOR_DIVIDE,
+        [BINARY_MODULO] = PRIMITIVE_REMAINDER,
+        [BINARY_POWER] = PRIMITIVE_POWER,
+        [BINARY_SHIFT_LEFT] = PRIMITIVE_SHIFT_LEFT,
+        [BINARY_SHIFT_RIGHT] = PRIMITIVE_SHIFT_RIGHT,
+        [BINARY_AND] = PRIMITIVE_AND,
+        [BINARY_OR] = PRIMITIVE_OR,
+        [BINARY_XOR] = PRIMITIVE_XOR,
+    };
+    if (UNLIKELY(!is_operand(left) || !is_operand(right)))
+        return VALUE_NOT_IMPLEMENTED;
+    return operation == BINARY_MATMUL ? array_matmul(vm, left, right)
+                                      : array_binary(vm, primitives[operation], left, right);
+}
+
+static Value tensor_compare(VM *vm, CompareOperator operation, Value self, Value other) {
+    static const Primitive primitives[] = {PRIMITIVE_LESS,      PRIMITIVE_LESS_EQUAL, PRIMITIVE_EQUAL,
+                                           PRIMITIVE_NOT_EQUAL, PRIMITIVE_GREATER,    PRIMITIVE_GREATER_EQUAL};
+    return LIKELY(is_operand(other)) ? array_binary(vm, primitives[operation], self, other) : VALUE_NOT_IMPLEMENTED;
+}
+
+static Value tensor_prefix(VM *vm, UnaryOperator operation, Value self) {
+    switch (operation) {
+    case UNARY_NEGATIVE: return array_unary(vm, PRIMITIVE_NEGATIVE, self);
+    case UNARY_POSITIVE: return value_retain(self);
+    case UNARY_INVERT: return array_binary(vm, PRIMITIVE_EQUAL, self, VALUE_FALSE); /* Logical, even of integers. */
+    case UNARY_ABSOLUTE: return array_unary(vm, PRIMITIVE_ABS, self);
+    default: return array_convert(vm, operation, self);
+    }
+}
+
+NATIVE(tensor_allocate) {
+    return value_object(object_new_of(vm, (Type *)self.object, 0));
+}
+
+/* On the CPU the result shares the tensor's memory. */
+NATIVE(tensor_asnumpy) {
+    Runtime *runtime = vm_runtime(vm);
+    Type *ndarray = flavour_class(vm, FLAVOUR_NUMPY);
+    Tensor *value = ndarray ? array_value(vm, self) : NULL;
+    if (!value || !runtime_flush(runtime) || (tensor_count(value) && !tensor_read(runtime, value)))
+        return raise_runtime_error(vm);
+    if (runtime->device == runtime->cpu)
+        return array_view_as(vm, ndarray, self, NULL);
+    return array_wrap(vm, ndarray, tensor_detach(runtime, value));
+}
+
+NATIVE(tensor_astype) {
+    const Variable *variable = array_variable(vm, self);
+    if (variable && !args[1].integer && value_is(args[0], &dtype_type) &&
+        ((const DtypeObject *)args[0].object)->dtype == variable_dtype(variable))
+        return value_retain(self);
+    return variable ? array_cast(vm, self, args[0]) : VALUE_EMPTY;
+}
+
+/* The sizes or axes come one by one, or as one sequence. Two axes by themselves are swapped. */
+NATIVE(tensor_rearrange) {
+    bool permutes = vm->variant;
+    if (permutes && count == 2 && args[0].tag == TAG_INT && args[1].tag == TAG_INT)
+        return array_swap_axes(vm, self, args[0].integer, args[1].integer);
+    if (permutes && count == 0)
+        return array_permute(vm, self, VALUE_NONE);
+    Value listed = count == 1 ? value_retain(args[0]) : tuple_from_array(vm, args, count);
+    if (value_is_empty(listed))
+        return VALUE_EMPTY;
+    Value result = permutes ? array_permute(vm, self, listed) : array_reshape(vm, self, listed);
+    value_release(vm, listed);
+    return result;
+}
+
+NATIVE(tensor_swapaxes) {
+    return array_swap_axes(vm, self, args[0].integer, args[1].integer);
+}
+
+GETTER(get_transposed) {
+    return array_permute(vm, self, VALUE_NONE);
+}
+
+NATIVE(apply_unary) {
+    return array_unary(vm, (Primitive)vm->variant, self);
+}
+
+NATIVE(apply_binary) {
+    return array_binary(vm, (Primitive)vm->variant, self, args[0]);
+}
+
+#define UNARY(name, primitive)                                                                                         \
+    { name, apply_unary, "", NATIVE_PLAIN, PRIMITIVE_##primitive }
+#define BINARY(name, primitive)                                                                                        \
+    { name, apply_binary, "other", NATIVE_PLAIN, PRIMITIVE_##primitive }
+
+static const NativeSpec methods[] = {
+    {"__new__", tensor_allocate},
+    {"asnumpy", tensor_asnumpy, ""},
+    {"astype", tensor_astype, "dtype, copy: bool = True"},
+    {"reshape", tensor_rearrange, "*shape", NATIVE_PLAIN, false},
+    {"transpose", tensor_rearrange, "*axes", NATIVE_PLAIN, true},
+    {"swapaxes", tensor_swapaxes, "axis0: int, axis1: int"},
+    UNARY("abs", ABS),
+    UNARY("neg", NEGATIVE),
+    UNARY("square", SQUARE),
+    UNARY("sqrt", SQRT),
+    UNARY("rsqrt", RSQRT),
+    UNARY("exp", EXP),
+    UNARY("log", LOG),
+    UNARY("sin", SIN),
+    UNARY("cos", COS),
+    UNARY("tanh", TANH),
+    UNARY("sigmoid", SIGMOID),
+    BINARY("mul", MULTIPLY),
+    BINARY("maximum", MAXIMUM),
+    BINARY("minimum", MINIMUM),
+    {0},
+};
+
+static const GetterSpec getters[] = {{"T", get_transposed}, {0}};
+
+const TypeSpec tensor_type = {
+    .name = "_tensor.TensorBase",
+    .base = &array_type,
+    .flags = TYPE_HAS_DICT,
+    .binary_operators = OPERATOR(BINARY_DIVMOD) - 1,
+    .unary_operators = OPERATOR(UNARY_COUNT) - 1,
+    .slots = {.hash = object_hash, .compare = tensor_compare, .binary = tensor_arithmetic, .unary = tensor_prefix},
+    .methods = methods,
+    .getters = getters,
+};
