@@ -80,27 +80,52 @@ static void generate_import_from(Emitter *emitter, Node *node) {
     }
 }
 
+/* The locals that every path to the end of an `if` has bound, of the paths seen so far. */
+typedef struct Consensus {
+    Symbol **variables;  /* NULL until a path has reached the end. */
+    size_t count, first; /* Those before `first` in the emitter's list were bound before the paths parted. */
+} Consensus;
+
+static void add_path(Emitter *emitter, Consensus *consensus) {
+    if (!emitter->is_reachable)
+        return;
+    size_t kept = 0;
+    if (consensus->variables) {
+        for (size_t i = 0; i < consensus->count; i++)
+            if (consensus->variables[i]->is_bound)
+                consensus->variables[kept++] = consensus->variables[i];
+    } else {
+        size_t count = emitter->bound.count - consensus->first;
+        consensus->variables = tree_allocate(emitter->tree, count + 1, sizeof(Symbol *));
+        for (; consensus->variables && kept < count; kept++)
+            consensus->variables[kept] = emitter->bound.items[consensus->first + kept];
+    }
+    consensus->count = kept;
+}
+
 static void generate_if(Emitter *emitter, Node *node) {
     Label end = {0};
-    size_t after_first_test = 0;
+    Consensus consensus = {.first = emitter->bound.count};
     for (EACH_NODE(branch, node->left)) {
         Node *body = branch->branch.body;
         Label otherwise = {0}, *target = plain_jump_target(emitter, body);
         bool only_jumps = target && !body->next;
         generate_branch(emitter, branch->branch.test, only_jumps, only_jumps ? target : &otherwise);
         size_t bound_count = emitter->bound.count;
-        if (branch == node->left)
-            after_first_test = bound_count;
         if (only_jumps)
             continue;
         generate_block(emitter, body);
+        add_path(emitter, &consensus);
         forget_bound(emitter, bound_count);
         if (branch->next || node->right)
             EMIT_JUMP(emitter, branch, JUMP, &end);
         place_label(emitter, &otherwise);
     }
     generate_block(emitter, node->right);
-    forget_bound(emitter, after_first_test);
+    add_path(emitter, &consensus);
+    forget_bound(emitter, consensus.first);
+    for (size_t i = 0; i < consensus.count; i++)
+        note_bound(emitter, consensus.variables[i]);
     place_label(emitter, &end);
 }
 

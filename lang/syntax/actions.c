@@ -158,7 +158,7 @@ NodeList action_field(Tree *tree, Token opening, Node *value, Token sign, Token 
     const char *text = tree->source.text;
     Node *field = tree_node(tree, NODE_FIELD, opening.range.start, CHILDREN(value, specification));
     if (conversion.kind) {
-        field->detail = text[conversion.range.start];
+        field->detail = (unsigned char)text[conversion.range.start];
         if (conversion.range.end != conversion.range.start + 1 || !strchr("sra", field->detail))
             syntax_error(&tree->source, conversion.range,
                          "f-string: invalid conversion character: expected 's', 'r', or 'a'");

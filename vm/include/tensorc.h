@@ -53,7 +53,7 @@ typedef enum tc_status {
 const char *tc_version(void);
 
 /* A new VM has no access to files or to the environment, and computes on one thread. */
-tc_status tc_open(tc_vm **vm);
+tc_status tc_open(tc_vm **result);
 
 /* Runs the script's `atexit` functions, and frees the VM with all its handles. It may not be called from a callback.
  * `vm` may be NULL. */
