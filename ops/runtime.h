@@ -20,14 +20,25 @@ typedef struct Counters {
     } of_devices[16]; /* Up to the first with no name. */
 } Counters;
 
+typedef struct DumpedNode {
+    uint32_t number;
+    int64_t kernel; /* Nodes that are fused have the same one. It is -1 for an input. */
+    const char *name, *type;
+    const char *operands; /* Separated by spaces: each is a node's number, or `#` for the next of `numbers`. */
+    const char *numbers;
+    bool is_kept; /* Its result outlives the graph. */
+    Site site;
+} DumpedNode;
+
 /* How the layer above takes part. Any function may be NULL. */
 typedef struct RuntimeHooks {
     void *owner;
-    Site (*site)(void *owner);                  /* Where the user's script is now. */
-    void (*flushed)(void *owner);               /* A graph is about to run. */
-    void (*dump)(void *owner, const char *dot); /* A graph is about to run, and this is it in DOT. */
-    void (*ran)(void *owner, const char *kernel, Site site,
-                double seconds); /* If set, each kernel is waited for and timed. */
+    Site (*site)(void *owner);    /* Where the user's script is now. */
+    void (*flushed)(void *owner); /* A graph is about to run. */
+    /* A graph is about to run: this is given each of its nodes in order, and then NULL. */
+    void (*dump)(void *owner, const DumpedNode *node);
+    /* If set, each kernel is waited for and timed. */
+    void (*ran)(void *owner, const char *kernel, Site site, double seconds);
 } RuntimeHooks;
 
 struct Runtime {

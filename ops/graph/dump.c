@@ -1,63 +1,65 @@
-/* A recording in Graphviz's DOT, with a box round each fused kernel. Nothing in it is the user's own text. */
+/* Describes a recording to the dump hook, node by node, with the kernel that each is to run in. */
 #include "ops/graph/partition.h"
 
-static void write_node(Buffer *dot, const Recording *recording, uint32_t node, const char *indent) {
-    const Node *own = &recording->nodes.items[node];
+static void describe_result(Buffer *type, const Recording *recording, uint32_t node) {
     const int64_t *words = recording->words.items + recording->details.items[node].shape;
     Shape shape = {.rank = (int)words[0]};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.sizes[axis] = words[1 + axis];
-    const char *name = own->primitive == PRIMITIVE_REDUCE ? combine_name(own->combine) : primitive_name(own->primitive);
-    buffer_printf(dot, "%sn%u [label=\"%s\\n%s %s\"%s];\n", indent, node, name, dtype_name(own->dtype),
-                  shape_text(&shape).text, own->live ? ", peripheries=2" : "");
+    buffer_printf(type, "%s %s", dtype_name(recording->nodes.items[node].dtype), shape_text(&shape).text);
 }
 
-static void write_edges(Buffer *dot, const Recording *recording, const Plan *plan, uint32_t node) {
+static void describe_operands(Buffer *operands, Buffer *numbers, const Recording *recording, const Plan *plan,
+                              uint32_t node) {
     for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(recording, node); edge++) {
         if (plan->sources[edge] != NO_NODE) {
-            buffer_printf(dot, "  n%u -> n%u;\n", plan->sources[edge], node);
+            buffer_printf(operands, "%u ", plan->sources[edge]);
             continue;
         }
         Scalar number = scalar_load(plan->edges[edge].dtype, recording->words.items + recording->layouts.items[edge]);
-        buffer_printf(dot, "  c%u [shape=plaintext, label=\"%g\"];\n  c%u -> n%u;\n", edge, scalar_to_double(number),
-                      edge, node);
+        buffer_append_text(operands, "# ");
+        buffer_printf(numbers, "%g ", scalar_to_double(number));
     }
 }
 
-static void write_graph(Buffer *dot, const Recording *recording, const Plan *plan, const Partition *partition) {
-    buffer_append_text(dot, "digraph {\n  node [shape=box];\n");
-    for (uint32_t index = 0; index < partition->cluster_count; index++) {
-        const Cluster *cluster = &partition->clusters[index];
-        bool fused = cluster->members > 1;
-        if (fused)
-            buffer_printf(dot, "  subgraph cluster_%u {\n    label=\"fused\";\n", index);
-        for (uint32_t node = cluster->first; node != NO_NODE; node = partition->vertices[node].next)
-            write_node(dot, recording, node, fused ? "    " : "  ");
-        if (fused)
-            buffer_append_text(dot, "  }\n");
+static bool dump_node(Runtime *runtime, const Plan *plan, uint32_t node, uint32_t cluster) {
+    const Recording *recording = runtime->recording;
+    const Node *own = &recording->nodes.items[node];
+    Buffer type = {.allocator = runtime->allocator}, operands = type, numbers = type;
+    DumpedNode dumped = {.number = node, .kernel = -1, .name = "input"};
+    if (own->primitive == NODE_INPUT) {
+        buffer_printf(&type, "%zu bytes", recording->details.items[node].data->size);
+    } else {
+        dumped.name = own->primitive == PRIMITIVE_REDUCE ? combine_name(own->combine) : primitive_name(own->primitive);
+        dumped.kernel = cluster;
+        dumped.is_kept = own->live;
+        dumped.site = recording->details.items[node].site;
+        describe_result(&type, recording, node);
+        describe_operands(&operands, &numbers, recording, plan, node);
     }
-    for (uint32_t node = 0; node < plan->node_count; node++) {
-        if (partition->vertices[node].cluster != NO_NODE)
-            write_edges(dot, recording, plan, node);
-        else if (partition->vertices[node].uses)
-            buffer_printf(dot, "  n%u [shape=ellipse, label=\"input\\n%zu bytes\"];\n", node,
-                          recording->details.items[node].data->size);
-    }
-    buffer_append_text(dot, "}\n");
+    dumped.type = type.bytes;
+    dumped.operands = operands.bytes ?: "";
+    dumped.numbers = numbers.bytes ?: "";
+    bool done = !type.failed && !operands.failed && !numbers.failed;
+    if (done)
+        runtime->hooks.dump(runtime->hooks.owner, &dumped);
+    buffer_free(&type);
+    buffer_free(&operands);
+    buffer_free(&numbers);
+    return done;
 }
 
 bool plan_dump(Runtime *runtime, Plan *plan) {
     /* A plan does not keep its clusters, but they come out the same every time. */
     Arena arena = {.allocator = runtime->allocator};
-    Buffer dot = {.allocator = runtime->allocator};
     Partition partition;
     bool done = partition_recording(runtime->recording, plan, &arena, &partition);
-    if (done)
-        write_graph(&dot, runtime->recording, plan, &partition);
-    done = done && !dot.failed;
-    if (done)
-        runtime->hooks.dump(runtime->hooks.owner, dot.bytes);
-    buffer_free(&dot);
+    for (uint32_t node = 0; done && node < plan->node_count; node++) {
+        const Vertex *vertex = &partition.vertices[node];
+        if (vertex->cluster != NO_NODE || (vertex->uses && plan->nodes[node].primitive == NODE_INPUT))
+            done = dump_node(runtime, plan, node, vertex->cluster);
+    }
+    runtime->hooks.dump(runtime->hooks.owner, NULL);
     arena_free(&arena);
     return done || error_out_of_memory(&runtime->error);
 }

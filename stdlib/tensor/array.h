@@ -31,7 +31,7 @@ typedef struct TensorState {
     Type *tensor_class;
     Object *dtypes[DTYPE_COUNT];
     Str *construct_name, *guarded_name;
-    List *graph_log, *kernel_log;
+    Object *observer; /* For the module `_observer`. */
     Dict *flushes; /* Counts by "file:line", if they are wanted. */
 } TensorState;
 

@@ -28,39 +28,6 @@ static void count_flush(void *owner) {
     value_release(vm, place);
 }
 
-static void log_graph(void *owner, const char *dot) {
-    TensorState *state = owner;
-    VM *vm = state->vm;
-    if (state->graph_log && !vm_failed(vm) && !list_append_owned(vm, state->graph_log, str_printf(vm, "%s", dot)))
-        vm_clear_exception(vm);
-}
-
-static void log_kernel(void *owner, const char *kernel, Site site UNUSED, double seconds) {
-    TensorState *state = owner;
-    VM *vm = state->vm;
-    if (state->kernel_log && !vm_failed(vm) &&
-        !list_append_owned(vm, state->kernel_log, TUPLE_OF_OWNED(vm, str_from_text(vm, kernel), value_float(seconds))))
-        vm_clear_exception(vm);
-}
-
-static void replace_log(VM *vm, List **log, Value list) {
-    List *old = *log;
-    *log = value_is_given(list) ? object_retain(list.object) : NULL;
-    object_release(vm, old);
-}
-
-NATIVE(log_graphs) {
-    replace_log(vm, &tensor_state(vm)->graph_log, args[0]);
-    vm_runtime(vm)->hooks.dump = value_is_given(args[0]) ? log_graph : NULL;
-    return VALUE_NONE;
-}
-
-NATIVE(log_kernels) {
-    replace_log(vm, &tensor_state(vm)->kernel_log, args[0]);
-    vm_runtime(vm)->hooks.ran = value_is_given(args[0]) ? log_kernel : NULL;
-    return VALUE_NONE;
-}
-
 /* ---- Settings and counters ---- */
 
 static int granted_threads(const VM *vm) {
@@ -143,8 +110,7 @@ NATIVE(set_tensor_class) {
 static void keeper_traverse(Object *self UNUSED, Visitor *visitor) {
     TensorState *state = tensor_state(visitor->vm);
     visit_object(visitor, &state->tensor_class);
-    visit_object(visitor, &state->graph_log);
-    visit_object(visitor, &state->kernel_log);
+    visit_object(visitor, &state->observer);
     visit_object(visitor, &state->flushes);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         visit_object(visitor, &state->dtypes[dtype]);
@@ -248,8 +214,6 @@ static const NativeSpec functions[] = {
     {"settings", settings, ""},
     {"stats", stats, ""},
     {"flushes", flushes, ""},
-    {"log_graphs", log_graphs, "log: list?"},
-    {"log_kernels", log_kernels, "log: list?"},
     {"set_tensor_class", set_tensor_class, "cls: type"},
     {0},
 };

@@ -1,4 +1,5 @@
 /* The host's functions, as scripts see them. */
+#include "ops/runtime.h"
 #include "vm/api/host.h"
 
 typedef struct HostFunction {
@@ -34,6 +35,9 @@ NATIVE(host_function_call) {
         return vm_raise(vm, TypeError, "%s() takes no keyword arguments", callee->name->bytes);
     if (host->closing)
         return vm_raise(vm, RuntimeError, "%s() cannot be called while the VM is closing", callee->name->bytes);
+    Runtime *runtime = vm->runtime;
+    if (runtime && !runtime_flush(runtime)) /* The host may write to memory that recorded work has yet to read. */
+        return vm_failed(vm) ? VALUE_EMPTY : vm_raise_error(vm, &runtime->error);
     tc_value *handles = vm_check_stack(vm) ? vm_allocate(vm, count * sizeof *handles) : NULL;
     if (!handles)
         return VALUE_EMPTY;
