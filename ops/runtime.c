@@ -4,6 +4,7 @@
 #include "ops/graph/plan.h"
 #include "ops/transform/entries.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void count_for_device(DeviceHost *host, const char *name, uint64_t amount) {
@@ -30,6 +31,8 @@ Runtime *runtime_new(Allocator *allocator) {
     runtime->host_pool.host = runtime->device_pool.host = &runtime->host;
     runtime->device_pool.allocations = &runtime->counters.device_allocations;
     runtime->fusion = true;
+    const char *fusion = getenv("TENSORC_FUSION");
+    runtime->never_fuse = fusion && strcmp(fusion, "0") == 0;
     runtime->recording = memory_allocate_zeroed(allocator, 1, sizeof *runtime->recording);
     runtime->device = runtime->cpu = cpu_open(&runtime->host);
     if (!runtime->recording || !runtime->cpu) {

@@ -58,6 +58,7 @@ struct Runtime {
 
     int recording_depth; /* Operations are recorded while this is above zero. */
     bool fusion;         /* On by default. Change it with runtime_set_fusion. */
+    bool never_fuse;     /* TENSORC_FUSION=0 in the environment, for finding faults. */
     struct Recording *recording;
     struct Plan *plans; /* The most recently used first. */
     bool may_yet_fail;  /* The GPU has been given work that can fail on its values, and has not been waited for. */

@@ -42,6 +42,10 @@ static void evict(Runtime *runtime) {
     free_from(runtime, link);
 }
 
+static bool fuses(const Runtime *runtime) {
+    return runtime->fusion && !runtime->never_fuse;
+}
+
 static bool same_bytes(const void *a, const void *b, size_t size) {
     return size == 0 || memcmp(a, b, size) == 0;
 }
@@ -68,7 +72,7 @@ static Plan *plan_new(Runtime *runtime) {
         return NULL;
     }
     *plan = (Plan){.device = recording->device,
-                   .fusion = runtime->fusion,
+                   .fusion = fuses(runtime),
                    .node_count = recording->nodes.count,
                    .edge_count = recording->edges.count};
     plan->nodes = copy_of(allocator, recording->nodes.items, plan->node_count * sizeof *plan->nodes);
@@ -85,7 +89,7 @@ static Plan *plan_new(Runtime *runtime) {
 
 Plan *plan_for_recording(Runtime *runtime) {
     Plan **link = &runtime->plans;
-    while (*link && !fits(*link, runtime->recording, runtime->fusion))
+    while (*link && !fits(*link, runtime->recording, fuses(runtime)))
         link = &(*link)->next;
     bool hit = *link != NULL;
     Plan *plan = hit ? *link : plan_new(runtime);
