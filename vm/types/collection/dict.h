@@ -16,6 +16,7 @@ struct Dict {
     uint32_t count, used, capacity; /* Live entries; those and the removed ones; room. */
     uint32_t index_mask;            /* Zero if there is no index. */
     uint32_t index_load;            /* Places in the index that are not vacant. */
+    uint32_t first;                 /* No entry before this is live, so that a dict can serve as a queue. */
     uint64_t stamp; /* A new `vm->dict_stamp` whenever a key comes, goes or moves. Zero in a dict that never had one. */
 };
 

@@ -1,5 +1,5 @@
 /* How a dict stores its entries. The index follows them in the same block; each of its places is zero, or one more
- * than an entry's position. A removed entry keeps its place until the next rebuild, and simply never matches. */
+ * than an entry's position. A removed entry keeps its place until that is needed, and simply never matches. */
 #include "vm/types/collection/dict.h"
 #include "vm/types/collection/item.h"
 #include "vm/types/collection/list.h"
@@ -27,8 +27,11 @@ static size_t block_size(size_t capacity, size_t index_mask) {
 static inline void add_to_index(Dict *dict, uint64_t hash, uint32_t position) {
     uint32_t *index = index_of(dict);
     Probe probe = {hash, hash};
-    while (index[probe.place & dict->index_mask])
-        probe_advance(&probe);
+    /* The place of a removed entry is taken over, or a key that keeps coming and going would lengthen its own search.
+     */
+    for (uint32_t held; (held = index[probe.place & dict->index_mask]) && held <= position; probe_advance(&probe))
+        if (dict->count != dict->used && value_is_empty(dict->entries[held - 1].key))
+            break;
     index[probe.place & dict->index_mask] = position + 1;
     dict->index_load++;
 }
@@ -61,6 +64,7 @@ static bool rebuild(VM *vm, Dict *dict, size_t capacity) {
         vm_deallocate(vm, dict->entries, old_size);
     dict->entries = entries;
     dict->used = dict->count;
+    dict->first = 0;
     dict->capacity = capacity;
     dict->index_mask = index_mask;
     dict->index_load = 0;
@@ -207,6 +211,9 @@ Value dict_remove_entry(VM *vm, Dict *dict, DictEntry *entry) {
     dict->count--;
     while (dict->used > 0 && value_is_empty(dict->entries[dict->used - 1].key))
         dict->used--;
+    dict->first = dict->count ? dict->first : 0;
+    while (dict->count && value_is_empty(dict->entries[dict->first].key))
+        dict->first++;
     dict->stamp = ++vm->dict_stamp;
     value_release(vm, key);
     return value;

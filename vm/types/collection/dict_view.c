@@ -86,7 +86,7 @@ Value dict_iterator_new(VM *vm, Dict *dict, DictPart part, bool backward) {
     if (iterator) {
         iterator->backward = backward;
         iterator->expected_count = iterator->left = dict->count;
-        iterator->position = backward ? dict->used : 0;
+        iterator->position = backward ? dict->used : dict->first;
     }
     return value_object(iterator);
 }
