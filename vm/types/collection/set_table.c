@@ -295,10 +295,22 @@ bool set_combine(VM *vm, Set *set, BinaryOperator operation, Value iterable) {
     if (operation == BINARY_SUBTRACT)
         return walk_over(vm, iterable, (Walk){drop_hashed, set, NULL}) == 0 &&
                (set->load - set->count <= (set->capacity - 1) / 4 || grow(vm, set));
-    Value other = value_is_any_set(iterable) ? value_retain(iterable) : set_from_iterable(vm, &set_type, iterable);
+    bool distinct = value_is_any_set(iterable) || value_is_exactly(iterable, &dict_type);
+    Value other = distinct ? value_retain(iterable) : set_from_iterable(vm, &set_type, iterable);
     bool toggled = !value_is_empty(other) && walk_over(vm, other, (Walk){toggle_hashed, set, NULL}) == 0;
     value_release(vm, other);
     return toggled;
+}
+
+static bool add_keys_not_in(VM *vm, Set *result, const Set *set, const Dict *dict) {
+    const SetEntry *entry;
+    for (size_t at = 0; !vm_failed(vm) && (entry = set_next(set, &at));) {
+        SetEntry held = {value_retain(entry->key), entry->hash};
+        if (!dict_find_hashed(vm, dict, held.key, held.hash) && !vm_failed(vm))
+            add_hashed(vm, result, held.key, held.hash);
+        value_release(vm, held.key);
+    }
+    return !vm_failed(vm);
 }
 
 Value set_combined(VM *vm, Set *set, BinaryOperator operation, Value iterable) {
@@ -313,6 +325,9 @@ Value set_combined(VM *vm, Set *set, BinaryOperator operation, Value iterable) {
         made = walk_over(vm, iterable, (Walk){contains_hashed, set, result}) == 0;
     else if (operation == BINARY_SUBTRACT && other && set->count / 4 <= other->count)
         made = walk_over(vm, self, (Walk){lacks_hashed, other, result}) == 0;
+    else if (operation == BINARY_SUBTRACT && value_is_exactly(iterable, &dict_type) &&
+             set->count / 4 <= as_dict(iterable)->count)
+        made = add_keys_not_in(vm, result, set, as_dict(iterable));
     else if (operation == BINARY_XOR)
         made = set_update(vm, result, iterable) && set_combine(vm, result, operation, self);
     else

@@ -47,6 +47,14 @@ static const CodeRange other_uppercase[] = {
     {0x2160, 0x216F}, {0x24B6, 0x24CF}, {0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189},
 };
 
+static const CodeRange other_starts[] = {{0x1885, 0x1886}, {0x2118, 0x2118}, {0x212E, 0x212E}};
+static const CodeRange other_continuations[] = {{0xB7, 0xB7},     {0x387, 0x387},   {0xE33, 0xE33},  {0xEB3, 0xEB3},
+                                                {0x1369, 0x1371}, {0x19DA, 0x19DA}, {0xFF9E, 0xFF9F}};
+static const CodeRange letters_that_cannot_start[] = {
+    {0x37A, 0x37A},   {0xE33, 0xE33},   {0xEB3, 0xEB3},   {0x2E2F, 0x2E2F}, {0xFC5E, 0xFC63},
+    {0xFDFA, 0xFDFB}, {0xFE70, 0xFE70}, {0xFE72, 0xFE72}, {0xFE74, 0xFE74}, {0xFE76, 0xFE76},
+    {0xFE78, 0xFE78}, {0xFE7A, 0xFE7A}, {0xFE7C, 0xFE7C}, {0xFE7E, 0xFE7E}, {0xFF9E, 0xFF9F}};
+
 static bool in_ranges(uint32_t code_point, const CodeRange *ranges, size_t count) {
     for (size_t i = 0; i < count && ranges[i].first <= code_point; i++)
         if (code_point <= ranges[i].last)
@@ -123,12 +131,13 @@ bool unicode_is_case_ignorable(uint32_t code_point) {
 }
 
 bool unicode_starts_identifier(uint32_t code_point) {
-    return code_point == '_' || in_categories(code_point, LETTERS | CATEGORY(NL));
+    return code_point == '_' || IN_RANGES(code_point, other_starts) ||
+           (in_categories(code_point, LETTERS | CATEGORY(NL)) && !IN_RANGES(code_point, letters_that_cannot_start));
 }
 
 bool unicode_continues_identifier(uint32_t code_point) {
-    return code_point == 0xB7 || in_categories(code_point, LETTERS | CATEGORY(NL) | CATEGORY(MN) | CATEGORY(MC) |
-                                                               CATEGORY(ND) | CATEGORY(PC));
+    return unicode_starts_identifier(code_point) || IN_RANGES(code_point, other_continuations) ||
+           in_categories(code_point, CATEGORY(MN) | CATEGORY(MC) | CATEGORY(ND) | CATEGORY(PC));
 }
 
 int unicode_decimal_value(uint32_t code_point) {
@@ -154,7 +163,7 @@ void unicode_append_in_case(Buffer *buffer, uint32_t code_point, LetterCase lett
     }
     int32_t character = (int32_t)code_point, folded[4];
     ptrdiff_t count = 0;
-    if (letter_case != CASE_LOWER)
+    if (letter_case != CASE_LOWER && !(letter_case == CASE_TITLE && unicode_is_title(utf8proc_totitle(character))))
         count = utf8proc_decompose_char(character, folded, COUNT_OF(folded), UTF8PROC_CASEFOLD, NULL);
     if (letter_case == CASE_FOLDED && count > 0) {
         for (ptrdiff_t i = 0; i < count; i++)
