@@ -17,6 +17,8 @@ ifdef SANITIZE
 BUILD ?= build/sanitize
 CFLAGS ?= -O1 -g1
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# A request that is too large must fail, as it does without the sanitizer.
+export ASAN_OPTIONS ?= allocator_may_return_null=1
 endif
 BUILD ?= build
 CFLAGS ?= -O2 -g1
