@@ -20,6 +20,26 @@ $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
 	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DVECTOR_TABLE=vector_$* -c $< -o $@
 
+PACKAGES += libdnnl-dev
+ONEDNN_PLUGIN := $(BUILD)/libtensorc-onednn.so
+ifneq ($(wildcard $(addsuffix /dnnl.h,$(ONEDNN_PREFIX)/include /usr/include /usr/local/include)),)
+PRODUCTS += $(ONEDNN_PLUGIN)
+$(BUILD)/tests/unit/cpu/test_products: | $(ONEDNN_PLUGIN)
+$(BUILD)/objects/tests/unit/cpu/test_products.o: FILE_FLAGS := -DBUILT_PLUGIN='"$(ONEDNN_PLUGIN)"'
+else
+PRODUCTS += without-onednn
+TIDY_SKIP += ops/cpu/onednn/plugin.c
+endif
+
+.PHONY: without-onednn
+without-onednn:
+	@echo "  The oneDNN plug-in is left out: dnnl.h was not found. ONEDNN_PREFIX may say where it is installed."
+
+$(CPU_OBJECTS)/onednn/%.o: FILE_FLAGS := $(ONEDNN_PREFIX:%=-isystem %/include)
+$(ONEDNN_PLUGIN): $(call objects_of,ops/cpu/onednn/plugin.c lang/base/allocator.c)
+	@echo "  LINK  $@"
+	@$(LINK) -shared -Wl,-soname,$(@F) $^ $(foreach prefix,$(ONEDNN_PREFIX),-L$(prefix)/lib -Xlinker -rpath=$(prefix)/lib) -ldnnl -lgomp -o $@
+
 # Where there is no AVX-512, the unit tests run its width on AVX2.
 ifneq ($(filter avx2,$(CPU_SETS)),)
 CPU_FLAGS_wide := -DVECTOR_BYTES=64 -mavx2 -mfma -O1 -g0

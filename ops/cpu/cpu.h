@@ -7,9 +7,12 @@
  *   onednn/   the plug-in that takes the products and convolutions that it does faster */
 #pragma once
 
+#include "ops/cpu/onednn/interface.h"
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/vector/kernels.h"
 #include "ops/device/device.h"
+
+typedef enum Delegation { DELEGATE_WHEN_FASTER, DELEGATE_NEVER, DELEGATE_ALWAYS } Delegation;
 
 typedef struct Cpu {
     Device device;
@@ -20,6 +23,9 @@ typedef struct Cpu {
         char *bytes;
         size_t size;
     } scratch, widened;
+    Delegation delegation;
+    const Onednn *onednn;
+    OnednnSession *session;
 } Cpu;
 
 typedef bool Kernel(Cpu *cpu, const Task *task);
@@ -28,6 +34,9 @@ Kernel cpu_elementwise;
 #define X(name, spelling) Kernel cpu_##spelling;
 KERNEL_PRIMITIVES(X)
 #undef X
+
+/* Whether oneDNN has done this product or convolution. If not, it is still to be done. */
+bool cpu_delegate(Cpu *cpu, const Task *task);
 
 /* Runs `kernel` on copies of the task's narrow operands in their 32-bit family, and narrows its output. */
 bool cpu_run_widened(Cpu *cpu, const Task *task, Kernel *kernel);

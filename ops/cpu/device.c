@@ -5,6 +5,8 @@
 
 static bool run(Device *device, const Task *task) {
     Cpu *cpu = (Cpu *)device;
+    if (task->primitive >= PRIMITIVE_MATMUL && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT && cpu_delegate(cpu, task))
+        return true;
     switch (task->primitive) {
 #define X(name, spelling)                                                                                              \
     case PRIMITIVE_##name: return cpu_##spelling(cpu, task);
@@ -33,6 +35,8 @@ char *cpu_grow_scratch(Cpu *cpu, struct Scratch *scratch, size_t size) {
 
 static void close_cpu(Device *device) {
     Cpu *cpu = (Cpu *)device;
+    if (cpu->session)
+        cpu->onednn->close(cpu->session);
     workers_free(cpu->workers, cpu->host->allocator);
     free_scratch(cpu, &cpu->scratch);
     free_scratch(cpu, &cpu->widened);
@@ -66,6 +70,11 @@ Device *cpu_open(DeviceHost *host) {
                   forced);
         return NULL;
     }
+    const char *onednn = getenv("TENSORC_ONEDNN");
+    if (onednn && *onednn && strcmp(onednn, "always") != 0 && strcmp(onednn, "never") != 0) {
+        error_set(host->error, ERROR_VALUE, "TENSORC_ONEDNN is '%s', but must be always or never", onednn);
+        return NULL;
+    }
     Cpu *cpu = memory_allocate(host->allocator, sizeof *cpu);
     if (!cpu) {
         error_out_of_memory(host->error);
@@ -80,6 +89,9 @@ Device *cpu_open(DeviceHost *host) {
                    .discard = program_discard},
         .host = host,
         .vectors = vectors,
+        .delegation = !onednn || !*onednn ? DELEGATE_WHEN_FASTER
+                      : *onednn == 'a'    ? DELEGATE_ALWAYS
+                                          : DELEGATE_NEVER,
     };
     return &cpu->device;
 }

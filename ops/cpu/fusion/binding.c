@@ -23,6 +23,7 @@ typedef struct Binder {
      * the even ones. */
     bool taken[2 * GROUP_MAX_STEPS];
     ChainStep *chain; /* The start of the one that the latest call is in, or NULL. */
+    uint32_t fetched; /* The operands that some call fetches ahead. */
     int latest;       /* The step whose value that call makes. */
     Place places[GROUP_MAX_STEPS];
 } Binder;
@@ -168,6 +169,14 @@ static void extend_chain(Binder *binder, ChainStep *chain, int index) {
     link->running = continues[0] ? 1 : continues[1] || streams[1].column_stride == 0 ? 2 : 1;
     link->loads = !continues[0] && !continues[1];
     link->stores = true;
+    link->fetches = 0;
+    for (int k = 0; k <= arity && binder->run->is_large; k++) {
+        int operand = binder->places[k ? step->arguments[k - 1] : index].operand;
+        if (operand != NOWHERE && streams[k].column_stride == 1 && !(binder->fetched >> operand & 1)) {
+            link->fetches |= 1 << k;
+            binder->fetched |= 1u << operand;
+        }
+    }
     if (!link->loads && binder->program->last_use[binder->latest] == index &&
         binder->places[binder->latest].operand == NOWHERE)
         link[-1].stores = arity == 2 && continues[0] && continues[1];
@@ -240,6 +249,7 @@ void binding_make(Binding *binding, const Run *run, char *slots) {
     binder.steps = group->steps;
     binder.slots = slots;
     binder.chain = NULL;
+    binder.fetched = 0;
     memset(binder.taken, 0, sizeof binder.taken);
     binding->call_count = binding->link_count = 0;
     binding->partials = (Cell *)(binding->calls + group->step_count);

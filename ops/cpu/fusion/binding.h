@@ -19,6 +19,7 @@ typedef struct Run {
     const Pass *pass; /* NULL if a tile has whole rows. */
     Tiling tiling;
     int64_t slot_bytes;
+    bool is_large; /* Whether its operands are unlikely to be in the nearer caches. */
 } Run;
 
 /* An address that moves from tile to tile. */

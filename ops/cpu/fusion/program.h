@@ -37,7 +37,7 @@ static inline int step_arity(const Step *step) {
 
 /* In words. */
 static inline size_t signature_length(const Group *group) {
-    return 4 + 3 * (size_t)(group->input_count + group->output_count);
+    return 5 + 3 * (size_t)(group->input_count + group->output_count);
 }
 
 void *program_compile(Device *device, const Group *group);

@@ -147,7 +147,8 @@ static bool pool(Cpu *cpu, const Task *task) {
         .map_size = product_of(window->map, window->rank)};
     const Slide *slides = job.pooling.slides, *last = &slides[MAX_WINDOW_RANK - 1];
     slides_of(window, job.pooling.slides);
-    if (image_size + last->padding + (last->map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
+    if (last->map > 1 &&
+        image_size + last->padding + (last->map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
         job.kernels = vector_kernels(&cpu->vectors, task->inputs[0].dtype);
 
     bool picks = task->primitive == PRIMITIVE_WINDOW_PICK || task->primitive == PRIMITIVE_WINDOW_PLACE;

@@ -3,7 +3,7 @@
 
 #include "ops/cpu/vector/maps.h"
 
-enum { CHAIN_VECTORS = 8, CHAIN_WIDTH = CHAIN_VECTORS * LANES };
+enum { CHAIN_VECTORS = 8, CHAIN_WIDTH = CHAIN_VECTORS * LANES, FETCH_DISTANCE = 1024 };
 
 #define EACH_VECTOR UNROLLED for (int j = 0; j < CHAIN_VECTORS; j++)
 
@@ -32,6 +32,11 @@ static void run_chain(const ChainStep *steps, int64_t rows, int64_t columns) {
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += CHAIN_WIDTH) {
             for (const ChainStep *step = steps; step < steps + steps->length; step++) {
+                for (unsigned streams = step->fetches; streams; streams &= streams - 1) {
+                    const Real *ahead =
+                        strip_of(&step->call.streams[__builtin_ctz(streams)], row, column) + FETCH_DISTANCE;
+                    UNROLLED for (int i = 0; i < CHAIN_WIDTH; i += LINE_ITEMS) __builtin_prefetch(ahead + i, 0, 2);
+                }
                 if (step->loads) {
                     const Real *items = strip_of(&step->call.streams[step->running], row, column);
                     EACH_VECTOR values[j] = load(items + j * LANES);

@@ -20,9 +20,10 @@ typedef struct Product {
 
 #define CHAINED_PRIMITIVES(UNARY, BINARY)                                                                              \
     UNARY(COPY)                                                                                                        \
-    UNARY(NEGATIVE) UNARY(ABS) UNARY(SQUARE) UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH)    \
-        UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM)         \
-            BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
+    UNARY(NEGATIVE)                                                                                                    \
+    UNARY(ABS) UNARY(SQUARE) UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID)     \
+        UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM)        \
+            BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
 
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {
@@ -30,6 +31,7 @@ typedef struct ChainStep {
     uint8_t length;     /* Of the chain that starts here. */
     uint8_t running;    /* Which stream is the running value. Its column stride is 1. */
     bool loads, stores; /* Whether that is read from memory, and whether the result is written to it. */
+    uint8_t fetches;    /* Bit i asks for stream i to be brought into the cache ahead of its use. */
     uint8_t extent;     /* For the caller. */
 } ChainStep;
 

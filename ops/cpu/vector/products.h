@@ -30,15 +30,21 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
             __builtin_prefetch((Real *)shared->c + (row + i) * shared->c_row_stride + column + j * LANES, 1);
         }
     }
-    const int64_t *offsets = shared->b_offsets, a_row_stride = shared->a_row_stride;
+    const int64_t *offsets = shared->b_offsets, a_row_stride = shared->a_row_stride, depth = shared->depth;
+    const int64_t b_stride = shared->b_stride, a_depth_stride = shared->a_depth_stride;
     const Real *a = (const Real *)shared->a + row * a_row_stride;
-    for (int64_t k = 0, offset = 0; k < shared->depth; k++, offset += shared->b_stride, a += shared->a_depth_stride) {
-        const Real *items = b + (offsets ? offsets[k] : offset);
-        Vector line[PANEL_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
-        UNROLLED for (int i = 0; i < height; i++) {
-            Vector factor = splat(a[i * a_row_stride]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
+    for (int64_t k = 0, offset = 0; k < depth;) {
+        /* The next strip of a is fetched while this one is used. */
+        UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a + (height + i) * a_row_stride, 0, 2);
+        for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
+             k++, offset += b_stride, a += a_depth_stride) {
+            const Real *items = b + (offsets ? offsets[k] : offset);
+            Vector line[PANEL_VECTORS];
+            UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
+            UNROLLED for (int i = 0; i < height; i++) {
+                Vector factor = splat(a[i * a_row_stride]);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
+            }
         }
     }
     const Product product = *shared; /* A copy, which the stores cannot be thought to change. */

@@ -22,6 +22,7 @@ typedef uint64_t Natural;
 #endif
 
 #define LANES (VECTOR_BYTES * 8 / REAL_BITS)
+#define LINE_ITEMS (512 / REAL_BITS) /* In a cache line. */
 #define VECTOR_OF(Item) Item __attribute__((vector_size(LANES * sizeof(Item))))
 
 typedef VECTOR_OF(Real) Vector;

@@ -3,6 +3,8 @@
 
 #include "ops/cpu/kernels/sliding.h"
 
+#include <dlfcn.h>
+
 /* Row-major or column-major matrices, perhaps with gaps, perhaps the same throughout the batch. */
 static Sample random_matrices(Dtype dtype, int64_t batch, int64_t rows, int64_t columns) {
     bool is_transposed = random_below(2);
@@ -116,41 +118,67 @@ static double *doubles_like(const Sample *sample, bool is_copy) {
     for (int64_t n = 0, count = count_of(sample); n < count; n++)                                                      \
     assert_element(sample, n, (wanted)[n], 0)
 
-TEST(convolutions_match_a_plain_loop) {
-    for (int round = 0; round < 250; round++) {
-        Scene scene =
-            random_scene(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16), round % 16 == 0, false);
-        Sample image = like(&scene.image), map = like(&scene.map), weight = like(&scene.weight);
-        Sample bias = sample_of(map.dtype, 1, &map.sizes[1], DENSE);
-        assert_true(try_task(PRIMITIVE_CONVOLVE, &scene.window, &map, 2 + round % 2,
-                             (Sample[]){scene.image, scene.weight, bias}));
-        RUN(PRIMITIVE_CONVOLVE_TRANSPOSED, &scene.window, &image, scene.map, scene.weight);
-        RUN(PRIMITIVE_CONVOLVE_WEIGHT, &scene.window, &weight, scene.image, scene.map);
-        double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true),
-               *w = doubles_like(&scene.weight, true);
-        double *images = doubles_like(&image, false), *maps = doubles_like(&map, false),
-               *weights = doubles_like(&weight, false);
-        for (int64_t m = 0; m < count_of(&map); m++) {
-            int64_t channel = m / scene.map_plane % map.sizes[1], channels = weight.sizes[1];
-            int64_t first = m / scene.map_plane / map.sizes[1] * image.sizes[1] +
-                            channel / (map.sizes[1] / scene.window.groups) * channels;
-            maps[m] = round % 2 ? nth_real(&bias, channel) : 0;
-            for (int64_t tap = 0; tap < scene.taps; tap++) {
-                for (int64_t c = 0, place = covered(&scene, m % scene.map_plane, tap); c < channels && place >= 0;
-                     c++) {
-                    int64_t i = (first + c) * scene.image_plane + place,
-                            k = (channel * channels + c) * scene.taps + tap;
-                    maps[m] += x[i] * w[k];
-                    images[i] += y[m] * w[k];
-                    weights[k] += x[i] * y[m];
-                }
+static void check_convolutions(Dtype dtype, bool is_large, bool has_bias) {
+    Scene scene = random_scene(dtype, is_large, false);
+    Sample image = like(&scene.image), map = like(&scene.map), weight = like(&scene.weight);
+    Sample bias = sample_of(map.dtype, 1, &map.sizes[1], DENSE);
+    assert_true(
+        try_task(PRIMITIVE_CONVOLVE, &scene.window, &map, 2 + has_bias, (Sample[]){scene.image, scene.weight, bias}));
+    RUN(PRIMITIVE_CONVOLVE_TRANSPOSED, &scene.window, &image, scene.map, scene.weight);
+    RUN(PRIMITIVE_CONVOLVE_WEIGHT, &scene.window, &weight, scene.image, scene.map);
+    double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true),
+           *w = doubles_like(&scene.weight, true);
+    double *images = doubles_like(&image, false), *maps = doubles_like(&map, false),
+           *weights = doubles_like(&weight, false);
+    for (int64_t m = 0; m < count_of(&map); m++) {
+        int64_t channel = m / scene.map_plane % map.sizes[1], channels = weight.sizes[1];
+        int64_t first = m / scene.map_plane / map.sizes[1] * image.sizes[1] +
+                        channel / (map.sizes[1] / scene.window.groups) * channels;
+        maps[m] = has_bias ? nth_real(&bias, channel) : 0;
+        for (int64_t tap = 0; tap < scene.taps; tap++) {
+            for (int64_t c = 0, place = covered(&scene, m % scene.map_plane, tap); c < channels && place >= 0; c++) {
+                int64_t i = (first + c) * scene.image_plane + place, k = (channel * channels + c) * scene.taps + tap;
+                maps[m] += x[i] * w[k];
+                images[i] += y[m] * w[k];
+                weights[k] += x[i] * y[m];
             }
         }
-        assert_elements(&map, maps);
-        assert_elements(&image, images);
-        assert_elements(&weight, weights);
-        free_samples();
     }
+    assert_elements(&map, maps);
+    assert_elements(&image, images);
+    assert_elements(&weight, weights);
+    free_samples();
+}
+
+TEST(convolutions_match_a_plain_loop) {
+    for (int round = 0; round < 250; round++)
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16), round % 16 == 0,
+                           round % 2);
+}
+
+static uint64_t delegated;
+
+static void count_delegated(__attribute__((unused)) DeviceHost *counted, __attribute__((unused)) const char *name,
+                            uint64_t amount) {
+    delegated += amount;
+}
+
+TEST(onednn_matches_a_plain_loop) {
+#ifdef BUILT_PLUGIN
+    assert_non_null(dlopen(BUILT_PLUGIN, RTLD_LAZY));
+#else
+    skip();
+#endif
+    ((Cpu *)device)->delegation = DELEGATE_ALWAYS;
+    host.count = count_delegated;
+    host.threads = 1;
+    for (int round = 0; round < 60; round++)
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), ONE_OF(1, 3), ONE_OF(1, 20, 64), ONE_OF(1, 33, 64),
+                     ONE_OF(0, 1, 67));
+    uint64_t products = delegated;
+    for (int round = 0; round < 60; round++)
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), round % 16 == 0, round % 2);
+    assert_true(products >= 10 && delegated >= products + 30);
 }
 
 TEST(pooling_matches_a_plain_loop) {
@@ -218,5 +246,6 @@ int main(void) {
         DEVICE_TEST(convolutions_match_a_plain_loop),           DEVICE_TEST(pooling_matches_a_plain_loop),
         DEVICE_TEST(a_lack_of_memory_is_reported_and_survived),
     };
-    return run_on_each_set(tests, COUNT_OF(tests));
+    const struct CMUnitTest plugin_tests[] = {DEVICE_TEST(onednn_matches_a_plain_loop)};
+    return run_on_each_set(tests, COUNT_OF(tests)) || cmocka_run_group_tests(plugin_tests, NULL, NULL);
 }
