@@ -12,15 +12,16 @@ typedef struct RandomStream {
     double spare;
 } RandomStream;
 
-/* Each with the number of its parameters, which the caller has checked. */
+/* Each takes up to two parameters, which the caller has checked. */
 #define RANDOM_DISTRIBUTIONS(X)                                                                                        \
-    X(uniform, 2)                                                                                                      \
-    X(normal, 2) X(lognormal, 2) X(exponential, 1) X(gamma, 2) X(beta, 2) X(f, 2) X(student, 1) X(cauchy, 0)           \
-        X(laplace, 2) X(gumbel, 2) X(logistic, 2) X(poisson, 1) X(binomial, 2) X(geometric, 1) X(negative_binomial, 2)
+    X(uniform)                                                                                                         \
+    X(normal)                                                                                                          \
+    X(lognormal) X(exponential) X(gamma) X(beta) X(f) X(student) X(cauchy) X(laplace) X(gumbel) X(logistic) X(poisson) \
+        X(binomial) X(geometric) X(negative_binomial)
 
 typedef double Sampler(RandomStream *stream, double first, double second);
 
-#define X(name, parameters) Sampler sample_##name;
+#define X(name) Sampler sample_##name;
 RANDOM_DISTRIBUTIONS(X)
 #undef X
 
