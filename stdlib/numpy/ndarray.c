@@ -5,7 +5,6 @@ Type *scalar_class(VM *vm, Dtype dtype) {
     Type *owner = vm_type(vm, &ndarray_type);
     Str *name = owner ? vm_intern_text(vm, "_scalar_classes") : NULL;
     Value classes = name ? type_lookup(vm, owner, name) : VALUE_EMPTY;
-    object_release(vm, name);
     if (value_is_tuple(classes) && as_tuple(classes)->count == DTYPE_COUNT) {
         Value found = as_tuple(classes)->items[dtype];
         if (value_is(found, &type_type) &&
@@ -92,7 +91,7 @@ const TypeSpec double_type = {
     .name = "_numpy.Double",
     .base = &float_type,
     .binary_operators = ALL_OPERATORS,
-    .unary_operators = OPERATOR(UNARY_INDEX) - 1,
+    .unary_operators = ALL_OPERATORS & ~OPERATOR(UNARY_INDEX),
     .slots = {ARITHMETIC_SLOTS},
 };
 
