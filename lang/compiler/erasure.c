@@ -40,12 +40,23 @@ static void erase_annotation(Tree *tree, Node *statement, bool keep_as_text) {
     erase(tree, annotation, keep_as_text ? quote_expression(tree, *annotation) : NULL);
 }
 
+/* Tensor code has functions called `cast` too. */
+static bool imports_cast(const Tree *tree) {
+    for (EACH_NODE(statement, tree->root))
+        if (statement->kind == NODE_IMPORT_FROM && text_is(statement->text, "typing"))
+            for (EACH_NODE(item, statement->items))
+                if (!item->detail && text_is(item->text, "cast"))
+                    return true;
+    return false;
+}
+
 /* `has_fields` says that the node is a statement of a class whose annotations declare its fields. */
 static void erase_in(Tree *tree, Node **place, bool has_fields) {
     Node *node = *place;
     if (!tree_descend(tree, node))
         return;
-    while (node->kind == NODE_CALL && is_name(node->call.callee, "cast") && node_count(node->call.arguments) == 2) {
+    while (node->kind == NODE_CALL && is_name(node->call.callee, "cast") && node_count(node->call.arguments) == 2 &&
+           imports_cast(tree)) {
         Node *value = node->call.arguments->next;
         note_erased(tree, node->call.callee);
         note_erased(tree, node->call.arguments);

@@ -65,10 +65,25 @@ TEST(library_code_loses_what_only_a_type_checker_reads) {
     allocator_finish(&allocator);
 }
 
+TEST(a_cast_that_is_not_from_typing_is_kept) {
+    Allocator allocator;
+    allocator_init(&allocator, true);
+    Buffer image = {.allocator = &allocator}, text = image;
+    const char *source = "from _tensor import cast\ncast(x, dtype)";
+    assert_true(
+        compile_source(&image, &(Error){0}, source, strlen(source), &(CompileOptions){"test", .is_library = true}));
+    list_image(&text, (const Image *)image.bytes);
+    assert_non_null(strstr(text.bytes, "CALL"));
+    buffer_free(&image);
+    buffer_free(&text);
+    allocator_finish(&allocator);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_failed_allocation_is_reported_and_leaks_nothing),
         cmocka_unit_test(library_code_loses_what_only_a_type_checker_reads),
+        cmocka_unit_test(a_cast_that_is_not_from_typing_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,28 @@
+# Hosts, built against an installed copy with pkg-config alone. A sanitized library cannot be used that way.
+#
+#   make test-threads      eight VMs on eight threads under ThreadSanitizer, in a build of its own
+#   make bench-embedding   the time of a host's call, start-up time and memory, and the library's size
+
+PACKAGES += python3 python3-numpy g++
+
+.PHONY: test-embedding test-threads bench-embedding install-for-tests
+TESTS += $(if $(SANITIZE),,test-embedding)
+TEST_PREFIX := $(abspath $(BUILD)/tests/prefix)
+
+install-for-tests: all
+	@rm -rf $(TEST_PREFIX)
+	@$(MAKE) --silent install PREFIX=$(TEST_PREFIX) DESTDIR=
+
+test-embedding: install-for-tests
+	@INSTALLED=$(TEST_PREFIX) /usr/bin/python3 -B -m unittest discover -s tests/embedding
+
+bench-embedding: install-for-tests
+	@INSTALLED=$(TEST_PREFIX) /usr/bin/python3 -B tests/embedding/measure.py
+
+$(BUILD)/tests/threads: $(call objects_of,tests/embedding/threads.c) $(BUILD)/libinternal.a
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
+
+test-threads:
+	@$(MAKE) BUILD=build/threads SANITIZERS=-fsanitize=thread CFLAGS="-O1 -g1" build/threads/tests/threads
+	@build/threads/tests/threads

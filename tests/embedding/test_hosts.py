@@ -1,0 +1,55 @@
+import re
+import unittest
+
+from installed import EXAMPLES, HERE, PREFIX, build, output_of
+
+POLICY_IN_A_SCRIPT = """
+from policy import ms, policy
+for step in range(3):
+    print(f"step {step}: first score {policy(ms.Tensor([[float(i <= step) for i in range(32)]]))[0, 0].item():.4f}")
+"""
+
+
+class Hosts(unittest.TestCase):
+    def test_the_c_host_agrees_with_a_script_on_either_library(self):
+        self.assertLessEqual(len((EXAMPLES / "policy.c").read_text().splitlines()), 30)
+        expected = output_of(PREFIX / "bin" / "tensorc", "-c", POLICY_IN_A_SCRIPT, cwd=EXAMPLES)
+        for static in (False, True):
+            program = build(EXAMPLES / "policy.c", static)
+            self.assertEqual(output_of(program, cwd=EXAMPLES), expected)
+            self.assertEqual("libtensorc" in output_of("ldd", program), not static)
+
+    def test_the_simulation_keeps_its_energy(self):
+        rows = re.findall(r"potential +(\S+), total (\S+)", output_of(build(EXAMPLES / "simulation.cpp")))
+        potentials, totals = ([float(each) for each in column] for column in zip(*rows))
+        self.assertGreater(max(potentials) - min(potentials), 0.5)
+        self.assertLess(max(totals) - min(totals), 0.005)
+
+    def test_the_sandbox_carries_on(self):
+        outcomes = [
+            line.split(": ")[-1] for line in output_of(build(EXAMPLES / "sandbox.c"), cwd=EXAMPLES).splitlines()
+        ]
+        limits = ["out of steps"] * 2 + ["out of memory"] * 2
+        self.assertEqual(
+            outcomes,
+            [*limits, "RecursionError", "PermissionError", "SystemExit", "interrupted", "the VM still says 42"],
+        )
+
+    def test_a_warm_call_allocates_nothing(self):
+        report = output_of(build(HERE / "policy_calls.c"), EXAMPLES / "policy.tc")
+        self.assertEqual(report.count(" 0 allocations"), 2)
+
+    def test_eight_vms_on_eight_threads(self):
+        self.assertEqual(output_of(build(HERE / "threads.c")), "8 of 8 VMs agree\n")
+
+    def test_just_the_headers_functions_are_exported(self):
+        header = re.sub(r"/\*.*?\*/|typedef [^;]*;", "", (PREFIX / "include" / "tensorc.h").read_text(), flags=re.S)
+        declared = set(re.findall(r"\b(tc_\w+)\(", header))
+        for library, kind in (("libtensorc.so", "--dynamic"), ("libtensorc.a", "--extern-only")):
+            listing = output_of("nm", kind, "--defined-only", "--format=just-symbols", PREFIX / "lib" / library)
+            self.assertEqual(set(listing.split()), declared)
+
+    def test_the_man_page_has_every_option(self):
+        page = (PREFIX / "share" / "man" / "man1" / "tensorc.1").read_text().replace("\\-", "-")
+        options = re.findall(r"--[a-z-]+", output_of(PREFIX / "bin" / "tensorc", "--help"))
+        self.assertEqual([option for option in options if option not in page], [])

@@ -1,0 +1,138 @@
+#include "tests/unit/vm/hosting.h"
+
+#include <stdbool.h>
+
+static const int64_t two_by_three[] = {2, 3};
+
+static void assert_holds(const char *expression, const char *text) {
+    tc_value list;
+    assert_ok(tc_get_attribute(vm, evaluate(expression), "tolist", &list) || tc_call(vm, list, NULL, 0, &list));
+    assert_shows(list, text);
+}
+
+TEST(tensors_are_copied_in_and_out) {
+    int16_t elements[] = {1, 2, 3, 4, 5, 6};
+    tc_value tensor;
+    assert_ok(tc_new_tensor(vm, TC_INT16, 2, two_by_three, elements, &tensor) || tc_set_global(vm, "x", tensor));
+    elements[0] = 9;
+    tc_dtype dtype;
+    tc_type type;
+    int rank;
+    int64_t shape[TC_MAX_RANK];
+    double read[6];
+    assert_ok(tc_describe_tensor(vm, evaluate("x.T"), &dtype, &rank, shape) || tc_type_of(vm, tensor, &type));
+    assert_true(dtype == TC_INT16 && rank == 2 && shape[0] == 3 && shape[1] == 2 && type == TC_TYPE_TENSOR);
+    assert_ok(tc_read_tensor(vm, evaluate("x.T"), TC_FLOAT64, read, 6));
+    assert_memory_equal(read, ((double[]){1, 4, 2, 5, 3, 6}), sizeof read);
+    assert_ok(tc_write_tensor(vm, evaluate("x[:, 1]"), TC_FLOAT32, (float[]){7, 8}, 2));
+    assert_holds("x", "[[1, 7, 3], [4, 8, 6]]");
+
+    assert_raises(tc_read_tensor(vm, tensor, TC_FLOAT64, read, 5), "ValueError");
+    assert_raises(tc_read_tensor(vm, evaluate("[1]"), TC_FLOAT64, read, 1), "TypeError");
+    assert_misuse(tc_new_tensor(vm, 99, 0, NULL, read, &tensor));
+    assert_misuse(tc_new_tensor(vm, TC_INT8, 2, (int64_t[]){INT64_MAX, 2}, read, &tensor));
+    assert_misuse(tc_new_tensor(vm, TC_INT8, 1, (int64_t[]){-1}, read, &tensor));
+    assert_misuse(tc_configure(vm, TC_OPTION_GRAPH_MODE, 1));
+    assert_ok(tc_new_tensor(vm, TC_INT8, 1, (int64_t[]){0}, NULL, &tensor));
+}
+
+TEST(wrapped_memory_is_shared_both_ways) {
+    float memory[] = {1, 2, 3, 4, 5, 6};
+    int releases = 0;
+    tc_value tensor;
+    assert_ok(tc_wrap_tensor(vm, TC_FLOAT32, 2, two_by_three, NULL, memory, count_release, &releases, &tensor));
+    assert_ok(tc_set_global(vm, "x", tensor) || tc_release(vm, tensor));
+    assert_ok(tc_run(vm, "import mindspore as ms\nrow, doubled, copy = x[1], x * 2, ms.Tensor(x)\nx[0, 0] = 10"));
+    assert_true(memory[0] == 10);
+    memory[5] = 60;
+    assert_ok(tc_run(vm, "assert row.tolist() == [4, 5, 60] and doubled[1, 2] == 12 and copy[1, 2] == 6\ndel x"));
+    assert_int_equal(releases, 0);
+    assert_ok(tc_run(vm, "del row"));
+    assert_int_equal(releases, 1);
+    assert_misuse(tc_wrap_tensor(vm, TC_FLOAT32, 0, NULL, NULL, (char *)memory + 1, count_release, &releases, &tensor));
+    assert_int_equal(releases, 1);
+}
+
+TEST(strides_may_skip_and_run_backwards) {
+    static int32_t memory[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+    tc_value tensor;
+    assert_ok(tc_wrap_tensor(vm, TC_INT32, 2, two_by_three, (int64_t[]){-5, 2}, memory + 5, NULL, NULL, &tensor));
+    assert_ok(tc_set_global(vm, "x", tensor));
+    assert_holds("x", "[[5, 7, 9], [0, 2, 4]]");
+    assert_ok(tc_run(vm, "x[1] = -1"));
+    assert_memory_equal(memory, ((int32_t[]){-1, 1, -1, 3, -1, 5, 6, 7, 8, 9}), sizeof memory);
+}
+
+static tc_status overwrite(tc_vm *self, void *memory, const tc_value *arguments, int count, tc_value *result) {
+    (void)self, (void)arguments, (void)count, (void)result;
+    *(float *)memory = 100;
+    return TC_OK;
+}
+
+TEST(recorded_work_runs_before_a_host_function) {
+    static float memory[] = {1, 2};
+    tc_value tensor;
+    define("overwrite", overwrite, memory);
+    assert_ok(tc_wrap_tensor(vm, TC_FLOAT32, 1, two_by_three, NULL, memory, NULL, NULL, &tensor));
+    assert_ok(tc_set_global(vm, "x", tensor));
+    assert_ok(tc_run(vm, "import mindspore as ms\n@ms.jit\ndef f(x):\n  y = x + 1\n  overwrite()\n  return y + x"));
+    assert_holds("f(x)", "[102.0, 5.0]");
+}
+
+/* scaled_cube(x, k) = k * x**3, for two elements. */
+static tc_status scaled_cube(tc_vm *self, void *context, const tc_value *arguments, int count, tc_value *result) {
+    (void)context;
+    float x[2], gradient[2];
+    double scale;
+    bool is_backward = count == 4;
+    tc_status status = tc_read_tensor(self, arguments[0], TC_FLOAT32, x, 2) ?: tc_to_float(self, arguments[1], &scale);
+    if (status || (is_backward && (status = tc_read_tensor(self, arguments[3], TC_FLOAT32, gradient, 2))))
+        return status;
+    for (int i = 0; i < 2; i++)
+        x[i] = scale * x[i] * x[i] * (is_backward ? 3 * gradient[i] : x[i]);
+    status = tc_new_tensor(self, TC_FLOAT32, 1, two_by_three, x, result);
+    return status || !is_backward ? status : tc_new_tuple(self, (tc_value[]){*result, TC_NONE}, 2, result);
+}
+
+TEST(host_operations_have_gradients_in_both_modes) {
+    tc_value operation;
+    define("both", scaled_cube, NULL);
+    assert_ok(tc_new_operation(vm, "cube", evaluate("both"), evaluate("both"), &operation) ||
+              tc_set_global(vm, "cube", operation));
+    assert_ok(tc_new_operation(vm, "blind", evaluate("both"), TC_NONE, &operation) ||
+              tc_set_global(vm, "blind", operation));
+    assert_ok(
+        tc_run(vm, "import mindspore as ms\nx = ms.Tensor([1.0, 2.0])\ndef f(x): return (cube(x + 1, 2) * x).sum()"));
+    assert_holds("ms.jit(f)(x)", "124.0");
+    assert_holds("ms.grad(f)(x)", "[40.0, 162.0]");
+    assert_holds("ms.jit(ms.grad(f))(x)", "[40.0, 162.0]");
+    assert_raises(tc_run(vm, "ms.grad(ms.grad(f))(x)"), "NotImplementedError");
+    assert_raises(tc_run(vm, "ms.grad(lambda x: blind(x, 1))(x)"), "NotImplementedError");
+    assert_raises(tc_run(vm, "ms.jit(f)(ms.Tensor([1.0, 2.0, 3.0]))"), "ValueError");
+    assert_raises(tc_run(vm, "ms.vmap(f)(ms.Tensor([[1.0, 2.0], [3.0, 4.0]]))"), "RuntimeError");
+    assert_misuse(tc_new_operation(vm, "broken", TC_NONE, TC_NONE, &operation));
+}
+
+TEST(dlpack_joins_two_vms) {
+    tc_vm *other;
+    tc_value shared;
+    struct DLManagedTensorVersioned *managed;
+    assert_ok(tc_run(vm, "import mindspore as ms\nx = ms.Tensor([[1, 2], [3, 4]], ms.bfloat16)"));
+    assert_ok(tc_to_dlpack(vm, evaluate("x.T"), &managed));
+    assert_ok(tc_open(&other) || tc_from_dlpack(other, managed, &shared) || tc_set_global(other, "y", shared));
+    assert_ok(tc_run(other, "assert y.tolist() == [[1, 3], [2, 4]] and str(y.dtype) == 'BFloat16'\ny[0, 1] = 9"));
+    assert_holds("x", "[[1.0, 2.0], [9.0, 4.0]]");
+    assert_ok(tc_close(other));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        HOSTED(tensors_are_copied_in_and_out),
+        HOSTED(wrapped_memory_is_shared_both_ways),
+        HOSTED(strides_may_skip_and_run_backwards),
+        HOSTED(recorded_work_runs_before_a_host_function),
+        HOSTED(host_operations_have_gradients_in_both_modes),
+        HOSTED(dlpack_joins_two_vms),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
