@@ -75,15 +75,19 @@ static int append_byte(VM *vm, void *buffer, Value item) {
     return buffer_check(vm, buffer) ? 0 : -1;
 }
 
-/* What __bytes__ gives; empty, with no exception pending, if there is no such method. */
+/* What __bytes__ gives, or an array's tobytes, which stands in for the buffer protocol. Empty, with no exception
+ * pending, if there is neither. */
 static Value by_special_method(VM *vm, Value value) {
-    if (value_is_exactly(value, &bytes_type))
-        return value_retain(value);
-    Str *name = vm_intern_text(vm, "__bytes__");
-    Value bytes = name ? value_call_special(vm, value, name, NULL, 0) : VALUE_EMPTY;
-    if (!value_is_empty(bytes) && !value_is_bytes(bytes))
-        value_replace(vm, &bytes,
-                      vm_raise(vm, TypeError, "__bytes__ returned non-bytes (type %s)", value_type_name(vm, bytes)));
+    static const char *const names[] = {"__bytes__", "tobytes"};
+    Value bytes = value_is_exactly(value, &bytes_type) ? value_retain(value) : VALUE_EMPTY;
+    for (size_t i = 0; i < COUNT_OF(names) && value_is_empty(bytes) && !vm_failed(vm); i++) {
+        Str *name = vm_intern_text(vm, names[i]);
+        bytes = name ? value_call_special(vm, value, name, NULL, 0) : VALUE_EMPTY;
+        if (!value_is_empty(bytes) && !value_is_bytes(bytes))
+            value_replace(
+                vm, &bytes,
+                vm_raise(vm, TypeError, "%s returned non-bytes (type %s)", names[i], value_type_name(vm, bytes)));
+    }
     return bytes;
 }
 

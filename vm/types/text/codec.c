@@ -121,6 +121,8 @@ static int convert(Codec *codec, const char **cursor, const char *end) {
 static bool open_converter(Codec *codec, bool decoding) {
     /* Only the bare name is safe to pass on: iconv reads options after a slash, and takes "" for the locale's own. */
     const char *name = strcmp(codec->bare_name, "shiftjis") == 0 ? "sjis" : codec->bare_name;
+    if (strncmp(name, "windows", strlen("windows")) == 0)
+        name = memcpy(codec->bare_name + strlen("windows") - 2, "cp", 2);
     codec->converter = iconv_open(decoding ? "UTF-8" : name, decoding ? name : "UTF-8");
     if ((intptr_t)codec->converter != -1 && *name)
         return true;
