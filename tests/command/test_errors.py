@@ -8,6 +8,7 @@ AS_CPYTHON = {
     "indentation": "if 1:\nprint(1)\n",
     "name": "weights = 1\ndef f(): return weigths\nf()\n",
     "attribute": "class A:\n    weight = 1\nx = (A()\n     .wieght)\n",
+    "fallback": "class A:\n    weight = 1\n    def __getattr__(self, name): raise AttributeError(name)\nA().wieght\n",
     "operators": "x = {'é': 0}\nprint('é', 1 + 2 // x['é'])\n",
     "recursion": "def f(n):\n    return f(n + 1) + 1\nf(0)\n",
     "notes": "error = ValueError('a')\nerror.add_note('b')\nraise error\n",

@@ -75,3 +75,8 @@ class Observing(CommandTest):
             self.run_command("check", script, code=1).stdout,
             "a.tc:2: keyword: mindspore.nn.Dense(tint=...)\na.tc:3: name: mindspore.nn.Nonesuch\n",
         )
+
+    def test_names_that_load_on_first_use_are_suggested(self):
+        for code, name in (("ms.nn.Dence", "Dense"), ("ms.Tensor([1.0]).maen()", "mean")):
+            errors = self.run_command("-c", f"import mindspore as ms; {code}", code=1).stderr
+            self.assertIn(f"Did you mean: '{name}'?", errors)

@@ -25,7 +25,8 @@ COMPILE_FOR_REAL = find $(EMULATOR)/sources -name '*.cu' | xargs -n 20 -P $$(npr
 .PHONY: test-cuda test-cuda-full gpu-check dist
 TESTS += test-cuda
 ifdef CUDA_RELEASE
-test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) emulator
+test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tensors emulator
+	@LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $(BUILD)/tests/unit/vm/test_host_tensors gpu
 	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
@@ -39,7 +40,7 @@ test-cuda-full: $(GPU_COMPILE)
 	@$(MAKE) gpu-check EMULATE=1
 	@$(COMPILE_FOR_REAL)
 
-dist: $(GPU_PROGRAMS) emulator
+dist: all $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
 	@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz
 
 # In the tarball, its own programs are used if they run on this machine.

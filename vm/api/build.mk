@@ -34,9 +34,11 @@ install: all
 	install -m 644 $(BUILD)/libtensorc.a "$(INSTALLED)"/lib
 	install -m 644 vm/include/tensorc.h "$(INSTALLED)"/include
 	install -m 644 docs/tensorc.1 "$(INSTALLED)"/share/man/man1
+	install -D -m 644 -t "$(INSTALLED)"/share/doc/tensorc docs/*.md
+	install -D -m 644 -t "$(INSTALLED)"/share/doc/tensorc/examples docs/examples/*.*
 	sed -e 's|@VERSION@|$(VERSION)|' -e 's|@LIBRARIES@|$(SHARED_LIBRARIES)|' vm/api/tensorc.pc.in \
 	    >"$(INSTALLED)"/lib/pkgconfig/tensorc.pc
 
 uninstall:
-	cd "$(INSTALLED)" && rm -f bin/tensorc include/tensorc.h lib/libtensorc.* lib/libtensorc-*.so \
-	    lib/pkgconfig/tensorc.pc share/man/man1/tensorc.1
+	cd "$(INSTALLED)" && rm -rf bin/tensorc include/tensorc.h lib/libtensorc.* lib/libtensorc-*.so \
+	    lib/pkgconfig/tensorc.pc share/man/man1/tensorc.1 share/doc/tensorc

@@ -17,22 +17,24 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-/* Levenshtein's distance, in which a change of case costs less than another edit. */
+/* An edit adds, drops or changes a letter, or swaps two. A change of case costs less. */
 static size_t edit_distance(const Str *a, const Str *b) {
-    size_t row[NAME_LIMIT + 1];
-    for (size_t j = 0; j <= b->length; j++)
-        row[j] = j * EDIT_COST;
-    for (size_t i = 0; i < a->length; i++) {
-        size_t diagonal = row[0];
-        row[0] += EDIT_COST;
-        for (size_t j = 0; j < b->length; j++) {
-            unsigned char x = a->bytes[i], y = b->bytes[j];
-            size_t replaced = diagonal + (x == y ? 0 : tolower(x) == tolower(y) ? CASE_COST : EDIT_COST);
-            diagonal = row[j + 1];
-            row[j + 1] = smaller(replaced, smaller(row[j], row[j + 1]) + EDIT_COST);
+    const unsigned char *x = (const unsigned char *)a->bytes, *y = (const unsigned char *)b->bytes;
+    uint8_t costs[NAME_LIMIT + 1][NAME_LIMIT + 1]; /* Of turning the first i letters of x into the first j of y. */
+    for (size_t i = 0; i <= a->length; i++)
+        for (size_t j = 0; j <= b->length; j++) {
+            size_t cost = (i + j) * EDIT_COST;
+            if (i && j) {
+                size_t change = x[i - 1] == y[j - 1]                     ? 0
+                                : tolower(x[i - 1]) == tolower(y[j - 1]) ? CASE_COST
+                                                                         : EDIT_COST;
+                cost = smaller(costs[i - 1][j - 1] + change, smaller(costs[i - 1][j], costs[i][j - 1]) + EDIT_COST);
+            }
+            if (i > 1 && j > 1 && x[i - 1] == y[j - 2] && x[i - 2] == y[j - 1])
+                cost = smaller(cost, costs[i - 2][j - 2] + EDIT_COST);
+            costs[i][j] = cost;
         }
-    }
-    return row[b->length];
+    return costs[a->length][b->length];
 }
 
 typedef struct Search {

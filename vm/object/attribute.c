@@ -1,6 +1,18 @@
 /* Getting, setting and listing attributes. */
 #include "vm/object/layout.h"
 
+/* An AttributeError, even a script's own from `__getattr__`, says what was looked for, so that a name can be suggested.
+ */
+static void name_missing_attribute(VM *vm, Value self, Str *name) {
+    if (!vm_exception_is(vm, AttributeError))
+        return;
+    const Dict *details = object_dict_if_any(&vm->exception->header);
+    if (details && value_is_given(dict_get_str(details, NAME(vm, name))))
+        return;
+    exception_annotate(vm, "name", value_or_none(name));
+    exception_annotate(vm, "obj", value_retain(self));
+}
+
 Value attribute_is_missing(VM *vm, Value self, Str *name, bool *missing) {
     if (missing) {
         *missing = true;
@@ -15,8 +27,7 @@ Value attribute_is_missing(VM *vm, Value self, Str *name, bool *missing) {
     else
         vm_raise(vm, AttributeError, "'%s' object has no attribute '%s'", type_message_name(value_type(vm, self)),
                  name->bytes);
-    exception_annotate(vm, "name", value_or_none(name));
-    exception_annotate(vm, "obj", value_retain(self));
+    name_missing_attribute(vm, self, name);
     return VALUE_EMPTY;
 }
 
@@ -58,6 +69,8 @@ static Value get_attribute(VM *vm, Value self, Str *name, bool quiet) {
         return result;
     if (quiet)
         vm_catch(vm, AttributeError);
+    else
+        name_missing_attribute(vm, self, name);
     return quiet || vm_failed(vm) ? result : attribute_is_missing(vm, self, name, NULL);
 }
 

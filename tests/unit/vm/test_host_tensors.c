@@ -125,7 +125,41 @@ TEST(dlpack_joins_two_vms) {
     assert_ok(tc_close(other));
 }
 
-int main(void) {
+struct DLManagedTensorVersioned {
+    uint64_t version, manager, deleter, flags, data;
+    int32_t device_type;
+};
+
+TEST(dlpack_stays_on_the_gpu) {
+    struct DLManagedTensorVersioned *managed;
+    tc_vm *other;
+    tc_value copy;
+    assert_ok(tc_run(vm, "import mindspore as ms\nx = ms.Tensor([[1, 2, 3], [4, 5, 6]]) * 2"));
+    assert_ok(tc_to_dlpack(vm, evaluate("x.T[1:]"), &managed) || tc_run(vm, "x[0] = 0"));
+    assert_true(managed->device_type == 2 && managed->flags == 1);
+    assert_ok(tc_open(&other));
+    assert_int_equal(tc_from_dlpack(other, managed, &copy), TC_ERROR);
+    assert_ok(tc_close(other) || tc_open(&other) || tc_configure(other, TC_OPTION_DEVICE, TC_DEVICE_GPU));
+    assert_ok(tc_from_dlpack(other, managed, &copy) || tc_set_global(other, "y", copy));
+    assert_ok(tc_run(other, "assert (y + 1).tolist() == [[5, 11], [7, 13]]") || tc_close(other));
+}
+
+static int open_on_gpu(void **state) {
+    return open_vm(state) || tc_configure(vm, TC_OPTION_DEVICE, TC_DEVICE_GPU);
+}
+
+#define ON_GPU(test) cmocka_unit_test_setup_teardown(test, open_on_gpu, close_vm)
+
+/* With the argument `gpu`, runs those that make sense there. */
+int main(int argc, char **argv) {
+    const struct CMUnitTest on_gpu[] = {ON_GPU(tensors_are_copied_in_and_out),
+                                        ON_GPU(wrapped_memory_is_shared_both_ways),
+                                        ON_GPU(strides_may_skip_and_run_backwards),
+                                        ON_GPU(recorded_work_runs_before_a_host_function),
+                                        ON_GPU(host_operations_have_gradients_in_both_modes),
+                                        ON_GPU(dlpack_stays_on_the_gpu)};
+    if (argc > 1 && strcmp(argv[1], "gpu") == 0)
+        return cmocka_run_group_tests(on_gpu, NULL, NULL);
     const struct CMUnitTest tests[] = {
         HOSTED(tensors_are_copied_in_and_out),
         HOSTED(wrapped_memory_is_shared_both_ways),
