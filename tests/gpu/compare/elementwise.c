@@ -226,7 +226,7 @@ static void compare_random_group(Shape shape, bool with_rows) {
 void compare_groups(void) {
     const Shape shapes[] = {SHAPE(1, 1),    SHAPE(300, 3),  SHAPE(5, 7, 33),
                             SHAPE(70, 260), SHAPE(2, 9001), SHAPE(1, 40000)};
-    for (Dtype dtype = 0; dtype < DTYPE_COMPLEX64; dtype++)
+    for (int dtype = 0; dtype < DTYPE_COMPLEX64; dtype++)
         if (is_sampled(dtype, 0, 2) || dtype_is_float(dtype))
             compare_whole_table(dtype);
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {

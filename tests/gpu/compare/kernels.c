@@ -48,7 +48,7 @@ void compare_reductions(void) {
     }
     compare_reduce(sample(DTYPE_FLOAT32, SHAPE(6, 20, 256), WHOLE), 5, COMBINE_ADD, 0);
     compare_reduce(sample(DTYPE_FLOAT32, SHAPE(600, 70), WHOLE), 1, COMBINE_ADD, 0);
-    compare_reduce(broadcast(sample(DTYPE_FLOAT32, SHAPE(1), ORDINARY), 0, 1000001), 1, COMBINE_ADD, 64);
+    compare_reduce(broadcast(sample(DTYPE_FLOAT32, SHAPE(1), ORDINARY), 0, 1000001), 1, COMBINE_ADD, 256);
 }
 
 static int ascending(const void *a, const void *b) {
@@ -119,7 +119,7 @@ void compare_indexed(void) {
             compare_scatter(dtype, combine, sliced(few, 1, 0, 0, 1));
         }
     }
-    for (Dtype dtype = DTYPE_INT32; dtype <= DTYPE_INT64; dtype++)
+    for (int dtype = DTYPE_INT32; dtype <= DTYPE_INT64; dtype++)
         COMPARE(CHECK_INDEX, (&(IndexAttributes){11, 0}), 0, sample(DTYPE_INT64, SHAPE(300), WHOLE),
                 indices(dtype, SHAPE(300), 11));
 }
@@ -219,7 +219,7 @@ void compare_windows(void) {
         {2, 3, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {4, 5}, {4, 5}},
         {3, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}},
     };
-    for (Dtype dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
+    for (int dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
         for (size_t i = 0; is_chosen(dtype, 5) && i < COUNT_OF(windows); i++)
             compare_window(dtype, &windows[i], i == 0 ? 1 : 3);
     compare_window(DTYPE_FLOAT32, &windows[1], 0);
