@@ -64,6 +64,20 @@ static Tensor *product(Scope *scope, Tensor *a, Tensor *b, Dtype dtype) {
     return counted == dtype ? sums : tensor_cast(runtime, temporary(runtime, sums), dtype);
 }
 
+/* Complex numbers are ordered by their real parts, and then by their imaginary ones. */
+static Tensor *order_complex(Runtime *runtime, Primitive primitive, Tensor *a, Tensor *b) {
+    Tensor *verdicts[2], *tied = NULL;
+    for (int imaginary = 1; imaginary >= 0; imaginary--) {
+        Primitive part = imaginary ? PRIMITIVE_IMAG : PRIMITIVE_REAL;
+        Tensor *x = temporary(runtime, tensor_unary(runtime, part, a));
+        Tensor *y = temporary(runtime, tensor_unary(runtime, part, b));
+        verdicts[imaginary] = temporary(runtime, tensor_binary(runtime, primitive, x, y));
+        if (!imaginary)
+            tied = temporary(runtime, tensor_binary(runtime, PRIMITIVE_EQUAL, x, y));
+    }
+    return tensor_select(runtime, tied, verdicts[1], verdicts[0]);
+}
+
 /* PRIMITIVE_MATMUL is taken too. */
 Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
     Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
@@ -73,6 +87,8 @@ Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
         return scope_result(&scope, NULL);
     if (primitive == PRIMITIVE_MATMUL)
         return scope_result(&scope, product(&scope, a, b, dtype));
+    if (dtype_is_complex(dtype) && primitive >= PRIMITIVE_LESS && primitive <= PRIMITIVE_GREATER_EQUAL)
+        return scope_result(&scope, order_complex(scope.runtime, primitive, a, b));
     if (!choose_dtype(vm, primitive, &dtype) ||
         (primitive == PRIMITIVE_POWER && dtype_is_integer(dtype) && !check_exponent(&scope, b)))
         return scope_result(&scope, NULL);
