@@ -14,6 +14,11 @@ $(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vec
 $(CPU_OBJECTS)/kernels/%.o: FILE_FLAGS := $(CPU_MATH)
 $(CPU_OBJECTS)/kernels/random.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
 
+# Checking every register's worth of the unrolled kernels would triple the whole build, so only their memory is checked.
+ifdef SANITIZE
+$(CPU_OBJECTS)/vector/%.o: FILE_FLAGS := -fno-sanitize=undefined -fno-sanitize-address-use-after-scope --param asan-stack=0
+endif
+
 $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@mkdir -p $(@D)
 	@echo "  CC    $< ($*)"
@@ -40,8 +45,9 @@ $(ONEDNN_PLUGIN): $(call objects_of,ops/cpu/onednn/plugin.c lang/base/allocator.
 	@echo "  LINK  $@"
 	@$(LINK) -shared -Wl,-soname,$(@F) $^ $(foreach prefix,$(ONEDNN_PREFIX),-L$(prefix)/lib -Xlinker -rpath=$(prefix)/lib) -ldnnl -lgomp -o $@
 
-# Where there is no AVX-512, the unit tests run its width on AVX2.
-ifneq ($(filter avx2,$(CPU_SETS)),)
+# Where there is no AVX-512, or with WIDE=1, the unit tests run its width on AVX2. That is slow to compile.
+WIDE ?= $(if $(SANITIZE)$(shell grep -m1 -o avx512bw /proc/cpuinfo),,$(filter avx2,$(CPU_SETS)))
+ifneq ($(WIDE),)
 CPU_FLAGS_wide := -DVECTOR_BYTES=64 -mavx2 -mfma -O1 -g0
 $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/cpu/test_*.c)): $(CPU_OBJECTS)/vector/wide_32.o $(CPU_OBJECTS)/vector/wide_64.o
 endif

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The 64-byte kernels, built for AVX2 so that machines without AVX-512 test that width too. */
-extern const VectorKernels vector_wide_32, vector_wide_64;
+/* The 64-byte kernels, built for AVX2 where that is the only way to test their width. */
+__attribute__((weak)) extern const VectorKernels vector_wide_32, vector_wide_64;
 
 static Allocator allocator;
 static Error error;
@@ -201,16 +201,15 @@ static inline int run_on_each_set(const struct CMUnitTest *tests, size_t count) 
     static const char *const names[] = {"baseline", "avx2", "avx512"};
     int failures = 0;
     for (size_t k = 0; k < COUNT_OF(names); k++) {
-        bool is_found = cpu_find_vectors(names[k], &vectors_under_test);
-#ifdef __x86_64__
-        if ((!is_found || getenv("TEST_WIDE_AVX2")) && k == 2 &&
-            (is_found = cpu_find_vectors("avx2", &vectors_under_test)))
-            vectors_under_test = (VectorSet){&vector_wide_32, &vector_wide_64};
-#endif
-        if (is_found) {
-            print_message("%s\n", names[k]);
-            failures += _cmocka_run_group_tests(names[k], tests, count, NULL, NULL);
-        }
+        if (!cpu_find_vectors(names[k], &vectors_under_test))
+            continue;
+        print_message("%s\n", names[k]);
+        failures += _cmocka_run_group_tests(names[k], tests, count, NULL, NULL);
+    }
+    if (&vector_wide_32 && cpu_find_vectors("avx2", &vectors_under_test)) {
+        vectors_under_test = (VectorSet){&vector_wide_32, &vector_wide_64};
+        print_message("64-byte vectors on avx2\n");
+        failures += _cmocka_run_group_tests("wide", tests, count, NULL, NULL);
     }
     return failures != 0;
 }
