@@ -5,8 +5,9 @@
 #include <string.h>
 
 enum {
-    RUNS_BEFORE_CAPTURE = 3, /* Addresses have settled by then, and cuBLASLt has loaded its kernels. */
     SHORTEST_GRAPH = 3,
+    MOST_VARIANTS = 4,
+    PATIENCE = 8, /* After this many runs in a row that are like none before, the nearest variant is made to fit. */
 };
 
 /* What is known of one command. */
@@ -22,33 +23,40 @@ typedef struct Segment {
     CUgraphExec executable;
 } Segment;
 
-struct Replay {
+/* One way in which the plan has run. Results that outlive a run make its addresses alternate among a few. */
+typedef struct Variant {
     CommandList last;
     Array(Node) nodes;
     Array(Segment) segments;
-    int runs;      /* Of these kernels in a row, up to RUNS_BEFORE_CAPTURE. */
     bool captured; /* Whether `segments` stands for `last`. There are none if the driver refused. */
+} Variant;
+
+struct Replay {
+    Variant variants[MOST_VARIANTS]; /* The one that ran last is first. */
+    int misses;
 };
 
-static void drop_graphs(Gpu *gpu, Replay *replay) {
-    for (size_t i = 0; i < replay->segments.count; i++) {
-        const Segment *segment = &replay->segments.items[i];
+static void drop_graphs(Gpu *gpu, Variant *variant) {
+    for (size_t i = 0; i < variant->segments.count; i++) {
+        const Segment *segment = &variant->segments.items[i];
         if (segment->executable)
             gpu->driver.cuGraphExecDestroy(segment->executable);
         if (segment->graph)
             gpu->driver.cuGraphDestroy(segment->graph);
     }
-    replay->segments.count = 0;
-    replay->captured = false;
+    variant->segments.count = 0;
+    variant->captured = false;
 }
 
 void replay_free(Gpu *gpu, Replay *replay) {
     if (!replay)
         return;
-    drop_graphs(gpu, replay);
-    command_list_free(gpu, &replay->last);
-    array_free(gpu->host->allocator, &replay->nodes);
-    array_free(gpu->host->allocator, &replay->segments);
+    for (Variant *variant = replay->variants; variant < replay->variants + MOST_VARIANTS; variant++) {
+        drop_graphs(gpu, variant);
+        command_list_free(gpu, &variant->last);
+        array_free(gpu->host->allocator, &variant->nodes);
+        array_free(gpu->host->allocator, &variant->segments);
+    }
     memory_free(gpu->host->allocator, replay, sizeof *replay);
 }
 
@@ -67,14 +75,13 @@ static bool has_changed(const CommandList *now, const CommandList *last, size_t 
            memcmp(command_arguments(now, index), command_arguments(last, index), command->size) != 0;
 }
 
-static bool start_over(Gpu *gpu, Replay *replay, size_t count) {
-    drop_graphs(gpu, replay);
-    replay->runs = 0;
-    replay->nodes.count = replay->last.commands.count = 0;
-    if (!array_reserve(gpu->host->allocator, &replay->nodes, count))
+static bool start_over(Gpu *gpu, Variant *variant, size_t count) {
+    drop_graphs(gpu, variant);
+    variant->nodes.count = variant->last.commands.count = 0;
+    if (!array_reserve(gpu->host->allocator, &variant->nodes, count))
         return false;
-    memset(replay->nodes.items, 0, count * sizeof(Node));
-    replay->nodes.count = count;
+    memset(variant->nodes.items, 0, count * sizeof(Node));
+    variant->nodes.count = count;
     return true;
 }
 
@@ -91,36 +98,36 @@ static bool find_newest_node(Gpu *gpu, CUgraphNode *node) {
     return true;
 }
 
-static bool capture_segment(Gpu *gpu, Replay *replay, const CommandList *list, Segment *segment) {
+static bool capture_segment(Gpu *gpu, Variant *variant, const CommandList *list, Segment *segment) {
     if (!DRIVER(gpu, cuStreamBeginCapture, gpu->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         return false;
     bool issued = true;
     for (size_t i = segment->first; issued && i < segment->end; i++)
         issued = commands_issue(gpu, list, i, i + 1) &&
-                 (!list->commands.items[i].function || find_newest_node(gpu, &replay->nodes.items[i].handle));
+                 (!list->commands.items[i].function || find_newest_node(gpu, &variant->nodes.items[i].handle));
     return DRIVER(gpu, cuStreamEndCapture, gpu->stream, &segment->graph) && issued &&
            DRIVER(gpu, cuGraphInstantiate, &segment->executable, segment->graph, 0);
 }
 
-static bool capture(Gpu *gpu, Replay *replay, const CommandList *list) {
+static bool capture(Gpu *gpu, Variant *variant, const CommandList *list) {
     size_t first = 0;
     for (size_t end = 0; end <= list->commands.count; end++) {
-        if (end < list->commands.count && !replay->nodes.items[end].unsteady)
+        if (end < list->commands.count && !variant->nodes.items[end].unsteady)
             continue;
         if (end - first >= SHORTEST_GRAPH &&
-            (!array_push(gpu->host->allocator, &replay->segments, (Segment){.first = first, .end = end}) ||
-             !capture_segment(gpu, replay, list, &replay->segments.items[replay->segments.count - 1])))
+            (!array_push(gpu->host->allocator, &variant->segments, (Segment){.first = first, .end = end}) ||
+             !capture_segment(gpu, variant, list, &variant->segments.items[variant->segments.count - 1])))
             return false;
         first = end + 1;
     }
     return true;
 }
 
-static bool update_graphs(Gpu *gpu, const Replay *replay, const CommandList *list) {
-    for (size_t s = 0; s < replay->segments.count; s++) {
-        const Segment *segment = &replay->segments.items[s];
+static bool update_graphs(Gpu *gpu, const Variant *variant, const CommandList *list) {
+    for (size_t s = 0; s < variant->segments.count; s++) {
+        const Segment *segment = &variant->segments.items[s];
         for (size_t i = segment->first; i < segment->end; i++) {
-            if (!has_changed(list, &replay->last, i))
+            if (!has_changed(list, &variant->last, i))
                 continue;
             const Command *command = &list->commands.items[i];
             void *parameters[] = {command_arguments(list, i)};
@@ -128,7 +135,8 @@ static bool update_graphs(Gpu *gpu, const Replay *replay, const CommandList *lis
             node.gridDimX = command->blocks;
             node.blockDimX = BLOCK_THREADS;
             node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1;
-            if (!DRIVER(gpu, cuGraphExecKernelNodeSetParams, segment->executable, replay->nodes.items[i].handle, &node))
+            if (!DRIVER(gpu, cuGraphExecKernelNodeSetParams, segment->executable, variant->nodes.items[i].handle,
+                        &node))
                 return false;
             gpu_count(gpu, "cuda_graph_updates");
         }
@@ -137,28 +145,28 @@ static bool update_graphs(Gpu *gpu, const Replay *replay, const CommandList *lis
 }
 
 /* Makes the graphs stand for `list`. Graphs only save time, so if the driver refuses, the plan goes on without. */
-static void prepare_graphs(Gpu *gpu, Replay *replay, const CommandList *list) {
+static void prepare_graphs(Gpu *gpu, Variant *variant, const CommandList *list) {
     for (size_t i = 0; i < list->commands.count; i++) {
-        Node *node = &replay->nodes.items[i];
-        if (!list->commands.items[i].function && !node->unsteady && has_changed(list, &replay->last, i)) {
+        Node *node = &variant->nodes.items[i];
+        if (!list->commands.items[i].function && !node->unsteady && has_changed(list, &variant->last, i)) {
             node->unsteady = true;
-            drop_graphs(gpu, replay);
+            drop_graphs(gpu, variant);
         }
     }
     Error *error = gpu->host->error, ignored;
     gpu->host->error = &ignored;
-    if (!(replay->captured ? update_graphs(gpu, replay, list) : capture(gpu, replay, list))) {
-        drop_graphs(gpu, replay);
+    if (!(variant->captured ? update_graphs(gpu, variant, list) : capture(gpu, variant, list))) {
+        drop_graphs(gpu, variant);
         gpu_count(gpu, "cuda_graph_refusals");
     }
     gpu->host->error = error;
-    replay->captured = true;
+    variant->captured = true;
 }
 
-static bool run(Gpu *gpu, const Replay *replay, const CommandList *list) {
+static bool run(Gpu *gpu, const Variant *variant, const CommandList *list) {
     size_t next = 0;
-    for (size_t s = 0; s < replay->segments.count; s++) {
-        const Segment *segment = &replay->segments.items[s];
+    for (size_t s = 0; s < variant->segments.count; s++) {
+        const Segment *segment = &variant->segments.items[s];
         if (!commands_issue(gpu, list, next, segment->first) ||
             !DRIVER(gpu, cuGraphLaunch, segment->executable, gpu->stream))
             return false;
@@ -166,6 +174,38 @@ static bool run(Gpu *gpu, const Replay *replay, const CommandList *list) {
         next = segment->end;
     }
     return commands_issue(gpu, list, next, list->commands.count);
+}
+
+/* Roughly what it costs to make a variant of the same kernels stand for `list`, counted no further than `limit`. */
+static size_t distance(const Variant *variant, const CommandList *list, size_t limit) {
+    size_t cost = 0, count = list->commands.count;
+    for (size_t i = 0; i < count && cost < limit; i++)
+        if (!variant->nodes.items[i].unsteady && has_changed(list, &variant->last, i))
+            cost += list->commands.items[i].function ? 1 : count;
+    return cost;
+}
+
+/* The index of the variant to replay, or -1. */
+static int choose_variant(Replay *replay, const CommandList *list) {
+    size_t near = list->commands.count / 2 + 1, best = replay->misses < PATIENCE ? near : SIZE_MAX;
+    int chosen = -1;
+    for (int i = 0; i < MOST_VARIANTS && best > 0; i++) {
+        const Variant *variant = &replay->variants[i];
+        size_t cost = same_kernels(list, &variant->last) ? distance(variant, list, best) : best;
+        if (cost < best) {
+            best = cost;
+            chosen = i;
+        }
+    }
+    replay->misses = best < near ? 0 : (int)smaller(replay->misses + 1, PATIENCE);
+    return chosen;
+}
+
+static Variant *bring_to_front(Replay *replay, int index) {
+    Variant variant = replay->variants[index];
+    memmove(replay->variants + 1, replay->variants, index * sizeof variant);
+    replay->variants[0] = variant;
+    return replay->variants;
 }
 
 bool replay_begin(Gpu *gpu) {
@@ -183,16 +223,17 @@ bool replay_end(Gpu *gpu, Replay **memo) {
         return commands_release(gpu);
     if (!*memo)
         *memo = memory_allocate_zeroed(gpu->host->allocator, 1, sizeof **memo);
-    Replay *replay = *memo;
-    if (!replay || (!same_kernels(&now, &replay->last) && !start_over(gpu, replay, now.commands.count)))
+    if (!*memo)
         return commands_release(gpu);
 
-    if (replay->runs < RUNS_BEFORE_CAPTURE)
-        replay->runs++;
-    if (replay->runs == RUNS_BEFORE_CAPTURE)
-        prepare_graphs(gpu, replay, &now);
+    int chosen = choose_variant(*memo, &now);
+    Variant *variant = bring_to_front(*memo, chosen < 0 ? MOST_VARIANTS - 1 : chosen);
+    if (chosen >= 0)
+        prepare_graphs(gpu, variant, &now);
+    else if (!start_over(gpu, variant, now.commands.count))
+        return commands_release(gpu);
     gpu->holding = false;
-    gpu->held = replay->last;
-    replay->last = now;
-    return run(gpu, replay, &now);
+    gpu->held = variant->last;
+    variant->last = now;
+    return run(gpu, variant, &now);
 }

@@ -1,9 +1,9 @@
 /* Runs a plan that repeats as CUDA Graphs.
  *
- * The commands of each run are held, and compared with those of the run before. Once the same kernels have come a few
- * times, they are captured. From then on a run costs one launch, and one update for each kernel whose addresses,
- * sizes or scalars have changed. A cuBLASLt call cannot be updated, so one that changes is taken out of the graph
- * and issued between the graphs of its neighbours. */
+ * The commands of each run are held, and compared with those of the last few. A run that is nearly the same as one of
+ * them is captured, so cuBLASLt has always done a call before it is captured doing it. From then on such a run costs
+ * one launch, and one update for each kernel whose addresses, sizes or scalars have changed. A cuBLASLt call cannot be
+ * updated, so one that keeps changing is taken out of the graph, and issued between the graphs of its neighbours. */
 #pragma once
 
 #include "cuda/runtime/gpu.h"

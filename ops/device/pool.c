@@ -17,6 +17,36 @@ static size_t size_of(int size_class) {
     return (size_t)(STEPS + size_class % STEPS) << (size_class / STEPS + SMALLEST_SHIFT - STEP_SHIFT);
 }
 
+/* The host's cached blocks are a stack, whose top is warm. A device's are a skew heap by address, so that which block
+ * is taken does not depend on the order in which they came back: a repeated step then repeats its addresses, and the
+ * device can replay it. */
+static Block *merge_heaps(Block *a, Block *b) {
+    Block *root, **link = &root;
+    while (a && b) {
+        Block *lower = (uintptr_t)a->address < (uintptr_t)b->address ? a : b;
+        b = lower == a ? b : a;
+        a = lower->other;
+        lower->other = lower->next;
+        *link = lower;
+        link = &lower->next;
+    }
+    *link = a ? a : b;
+    return root;
+}
+
+static inline void remove_cached(Pool *pool, const Block *first) {
+    pool->cached[first->size_class] = pool->device ? merge_heaps(first->next, first->other) : first->next;
+    pool->cached_bytes -= size_of(first->size_class);
+}
+
+static inline void add_cached(Pool *pool, Block *block) {
+    Block **cached = &pool->cached[block->size_class];
+    block->next = pool->device ? NULL : *cached;
+    block->other = NULL;
+    *cached = pool->device ? merge_heaps(*cached, block) : block;
+    pool->cached_bytes += size_of(block->size_class);
+}
+
 static void *system_allocate(Pool *pool, size_t size) {
     if (pool->device) {
         ++*pool->allocations;
@@ -32,8 +62,7 @@ void pool_trim(Pool *pool) {
     for (int size_class = 0; pool->cached_bytes > 0; size_class++) {
         size_t size = size_of(size_class);
         for (Block *block; (block = pool->cached[size_class]);) {
-            pool->cached[size_class] = block->next;
-            pool->cached_bytes -= size;
+            remove_cached(pool, block);
             if (pool->device)
                 pool->device->deallocate(pool->device, block->address, size);
             else
@@ -66,12 +95,10 @@ static Block *new_block(Pool *pool, int size_class) {
 Block *pool_take(Pool *pool, size_t size) {
     int size_class = class_of(size);
     Block *block = pool->cached[size_class];
-    if (LIKELY(block)) {
-        pool->cached[size_class] = block->next;
-        pool->cached_bytes -= size_of(size_class);
-    } else if (!(block = new_block(pool, size_class))) {
+    if (LIKELY(block))
+        remove_cached(pool, block);
+    else if (!(block = new_block(pool, size_class)))
         return NULL;
-    }
     pool->used_bytes += size_of(size_class);
     if (pool->used_bytes > pool->most_used_bytes)
         pool->most_used_bytes = pool->used_bytes;
@@ -81,8 +108,6 @@ Block *pool_take(Pool *pool, size_t size) {
 void pool_give(Pool *pool, Block *block) {
     if (!block)
         return;
-    block->next = pool->cached[block->size_class];
-    pool->cached[block->size_class] = block;
+    add_cached(pool, block);
     pool->used_bytes -= size_of(block->size_class);
-    pool->cached_bytes += size_of(block->size_class);
 }

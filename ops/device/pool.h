@@ -6,6 +6,7 @@
 typedef struct Block {
     void *address;
     struct Block *next;
+    struct Block *other; /* A cached block of a device has two children: see pool.c. */
     int size_class;
 } Block;
 

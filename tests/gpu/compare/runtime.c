@@ -134,7 +134,7 @@ void compare_replay(void) {
     uint64_t refusals = counter("cuda_graph_refusals");
     for (int run = 0; run < 5; run++)
         compare_plan(&plan, memory);
-    EXPECT(!replays || (counter("cuda_graph_launches") == launches + 3 && counter("cuda_graph_updates") == updates));
+    EXPECT(!replays || (counter("cuda_graph_launches") == launches + 4 && counter("cuda_graph_updates") == updates));
 
     /* A new scalar and a new input are patched in. */
     *(float *)plan.scale.memory = 3;
@@ -144,10 +144,10 @@ void compare_replay(void) {
     gpu->deallocate(gpu, old, 0);
     compare_plan(&plan, memory);
     EXPECT(!replays ||
-           (counter("cuda_graph_launches") == launches + 4 && counter("cuda_graph_updates") == updates + 2));
+           (counter("cuda_graph_launches") == launches + 5 && counter("cuda_graph_updates") == updates + 2));
 
-    /* New sizes take the product out of the graph. Runs that are not waited for keep their own arguments. */
-    for (int64_t rows = 200; rows > 0; rows -= 50) {
+    /* After 8 of these 12 new sizes, the product is taken out of the graph. Queued runs keep their own arguments. */
+    for (int64_t rows = 200; rows > 80; rows -= 10) {
         Sample *resized[] = {&plan.x, &plan.scale, &plan.scaled, &plan.y};
         for (size_t i = 0; i < COUNT_OF(resized); i++)
             resized[i]->layout.shape.sizes[0] = rows;
@@ -156,6 +156,7 @@ void compare_replay(void) {
         EXPECT(run_plan(cpu, &plan, (void *[]){plan.x.memory, plan.w.memory, plan.scaled.memory, plan.y.memory}));
     }
     expect_plan_result(&plan, memory);
-    EXPECT(!replays || (counter("cuda_graph_launches") == launches + 8 && counter("cuda_graph_refusals") == refusals));
+    EXPECT(!replays ||
+           (counter("cuda_graph_launches") == launches + 5 + 12 - 8 && counter("cuda_graph_refusals") == refusals));
     free_plan(&plan, memory);
 }
