@@ -123,7 +123,7 @@ NATIVE(method_hex) {
 }
 
 NATIVE(method_to_bytes) {
-    return is_usable(vm, self) ? bytes_from_value(vm, self) : VALUE_EMPTY;
+    return is_usable(vm, self) ? bytes_new(vm, text_of(self).bytes, text_of(self).length) : VALUE_EMPTY;
 }
 
 NATIVE(method_to_list) {
