@@ -182,6 +182,11 @@ Tensor *tensor_matmul(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend) {
 }
 
 Tensor *tensor_linear(Runtime *runtime, Tensor *x, Tensor *weight, Tensor *bias) {
+    if (x && weight && x->shape.rank > 0 && weight->shape.rank == 2 &&
+        x->shape.sizes[x->shape.rank - 1] != weight->shape.sizes[1])
+        return REFUSE(VALUE, "dense: an input of %s has %lld features, but a weight of %s takes %lld",
+                      shape_text(&x->shape).text, (long long)x->shape.sizes[x->shape.rank - 1],
+                      shape_text(&weight->shape).text, (long long)weight->shape.sizes[1]);
     size_t mark = temporaries_mark(runtime);
     return x && weight ? give(runtime, mark, multiply(runtime, x, weight, true, bias)) : NULL;
 }

@@ -42,3 +42,7 @@ class Errors(CommandTest):
         code = "import json; json.loads('{')"
         self.assertEqual(self.run_command("-c", code, code=1).stderr.count("File "), 1)
         self.assertIn("stdlib/python/json", self.run_command("--full-traceback", "-c", code, code=1).stderr)
+
+    def test_a_misspelt_keyword_gets_a_suggestion(self):
+        errors = self.run_command("-c", "def f(kernel_size=1): pass\nf(kernal_size=3)", code=1).stderr
+        self.assertTrue(errors.endswith("argument 'kernal_size'. Did you mean: 'kernel_size'?\n"), errors)

@@ -76,7 +76,26 @@ static Str *nearest_attribute(VM *vm, Search *search, Value owner) {
     return search->best;
 }
 
+/* For a keyword that a function does not take. */
+static Str *nearest_parameter(VM *vm, ExceptionObject *exception) {
+    Value name = attribute_or_empty(vm, exception, "_keyword"), callee = attribute_or_empty(vm, exception, "_callee");
+    Search search = {0};
+    if (value_is_str(name) && as_str(name)->length <= NAME_LIMIT && value_is(callee, &code_type)) {
+        const Code *code = (Code *)callee.object;
+        uint32_t end = code->local_names ? code->info.positional_count + code->info.keyword_only_count : 0;
+        search.wanted = as_str(name);
+        for (uint32_t i = code->info.positional_only_count; i < end; i++)
+            consider(&search, value_object(code->local_names[i]));
+    }
+    object_retain(search.best);
+    value_release(vm, name);
+    value_release(vm, callee);
+    return search.best;
+}
+
 Str *suggest_name(VM *vm, ExceptionObject *exception) {
+    if (value_is_exactly(value_object(exception), &exception_types[TypeError]))
+        return nearest_parameter(vm, exception);
     bool is_variable = value_is_exactly(value_object(exception), &exception_types[NameError]);
     if (is_variable ? !exception->traceback : !value_is(value_object(exception), &exception_types[AttributeError]))
         return NULL;

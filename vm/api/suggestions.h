@@ -1,9 +1,9 @@
-/* "Did you mean", for names and attributes that are not found. */
+/* "Did you mean", for names, attributes and keywords that are not found. */
 #pragma once
 
 #include "vm/types/types.h"
 
-/* The nearest spelling of what a NameError or an AttributeError missed, owned, or NULL. It may leave an exception. */
+/* The nearest spelling of the name that the exception is about, owned, or NULL. It may leave an exception. */
 Str *suggest_name(VM *vm, ExceptionObject *exception);
 
 /* An attribute of an exception or of a class; empty, with nothing pending, if it cannot be had. */

@@ -113,6 +113,8 @@ static __attribute__((cold)) bool refuse_keyword(VM *vm, const Function *functio
     else
         vm_raise(vm, TypeError, "%s() got an unexpected keyword argument '%s'", name_of(function), name->bytes);
     buffer_free(&misplaced);
+    exception_annotate(vm, "_keyword", value_or_none(name));
+    exception_annotate(vm, "_callee", value_or_none(function->code));
     return false;
 }
 
