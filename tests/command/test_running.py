@@ -37,6 +37,16 @@ class Running(CommandTest):
         script.chmod(0o755)
         self.assertEqual(subprocess.check_output([script], text=True), "found\n")
 
+    def test_the_scripts_own_path_is_absolute(self):
+        shown = self.run_command(self.write("a.tc", "print(__file__)")).stdout
+        self.assertEqual(shown, f"{self.folder.resolve()}/a.tc\n")
+
+    def test_an_exception_hook_takes_the_place_of_the_traceback(self):
+        code = "import sys; sys.excepthook = lambda kind, error, _: %s; 1 / 0"
+        result = self.run_command("-c", code % "print(kind.__name__)", code=1)
+        self.assertEqual((result.stdout, result.stderr), ("ZeroDivisionError\n", ""))
+        self.assertIn("ZeroDivisionError", self.run_command("-c", code % "broken", code=1).stderr)
+
     def test_exit_codes(self):
         self.run_command("-c", "import sys; sys.exit()")
         self.run_command("-c", "raise SystemExit(7)", code=7)

@@ -3,7 +3,9 @@
 #include "vm/interpreter/import.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static Code *compile(Call *call, const char *source, int64_t length, const char *name, tc_source kind) {
     static const CompileMode modes[] = {COMPILE_MODULE, COMPILE_EXPRESSION, COMPILE_INTERACTIVE};
@@ -75,13 +77,25 @@ static bool read_source(VM *vm, Buffer *text, const char *path, Str *shown) {
     return !vm_failed(vm);
 }
 
+/* As in Python, `__file__` is absolute, so that it outlasts a change of folder. */
+static bool set_main_file(VM *vm, const char *path) {
+    char folder[PATH_MAX];
+    Buffer whole = vm_buffer(vm);
+    if (path[0] != '/' && getcwd(folder, sizeof folder))
+        buffer_printf(&whole, "%s/", folder[1] ? folder : "");
+    buffer_append_text(&whole, path);
+    Value text =
+        whole.failed ? vm_raise_out_of_memory(vm) : str_decode(vm, whole.bytes, whole.length, NULL, "surrogateescape");
+    buffer_free(&whole);
+    return dict_set_text(vm, vm_host(vm)->main->globals, "__file__", text);
+}
+
 tc_status tc_run_file(tc_vm *vm, const char *path) {
     BEGIN_CALL(call, vm);
     Str *shown = call_text(&call, path);
     Buffer text = vm_buffer(vm);
     Code *code = NULL;
-    if (shown && read_source(vm, &text, path, shown) &&
-        dict_set_str(vm, vm_host(vm)->main->globals, NAME(vm, __file__), value_object(shown)))
+    if (shown && read_source(vm, &text, path, shown) && set_main_file(vm, path))
         code = compile(&call, text.bytes ?: "", text.length, path, TC_SOURCE_SCRIPT);
     buffer_free(&text);
     return run_and_end(&call, code, NULL);

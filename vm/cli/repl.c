@@ -73,8 +73,11 @@ static void take_line(Repl *repl, const char *line) {
         repl->has_block = opens_block(line);
     if (!repl->exits)
         append_line(repl, line);
-    bool is_blank = !line[strspn(line, " \t\r\n")];
-    if (!repl->exits && (!repl->has_block || (is_blank && !editor_has_more())))
+    size_t length = strcspn(line, "\r\n");
+    bool is_blank = strspn(line, " \t") == length;
+    /* Compiling anew at each item of a long pasted literal would take quadratic time. */
+    bool is_item = length && isspace((unsigned char)*line) && line[length - 1] == ',' && editor_has_more();
+    if (!repl->exits && !is_item && (!repl->has_block || (is_blank && !editor_has_more())))
         run_pending(repl, true);
 }
 

@@ -63,16 +63,33 @@ static int exit_code_of_request(tc_vm *vm) {
     return number & 0xff;
 }
 
+/* Whether the script has a `sys.excepthook` of its own, and that has dealt with the error. */
+static bool ran_hook(tc_vm *vm) {
+    tc_value error, module = TC_NONE, hook = TC_NONE, answer = TC_NONE;
+    int ran = 0;
+    (void)(tc_error_value(vm, &error) || tc_import(vm, "_command", &module) ||
+           tc_get_attribute(vm, module, "run_exception_hook", &hook) || tc_call(vm, hook, &error, 1, &answer) ||
+           tc_to_bool(vm, answer, &ran));
+    const tc_value handles[] = {error, module, hook, answer};
+    for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
+        tc_release(vm, handles[i]);
+    return ran;
+}
+
 int session_report(tc_vm *vm, tc_status status) {
     if (status == TC_OK)
         return EXIT_SUCCESS;
     fflush(stdout);
     if (status == TC_EXIT)
         return exit_code_of_request(vm);
+    char *traceback = strdup(tc_error_traceback(vm)); /* A hook that fails replaces the VM's. */
+    const char *text = !traceback ? tc_error_traceback(vm) : ran_hook(vm) ? "" : traceback;
+    fflush(stdout);
     if (wants_colour())
-        print_in_colour(tc_error_traceback(vm));
+        print_in_colour(text);
     else
-        fputs(tc_error_traceback(vm), stderr);
+        fputs(text, stderr);
+    free(traceback);
     return status == TC_INTERRUPTED ? EXIT_INTERRUPTED : EXIT_FAILURE;
 }
 

@@ -1,6 +1,13 @@
+#include "vm/vm.h"
+
 #include "tests/unit/vm/hosting.h"
 
-#include <stdbool.h>
+struct DLManagedTensorVersioned {
+    uint64_t version, manager;
+    void (*deleter)(struct DLManagedTensorVersioned *self);
+    uint64_t flags, data;
+    int32_t device_type;
+};
 
 static const int64_t two_by_three[] = {2, 3};
 
@@ -125,10 +132,45 @@ TEST(dlpack_joins_two_vms) {
     assert_ok(tc_close(other));
 }
 
-struct DLManagedTensorVersioned {
-    uint64_t version, manager, deleter, flags, data;
-    int32_t device_type;
-};
+/* A loan that succeeds is repaid once, and one that fails never. Gives whether all went well. */
+static bool use_everything(tc_value function, int *loans) {
+    static float memory[10];
+    tc_value made[6] = {0};
+    struct DLManagedTensorVersioned *managed = NULL;
+    bool lent =
+        !tc_wrap_tensor(vm, TC_FLOAT32, 1, two_by_three, (int64_t[]){3}, memory, count_release, loans, &made[0]);
+    bool kept = !tc_new_function(vm, "both", scaled_cube, loans, count_release, &made[1]);
+    *loans -= lent + kept;
+    bool done = lent && kept && !tc_new_operation(vm, "cube", made[1], made[1], &made[2]) &&
+                !tc_call_with_keywords(vm, function, (tc_value[]){made[0], made[2]}, 2, (const char *[]){"cube"}, 1,
+                                       &made[3]) &&
+                !tc_write_tensor(vm, made[0], TC_INT8, "ab", 2) && !tc_to_dlpack(vm, made[3], &managed) &&
+                !tc_from_dlpack(vm, managed, &made[4]) && !tc_new_list(vm, made, 5, &made[5]);
+    if (!done)
+        assert_non_null(strstr(tc_error_traceback(vm), "emory"));
+    if (managed && !made[4])
+        managed->deleter(managed);
+    for (int i = 0; i < 6; i++)
+        assert_ok(tc_release(vm, made[i]));
+    return done;
+}
+
+/* Only blocks that come from the system can be refused, so this reaches furthest under the sanitizers. */
+TEST(any_allocation_may_fail) {
+    assert_ok(
+        tc_run(vm, "import gc, mindspore as ms\ndef f(x, cube): return ms.jit(ms.grad(lambda x: cube(x, 2)))(x)"));
+    tc_value function = evaluate("f");
+    int loans = 0;
+    assert_true(use_everything(function, &loans));
+    for (uint64_t nth = 1, done = false; !done; nth++) {
+        allocator_fail_at(&vm->allocator, nth, nth % 2);
+        done = use_everything(function, &loans) && vm->allocator.failure_countdown > 1;
+        allocator_fail_at(&vm->allocator, 0, false);
+        assert_ok(tc_run(vm, "gc.collect()"));
+    }
+    assert_ok(tc_close(vm) || tc_open(&vm));
+    assert_int_equal(loans, 0);
+}
 
 TEST(dlpack_stays_on_the_gpu) {
     struct DLManagedTensorVersioned *managed;
@@ -167,6 +209,7 @@ int main(int argc, char **argv) {
         HOSTED(recorded_work_runs_before_a_host_function),
         HOSTED(host_operations_have_gradients_in_both_modes),
         HOSTED(dlpack_joins_two_vms),
+        HOSTED(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -220,7 +220,7 @@ Value int_binary(VM *vm, BinaryOperator operation, Value left, Value right) {
         break;
     default: break;
     }
-    Wide wide_left, wide_right, result;
+    Wide wide_left, wide_right, result = 0;
     if (!fits_wide(left, &wide_left) || !fits_wide(right, &wide_right) ||
         !wide_binary(operation, wide_left, wide_right, &result))
         return big_binary(vm, operation, left, right);
