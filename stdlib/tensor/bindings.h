@@ -21,6 +21,14 @@ static inline Tensor *array_value(VM *vm, Value array) {
 /* The variable of any value that is an array; for all else a TypeError that names the operation. */
 Variable *operand_variable(VM *vm, Value value, const char *what);
 
+/* Whether the value is an instance of a subclass of Tensor, which is how a Parameter is told. */
+static inline bool value_is_parameter(const VM *vm, Value value) {
+    return value_is_tensor(value) && value.object->type != tensor_state(vm)->tensor_class;
+}
+
+/* `value`, with the gradient of `old` in place of its own. The two have one shape. */
+Tensor *tensor_in_place_of(Runtime *runtime, Tensor *old, Tensor *value);
+
 /* An alias of `self` that is an instance of `type`. */
 Value array_view_as(VM *vm, Type *type, Value self, const View *view);
 

@@ -352,11 +352,17 @@ bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine 
     return scope_leave(&scope, written);
 }
 
+/* As in MindSpore, a Parameter stays a leaf when it is assigned to: later reads add to its own gradient alone. */
 NATIVE(assign) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Tensor *value = value_for(&scope, args[0], args[1], "assign");
     Variable *variable = value ? array_variable(vm, args[0]) : NULL;
-    bool written = variable && write_view(&scope, variable, NULL, value, COMBINE_SET);
+    if (variable && scope.runtime->level && value_is_parameter(vm, args[0])) {
+        value = fit_value(&scope, value, variable_shape(variable));
+        value =
+            temporary(scope.runtime, tensor_in_place_of(scope.runtime, variable_value(scope.runtime, variable), value));
+    }
+    bool written = variable && value && write_view(&scope, variable, NULL, value, COMBINE_SET);
     return scope_leave(&scope, written) ? value_retain(args[0]) : VALUE_EMPTY;
 }
 

@@ -116,6 +116,23 @@ NATIVE(attach) {
     return result;
 }
 
+static bool pass_gradient(void *payload UNUSED, Tensor *const inputs[] UNUSED, Tensor *const outputs[] UNUSED,
+                          Tensor *const output_gradients[], Tensor *input_gradients[]) {
+    input_gradients[0] = tensor_retain(output_gradients[0]);
+    return true;
+}
+
+static void keep_nothing(void *payload UNUSED) {}
+
+Tensor *tensor_in_place_of(Runtime *runtime, Tensor *old, Tensor *value) {
+    static const Foreign rule = {pass_gradient, keep_nothing, keep_nothing};
+    Tensor *result = old ? tensor_detach(runtime, value) : NULL;
+    if (!result || !tensor_is_watched(runtime, old) || tape_attach(runtime, &rule, 1, &old, 1, &result))
+        return result;
+    tensor_release(runtime, result);
+    return NULL;
+}
+
 /* ---- Tapes ---- */
 
 typedef struct TapeObject {
@@ -129,7 +146,7 @@ typedef struct TapeObject {
 static void visit_rule(void *payload, void *visitor) {
     Rule *rule = payload;
     /* A rule that several tapes hold has one reference to its function, which none of them can answer for. */
-    if (rule->references == 1)
+    if (rule && rule->references == 1)
         visit_value(visitor, &rule->function);
 }
 
@@ -249,7 +266,7 @@ static bool watch_arguments(VM *vm, TapeObject *object, Tuple *arguments, const 
         Tensor *watched = object->inputs.items[i], *value = array_value(vm, *argument);
         if (!value)
             return false;
-        if (argument->object->type != tensor_state(vm)->tensor_class && value->level != watched->level) {
+        if (value_is_parameter(vm, *argument) && value->level != watched->level) {
             if (!substitute(vm, *argument, watched))
                 return false;
             continue;
