@@ -1,6 +1,8 @@
 /* Elementwise operations and operators, in the dtypes that NumPy computes them in. */
 #include "stdlib/numpy/numpy.h"
 
+#include <math.h>
+
 static DtypeDomain domain_of(Primitive primitive) {
     static const uint8_t domains[] = {
 #define X(name, spelling, inputs, domain, result) DOMAIN_##domain,
@@ -176,6 +178,9 @@ Value numpy_compare(VM *vm, CompareOperator operation, Value self, Value other) 
         COMPARE_OPERATORS(X)
 #undef X
     };
+    /* No element equals None, as none equals NaN. */
+    if (value_is_none(other) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
+        other = value_float(NAN);
     if (!is_operand(other))
         return VALUE_NOT_IMPLEMENTED;
     return scalar_if_rank_zero(vm, numpy_binary(vm, primitives[operation], self, other));
