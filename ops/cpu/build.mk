@@ -25,7 +25,7 @@ $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
 	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DVECTOR_TABLE=vector_$* -c $< -o $@
 
-PACKAGES += libdnnl-dev
+PACKAGES += libdnnl-dev libsleef3
 ONEDNN_PLUGIN := $(BUILD)/libtensorc-onednn.so
 ifneq ($(wildcard $(addsuffix /dnnl.h,$(ONEDNN_PREFIX)/include /usr/include /usr/local/include)),)
 PRODUCTS += $(ONEDNN_PLUGIN)

@@ -49,15 +49,15 @@ bool cpu_find_vectors(const char *name, VectorSet *vectors) {
     bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq");
     if (has_avx512 && (!name || strcmp(name, "avx512") == 0)) {
-        *vectors = (VectorSet){&vector_avx512_32, &vector_avx512_64};
+        *vectors = (VectorSet){.float32 = &vector_avx512_32, .float64 = &vector_avx512_64};
         return true;
     }
     if (has_avx2 && (!name || strcmp(name, "avx2") == 0)) {
-        *vectors = (VectorSet){&vector_avx2_32, &vector_avx2_64};
+        *vectors = (VectorSet){.float32 = &vector_avx2_32, .float64 = &vector_avx2_64};
         return true;
     }
 #endif
-    *vectors = (VectorSet){&vector_baseline_32, &vector_baseline_64};
+    *vectors = (VectorSet){.float32 = &vector_baseline_32, .float64 = &vector_baseline_64};
     return !name || strcmp(name, "baseline") == 0;
 }
 

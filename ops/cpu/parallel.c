@@ -16,6 +16,9 @@ enum {
     SPINS_PER_YIELD = 64,
     /* Waking a thread costs tens of microseconds, so it stays up across the gaps between the kernels of a step. */
     PATIENCE_NANOSECONDS = 300000,
+    STALL_NANOSECONDS = 1000000,
+    MOST_STALLS = 5,
+    LONGEST_REST_NANOSECONDS = 500000000,
 };
 
 typedef struct Worker {
@@ -34,6 +37,9 @@ struct Workers {
     int64_t count;
     int pieces, threads;
     _Atomic int unfinished;
+
+    int64_t resting_until, wary_until; /* See note_stall. */
+    int stalls;
 
     int started; /* The caller counts as one. */
     pid_t process;
@@ -154,8 +160,29 @@ static Workers *workers_new(Allocator *allocator) {
     return workers;
 }
 
+/* A thread that loses its core in the middle of a piece holds the job up for milliseconds. If that keeps happening the
+ * machine is busy, and the caller does better alone: for longer each time, so that finding out again costs little. */
+static void note_stall(Workers *workers, int64_t now, int64_t waited) {
+    workers->stalls = now > workers->wary_until ? 0 : workers->stalls + (workers->stalls < MOST_STALLS);
+    int64_t rest = waited * ((1 << workers->stalls) - 1);
+    workers->resting_until = now + (rest < LONGEST_REST_NANOSECONDS ? rest : LONGEST_REST_NANOSECONDS);
+    workers->wary_until = workers->resting_until + 8 * waited;
+}
+
+static void wait_for_pieces(Workers *workers, int64_t start) {
+    if (atomic_load(&workers->unfinished) == 0)
+        return;
+    int64_t idle_since = nanoseconds();
+    for (unsigned spins = 1; atomic_load(&workers->unfinished) > 0; spins++)
+        relax(spins);
+    int64_t now = nanoseconds(), piece_time = (idle_since - start) * workers->threads / workers->pieces;
+    if (now - idle_since > STALL_NANOSECONDS + 2 * piece_time)
+        note_stall(workers, now, now - idle_since);
+}
+
 void workers_run(Workers **place, Allocator *allocator, int threads, int64_t count, RangeBody *body, void *context) {
-    if (!*place && !(*place = workers_new(allocator))) {
+    int64_t start = nanoseconds();
+    if ((!*place && !(*place = workers_new(allocator))) || start < (*place)->resting_until) {
         body(context, 0, count, 0);
         return;
     }
@@ -175,8 +202,7 @@ void workers_run(Workers **place, Allocator *allocator, int threads, int64_t cou
         wake(&workers->members[thread]);
     }
     work(workers, 0);
-    for (unsigned spins = 1; atomic_load(&workers->unfinished) > 0; spins++)
-        relax(spins);
+    wait_for_pieces(workers, start);
 }
 
 void workers_free(Workers *workers, Allocator *allocator) {

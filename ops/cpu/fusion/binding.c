@@ -131,6 +131,13 @@ static bool can_store_early(const Binder *binder, int index) {
     return true;
 }
 
+static bool is_also_loaded(const Binder *binder, int store) {
+    for (int load = 0; load < store; load++)
+        if (binder->steps[load].kind == STEP_LOAD && same_memory(binder, load, store))
+            return true;
+    return false;
+}
+
 static void bind_load(Binder *binder, int index) {
     const Step *step = &binder->steps[index];
     Place source = operand_place(binder, step), *place = &binder->places[index];
@@ -170,7 +177,10 @@ static void extend_chain(Binder *binder, ChainStep *chain, int index) {
     link->loads = !continues[0] && !continues[1];
     link->stores = true;
     link->fetches = 0;
-    for (int k = 0; k <= arity && binder->run->is_large; k++) {
+    int store = binder->program->store[index];
+    link->bypasses = binder->run->reach == REACH_MEMORY && binder->places[index].operand != NOWHERE &&
+                     binder->program->use_count[index] == 1 && !is_also_loaded(binder, store);
+    for (int k = link->bypasses; k <= arity && binder->run->reach != REACH_NEAR_CACHE; k++) {
         int operand = binder->places[k ? step->arguments[k - 1] : index].operand;
         if (operand != NOWHERE && streams[k].column_stride == 1 && !(binder->fetched >> operand & 1)) {
             link->fetches |= 1 << k;

@@ -12,6 +12,9 @@ typedef struct Pass {
     Cell known[GROUP_MAX_STEPS]; /* The values of the per-row steps that it does not run. */
 } Pass;
 
+/* Where a run's operands are likely to be. */
+typedef enum Reach { REACH_NEAR_CACHE, REACH_FAR_CACHE, REACH_MEMORY } Reach;
+
 typedef struct Run {
     const Cpu *cpu;
     const Program *program;
@@ -19,7 +22,7 @@ typedef struct Run {
     const Pass *pass; /* NULL if a tile has whole rows. */
     Tiling tiling;
     int64_t slot_bytes;
-    bool is_large; /* Whether its operands are unlikely to be in the nearer caches. */
+    Reach reach;
 } Run;
 
 /* An address that moves from tile to tile. */

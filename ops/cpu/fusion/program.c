@@ -10,6 +10,7 @@ static void find_uses(Program *program) {
         program->store[index] = NO_STEP;
         for (int k = 0; k < step_arity(step); k++) {
             program->last_use[step->arguments[k]] = (uint8_t)index;
+            program->use_count[step->arguments[k]]++;
             program->level[index] = (uint8_t)larger(program->level[index], program->level[step->arguments[k]]);
         }
         if (step->kind == STEP_LOAD || step->kind == STEP_STORE)
@@ -49,6 +50,9 @@ void *program_compile(Device *device, const Group *group) {
     *program = (Program){.group = group, .size = size, .work = 1, .binding = (Binding *)(program + 1)};
     program->signature =
         memset((char *)program->binding + binding_size(group), 0, signature_length(group) * sizeof(int64_t));
+    for (const Step *step = group->steps; step < group->steps + group->step_count; step++)
+        if (step->kind == STEP_COMPUTE)
+            vectors_require(&((Cpu *)device)->vectors, step->primitive, step->dtype);
     find_uses(program);
     count_slots(program);
     return program;

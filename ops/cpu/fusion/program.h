@@ -16,13 +16,14 @@ typedef struct Program {
     const Group *group;
     size_t size;
     uint8_t last_use[GROUP_MAX_STEPS]; /* The last step that reads each step's value, or the step itself. */
-    uint8_t store[GROUP_MAX_STEPS];    /* A step that stores it as it is, or NO_STEP. */
-    uint8_t level[GROUP_MAX_STEPS];    /* How many reductions, one after another, come before it. */
-    int levels;                        /* The greatest of those. */
-    int slots;                         /* The most values that are alive at once, */
-    int computed_slots;                /* and the most that are not loads. */
-    int64_t element_size;              /* The largest. */
-    int work;                          /* For each point. */
+    uint16_t use_count[GROUP_MAX_STEPS];
+    uint8_t store[GROUP_MAX_STEPS]; /* A step that stores it as it is, or NO_STEP. */
+    uint8_t level[GROUP_MAX_STEPS]; /* How many reductions, one after another, come before it. */
+    int levels;                     /* The greatest of those. */
+    int slots;                      /* The most values that are alive at once, */
+    int computed_slots;             /* and the most that are not loads. */
+    int64_t element_size;           /* The largest. */
+    int work;                       /* For each point. */
     uint8_t operand_sizes[GROUP_MAX_OPERANDS];
 
     /* The calling thread's binding is kept from run to run, with what it was made for. */

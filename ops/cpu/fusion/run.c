@@ -8,7 +8,8 @@ enum {
     WHOLE_ROW_BYTES = 512 << 10, /* A row whose values fit in this is one tile. */
     MOST_POINTS = 2048,
     FEWEST_POINTS = 256,
-    LARGE_POINTS = 1 << 16,
+    NEAR_POINTS = 1 << 16,
+    CACHED_POINTS = 1 << 22,
     CROSSING_COLUMNS = 64,
 };
 
@@ -196,7 +197,7 @@ static bool renew_signature(Program *program, const Job *job) {
     int64_t *next = program->signature;
     bool is_same = program->is_bound;
     sign(&next, (int64_t)(intptr_t)job->scratch, &is_same);
-    sign(&next, job->run.is_large, &is_same);
+    sign(&next, job->run.reach, &is_same);
     sign(&next, tiling->rows, &is_same);
     sign(&next, tiling->columns, &is_same);
     sign(&next, operands->sizes[operands->rank - 1], &is_same);
@@ -213,8 +214,9 @@ static bool renew_signature(Program *program, const Job *job) {
 bool program_run(Device *device, void *compiled, const GroupRun *operands) {
     Cpu *cpu = (Cpu *)device;
     Program *program = compiled;
+    int64_t all = product_of(operands->sizes, operands->rank);
     Job job = {.run = {cpu, program, operands, NULL, choose_tiling(program, operands), 0,
-                       product_of(operands->sizes, operands->rank) > LARGE_POINTS}};
+                       (Reach)((all > NEAR_POINTS) + (all > CACHED_POINTS))}};
     const Tiling *tiling = &job.run.tiling;
     int64_t length = operands->sizes[operands->rank - 1], points = tiling->rows * tiling->columns;
     bool has_long_rows = program->group->has_rows && tiling->columns < length;

@@ -82,6 +82,7 @@ __attribute__((noinline)) static void run_tiled(Cpu *cpu, const Task *task) {
 bool cpu_elementwise(Cpu *cpu, const Task *task) {
     const int64_t *sizes = task->output.sizes;
     int rank = task->output.rank;
+    vectors_require(&cpu->vectors, task->primitive, task->inputs[0].dtype);
     int64_t rows = rank == 2 ? sizes[0] : 1, columns = sizes[rank - 1];
     if (LIKELY(rank <= 2 && rows * columns <= TILE_POINTS)) {
         Call call;

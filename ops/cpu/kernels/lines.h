@@ -18,3 +18,11 @@ static inline Lines lines_along(const Operand *operand, int axis) {
 static inline int64_t line_start(Lines lines, int64_t line) {
     return lines.stride == 1 ? line * lines.length : line + line / lines.stride * lines.stride * (lines.length - 1);
 }
+
+/* Copies an array whose lines are strided to one where each is dense, or with `restores` back again. */
+static inline void lines_rearrange(Cpu *cpu, Lines lines, Dtype dtype, void *strided, void *dense, bool restores) {
+    int64_t block = lines.stride * lines.length, sizes[] = {lines.count / lines.stride, lines.stride, lines.length};
+    Operand ends[] = {{dense, sizes, (int64_t[]){block, lines.length, 1}, 3, dtype, false},
+                      {strided, sizes, (int64_t[]){block, 1, lines.stride}, 3, dtype, false}};
+    cpu_convert(cpu, &ends[restores], &ends[!restores]);
+}

@@ -8,10 +8,10 @@ enum {
     /* A packed block of b, BLOCK_DEPTH by BLOCK_COLUMNS in float32, stays in the second cache while a passes by. */
     BLOCK_DEPTH = 384,
     BLOCK_COLUMNS = 256,
-    BLOCK_ROWS = 48,       /* Of a transposed a, packed at a time. */
+    BLOCK_ROWS = 96,       /* Of a transposed a, packed at a time. */
     NEAR_BYTES = 32 << 10, /* A matrix that spans no more is read where it lies. */
     FEW_ROWS = 12,         /* With no more, packing b costs more than it saves. */
-    STREAMED_DEPTH = 24,   /* How many rows of an unpacked b are read side by side. */
+    STREAMED_DEPTH = 16,   /* How many rows of an unpacked b are read side by side. */
     PRODUCTS_PER_WORK = 3,
 };
 
@@ -97,6 +97,8 @@ static void multiply_floats(const Job *job, const Matrices *tile, char *scratch)
         product.b_panel_stride = job->kernels->panel_width;
         if (job->packs_b || tile->columns & (job->kernels->lanes - 1))
             pack_b(job, &product, b, scratch);
+        else
+            product.b_is_far = job->block_depth <= STREAMED_DEPTH && tile->depth > STREAMED_DEPTH;
         if (job->packs_a)
             multiply_packing_a(job, &product, a, scratch + job->packed_b_bytes);
         else

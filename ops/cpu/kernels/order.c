@@ -64,6 +64,15 @@ bool cpu_arg_reduce(Cpu *cpu, const Task *task) {
     Job job;
     if (!start_job(cpu, &job, task, ((const AxisAttributes *)task->attributes)->axis))
         return false;
+    Operand input = task->inputs[0];
+    Task rearranged = {.inputs = &input, .output = task->output};
+    if (job.lines.stride > 1 && job.lines.length >= 16) {
+        if (!(input.address = cpu_scratch(cpu, (size_t)(operand_count(&input) * dtype_size(input.dtype)))))
+            return false;
+        lines_rearrange(cpu, job.lines, input.dtype, task->inputs[0].address, input.address, false);
+        job.task = &rearranged;
+        job.lines.stride = 1;
+    }
     parallel_for(cpu, cpu_threads_for(cpu, job.lines.count, 12.0 * (double)job.lines.length), job.lines.count,
                  find_extremes, &job);
     return true;

@@ -20,25 +20,28 @@ typedef struct Job {
     int64_t bytes;
 } Job;
 
-/* `b` is NULL, an array, or with `b_step` 0 a number. */
-static void apply(const VectorKernels *kernels, Primitive primitive, void *output, const void *a, const void *b,
-                  int64_t b_step, int64_t count) {
-    Call call = {.streams = {dense_stream(output, 0), dense_stream(a, 0), {(char *)b, 0, b_step}}};
-    kernels->map(primitive)(&call, 1, count);
+/* `b` is a number, or NULL. */
+static void apply(Call *call, Primitive primitive, void *output, const void *a, const void *b, int64_t count) {
+    call->primitive = primitive;
+    call->streams[0] = dense_stream(output, 0);
+    call->streams[1] = dense_stream(a, 0);
+    call->streams[2] = (Stream){(char *)b, 0, 0};
+    call_prepare(call);
+    call->loop(call, 1, count);
 }
 
 #define DEFINE_MAKE_NORMAL(name, T)                                                                                    \
-    static void name(const VectorKernels *kernels, T *values, int64_t pairs) {                                         \
+    static void name(Call call, T *values, int64_t pairs) {                                                            \
         T radii[BATCH_BYTES / sizeof(T) / 2], angles[COUNT_OF(radii)], cosines[COUNT_OF(radii)];                       \
         for (int64_t i = 0; i < pairs; i++) {                                                                          \
             radii[i] = 1 - values[2 * i];                                                                              \
             angles[i] = (T)(2 * SPECIAL_PI) * values[2 * i + 1];                                                       \
         }                                                                                                              \
-        apply(kernels, PRIMITIVE_LOG, radii, radii, NULL, 0, pairs);                                                   \
-        apply(kernels, PRIMITIVE_MULTIPLY, radii, radii, &(T){-2}, 0, pairs);                                          \
-        apply(kernels, PRIMITIVE_SQRT, radii, radii, NULL, 0, pairs);                                                  \
-        apply(kernels, PRIMITIVE_COS, cosines, angles, NULL, 0, pairs);                                                \
-        apply(kernels, PRIMITIVE_SIN, angles, angles, NULL, 0, pairs);                                                 \
+        apply(&call, PRIMITIVE_LOG, radii, radii, NULL, pairs);                                                        \
+        apply(&call, PRIMITIVE_MULTIPLY, radii, radii, &(T){-2}, pairs);                                               \
+        apply(&call, PRIMITIVE_SQRT, radii, radii, NULL, pairs);                                                       \
+        apply(&call, PRIMITIVE_COS, cosines, angles, NULL, pairs);                                                     \
+        apply(&call, PRIMITIVE_SIN, angles, angles, NULL, pairs);                                                      \
         for (int64_t i = 0; i < pairs; i++) {                                                                          \
             values[2 * i] = radii[i] * cosines[i];                                                                     \
             values[2 * i + 1] = radii[i] * angles[i];                                                                  \
@@ -52,6 +55,7 @@ static void fill_batches(void *context, int64_t begin, int64_t end, __attribute_
     const Job *job = context;
     const RandomAttributes *attributes = job->task->attributes;
     const VectorSet *vectors = &job->cpu->vectors;
+    Call call = {.vectors = vectors, .from = job->task->output.dtype, .to = job->task->output.dtype};
     for (int64_t number = begin; number < end; number++) {
         Batch batch;
         int64_t bytes = smaller(BATCH_BYTES, job->bytes - number * BATCH_BYTES);
@@ -62,13 +66,13 @@ static void fill_batches(void *context, int64_t begin, int64_t end, __attribute_
             for (int64_t i = 0; i < 4 * blocks; i++)
                 batch.floats[i] = random_uniform_float32((RandomBlock){{batch.words[i]}}, 0);
             if (attributes->distribution == DISTRIBUTION_NORMAL)
-                make_normal_floats(vectors->float32, batch.floats, 2 * blocks);
+                make_normal_floats(call, batch.floats, 2 * blocks);
         } else if (job->task->output.dtype == DTYPE_FLOAT64) {
             for (int64_t i = 0; i < 2 * blocks; i++)
                 batch.doubles[i] =
                     random_uniform_float64((RandomBlock){{batch.words[2 * i], batch.words[2 * i + 1]}}, 0);
             if (attributes->distribution == DISTRIBUTION_NORMAL)
-                make_normal_doubles(vectors->float64, batch.doubles, blocks);
+                make_normal_doubles(call, batch.doubles, blocks);
         }
         memcpy((char *)job->task->output.address + number * BATCH_BYTES, &batch, (size_t)bytes);
     }

@@ -7,6 +7,7 @@
 
 enum {
     SHEET_ELEMENTS = 1 << 16, /* So that it stays in the second cache. */
+    NEAR_ELEMENTS = 1 << 13,  /* Few lines may be longer, while they all fit in the first. */
     SHORTEST_LINE = 384,
     LONGEST_LINE = 1024,
     COPY_COST = 5, /* Of moving a vector, in multiplications. */
@@ -51,6 +52,7 @@ static bool choose_phases(Sheet *sheet, unsigned unfolded) {
 static void choose_parts(Sheet *sheet, Primitive primitive, bool bunches) {
     int64_t lines = sheet->image_channels * sheet->phases;
     int64_t wanted = smaller(LONGEST_LINE, larger(SHORTEST_LINE, SHEET_ELEMENTS / lines));
+    wanted = larger(wanted, NEAR_ELEMENTS / (lines + sheet->map_channels));
     SheetAxis *axis = &sheet->axes[sheet->band_axis];
     int64_t slice = sheet->plane / axis->extent, halo = halo_of(axis);
     /* The transposed product is done over the halo too. */

@@ -4,13 +4,16 @@
 
 #include <string.h>
 
+/* Longer sums are kept in double precision. */
+enum { SHORT_SUM = 256 };
+
 #define INLINE static inline __attribute__((always_inline))
 
 typedef struct Job {
     const Task *task;
-    const VectorKernels *kernels; /* Those that find the maxima, if any can. */
+    const VectorKernels *kernels; /* NULL if they do not suit the dtype or the sizes. */
     Pooling pooling;
-    int64_t map_size;
+    int64_t map_size, window_size;
     char *scratch; /* For each thread, a plane's places and maxima. */
 } Job;
 
@@ -57,7 +60,9 @@ static void sum_planes(void *context, int64_t begin, int64_t end, __attribute__(
     for (int64_t plane = begin; plane < end; plane++) {
         const void *input = plane_of(&task->inputs[0], plane, sums ? job->pooling.image_size : job->map_size);
         void *output = plane_of(&task->output, plane, sums ? job->map_size : job->pooling.image_size);
-        if (is_single)
+        if (sums && job->kernels && job->window_size <= SHORT_SUM)
+            job->kernels->sum_windows(&job->pooling, plane, output);
+        else if (is_single)
             (sums ? sum_float32 : spread_float32)(job->pooling, input, output);
         else
             (sums ? sum_float64 : spread_float64)(job->pooling, input, output);
@@ -144,7 +149,8 @@ static bool pool(Cpu *cpu, const Task *task) {
     Job job = {
         .task = task,
         .pooling = {.images = task->inputs[0].address, .image_size = image_size, .element_count = planes * image_size},
-        .map_size = product_of(window->map, window->rank)};
+        .map_size = product_of(window->map, window->rank),
+        .window_size = product_of(window->size, window->rank)};
     const Slide *slides = job.pooling.slides, *last = &slides[MAX_WINDOW_RANK - 1];
     slides_of(window, job.pooling.slides);
     if (last->map > 1 &&
@@ -152,8 +158,7 @@ static bool pool(Cpu *cpu, const Task *task) {
         job.kernels = vector_kernels(&cpu->vectors, task->inputs[0].dtype);
 
     bool picks = task->primitive == PRIMITIVE_WINDOW_PICK || task->primitive == PRIMITIVE_WINDOW_PLACE;
-    int threads =
-        cpu_threads_for(cpu, planes, 8.0 * (double)job.map_size * (double)product_of(window->size, window->rank));
+    int threads = cpu_threads_for(cpu, planes, 8.0 * (double)job.map_size * (double)job.window_size);
     int64_t span_bytes = (slides[0].map + slides[1].map + slides[2].map) * (int64_t)sizeof(Span);
     char *scratch = cpu_scratch(cpu, (size_t)(span_bytes + picks * threads * (2 * job.map_size + 16) * 8));
     if (!scratch)

@@ -124,12 +124,20 @@ static void cast_families(const Call *call, void *output, const void *input, Pie
         cast_dense(call->vectors, to, output, from, input, piece);
 }
 
+static Loop *vector_loop(const VectorSet *vectors, const VectorKernels *kernels, Primitive primitive) {
+    Loop *loop = kernels ? kernels->map(primitive) : NULL;
+    return !loop && kernels && vectors->functions[kernels == vectors->float64][primitive] ? kernels->map_function
+                                                                                          : loop;
+}
+
 static void run_piece(const Call *call, int64_t row, int64_t column, Piece piece) {
     Stage stages[4];
     Dtype family = dtype_family(call->from);
     const VectorKernels *kernels = vector_kernels(call->vectors, family);
     Call inner;
-    inner.loop = kernels ? kernels->map(call->primitive) : NULL;
+    inner.loop = vector_loop(call->vectors, kernels, call->primitive);
+    inner.vectors = call->vectors;
+    inner.primitive = call->primitive;
     const void *inputs[3] = {0};
     for (int k = 1; k <= primitive_arity(call->primitive); k++) {
         Stream stream = stream_at(call->streams[k], call_dtype(call, k), row, column);
@@ -182,7 +190,7 @@ void call_prepare(Call *call) {
     bool is_contiguous = call->streams[0].column_stride == 1;
     for (int k = primitive_arity(call->primitive); k > 0; k--)
         is_contiguous &= (uint64_t)call->streams[k].column_stride <= 1;
-    if (kernels && is_contiguous && (call->loop = kernels->map(call->primitive)))
+    if (is_contiguous && (call->loop = vector_loop(call->vectors, kernels, call->primitive)))
         return;
     if (call->primitive == PRIMITIVE_COPY)
         call->loop = copy_loop;

@@ -17,18 +17,19 @@ INLINE void combine_strip(Operation *operation, Vector values[], const ChainStep
     if (stream->column_stride == 0) {
         Vector same = splat(*other);
         if (step->running == 1)
-            EACH_VECTOR values[j] = operation(values[j], same, same);
+            EACH_VECTOR values[j] = operation(values[j], same, same, NULL);
         else
-            EACH_VECTOR values[j] = operation(same, values[j], same);
+            EACH_VECTOR values[j] = operation(same, values[j], same, NULL);
     } else if (step->running == 1) {
-        EACH_VECTOR values[j] = operation(values[j], load(other + j * LANES), values[j]);
+        EACH_VECTOR values[j] = operation(values[j], load(other + j * LANES), values[j], NULL);
     } else {
-        EACH_VECTOR values[j] = operation(load(other + j * LANES), values[j], values[j]);
+        EACH_VECTOR values[j] = operation(load(other + j * LANES), values[j], values[j], NULL);
     }
 }
 
 static void run_chain(const ChainStep *steps, int64_t rows, int64_t columns) {
     Vector values[CHAIN_VECTORS] = {0};
+    bool has_bypassed = false;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += CHAIN_WIDTH) {
             for (const ChainStep *step = steps; step < steps + steps->length; step++) {
@@ -44,7 +45,7 @@ static void run_chain(const ChainStep *steps, int64_t rows, int64_t columns) {
                 switch (step->call.primitive) {
 #define UNARY(name)                                                                                                    \
     case PRIMITIVE_##name:                                                                                             \
-        EACH_VECTOR values[j] = operation_##name(values[j], values[j], values[j]);                                     \
+        EACH_VECTOR values[j] = operation_##name(values[j], values[j], values[j], NULL);                               \
         break;
 #define BINARY(name)                                                                                                   \
     case PRIMITIVE_##name: combine_strip(operation_##name, values, step, row, column); break;
@@ -55,9 +56,16 @@ static void run_chain(const ChainStep *steps, int64_t rows, int64_t columns) {
                 }
                 if (step->stores) {
                     Real *items = strip_of(&step->call.streams[0], row, column);
-                    EACH_VECTOR store(items + j * LANES, values[j]);
+                    if (step->bypasses && (uintptr_t)items % VECTOR_BYTES == 0) {
+                        EACH_VECTOR store_bypassing(items + j * LANES, values[j]);
+                        has_bypassed = true;
+                    } else {
+                        EACH_VECTOR store(items + j * LANES, values[j]);
+                    }
                 }
             }
         }
     }
+    if (has_bypassed)
+        finish_bypassing();
 }

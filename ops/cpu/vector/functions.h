@@ -69,6 +69,22 @@ INLINE Vector vector_tanh(Vector x) {
     return with_sign(rise / (rise + 2), sign_of(x));
 }
 
+/* e^x / 2, for x so large that e^x itself may overflow. */
+INLINE Vector half_exp_large(Vector x) {
+    Vector root = vector_exp(x / 2);
+    return root / 2 * root;
+}
+
+INLINE Vector vector_sinh(Vector x) {
+    Vector size = magnitude(x), rise = expm1_moderate(below(splat(40), size)), value = (rise + rise / (rise + 1)) / 2;
+    return with_sign(any(size > 40) ? choose(size > 40, half_exp_large(size), value) : value, sign_of(x));
+}
+
+INLINE Vector vector_cosh(Vector x) {
+    Vector size = magnitude(x), power = vector_exp(size), value = (power + 1 / power) / 2;
+    return any(size > 40) ? choose(size > 40, half_exp_large(size), value) : value;
+}
+
 INLINE Vector vector_sigmoid(Vector x) {
     Vector decay = vector_exp(-magnitude(x));
     return choose(x < 0, decay, splat(1)) / (1 + decay);

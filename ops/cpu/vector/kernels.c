@@ -19,7 +19,9 @@
 const VectorKernels VECTOR_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
+    .sleef_suffix = SLEEF_SUFFIX,
     .map = choose_map,
+    .map_function = map_function,
     .reduce_along = choose_along,
     .reduce_across = choose_across,
     .cast = choose_cast,
@@ -27,6 +29,7 @@ const VectorKernels VECTOR_TABLE = {
     .multiply = multiply,
     .multiply_by_dots = multiply_by_dots,
     .find_maxima = find_maxima,
+    .sum_windows = sum_windows,
     .find_value = find_value,
 #if REAL_BITS == 32
     .chain_width = CHAIN_WIDTH,

@@ -13,6 +13,7 @@ typedef struct Product {
     const void *b;
     const int64_t *b_offsets;
     int64_t b_stride, b_panel_stride;
+    bool b_is_far; /* Whether its rows should be fetched ahead of their use. */
     void *c;
     int64_t c_row_stride;
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
@@ -21,9 +22,11 @@ typedef struct Product {
 #define CHAINED_PRIMITIVES(UNARY, BINARY)                                                                              \
     UNARY(COPY)                                                                                                        \
     UNARY(NEGATIVE)                                                                                                    \
-    UNARY(ABS) UNARY(SQUARE) UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID)     \
-        UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM)        \
-            BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
+    UNARY(ABS)                                                                                                         \
+    UNARY(SQUARE)                                                                                                      \
+    UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD)       \
+        BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT)         \
+            BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
 
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {
@@ -32,6 +35,7 @@ typedef struct ChainStep {
     uint8_t running;    /* Which stream is the running value. Its column stride is 1. */
     bool loads, stores; /* Whether that is read from memory, and whether the result is written to it. */
     uint8_t fetches;    /* Bit i asks for stream i to be brought into the cache ahead of its use. */
+    bool bypasses;      /* Whether the result goes past the caches, where its address is aligned. */
     uint8_t extent;     /* For the caller. */
 } ChainStep;
 
@@ -54,12 +58,14 @@ typedef struct Pooling {
 
 typedef struct VectorKernels {
     int lanes, panel_width, chain_width;
+    const char *sleef_suffix; /* NULL if SLEEF has no functions on these vectors. */
 
     /* These give NULL for what they leave to the dense loops. */
     Loop *(*map)(Primitive primitive);           /* Column strides are 1, or for an input 0. */
     Loop *(*reduce_along)(Primitive primitive);  /* The input's column stride is 1. */
     Loop *(*reduce_across)(Primitive primitive); /* Its row stride is 1. */
     DenseLoop *(*cast)(Dtype to, Dtype from);
+    Loop *map_function; /* Like those of `map`, by the set's function for the primitive. */
 
     /* to[row * to_stride + column] = from[column * from_stride + row] */
     void (*transpose)(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
@@ -73,6 +79,7 @@ typedef struct VectorKernels {
 
     /* Each window's first maximum and its place in the plane, as an integer of the same width; or 0 and -1. */
     void (*find_maxima)(const Pooling *pooling, int64_t plane, void *maxima, void *places);
+    void (*sum_windows)(const Pooling *pooling, int64_t plane, void *sums);
     /* The place of the first of `count` elements that is `value`, where NaN is NaN. There is one. */
     int64_t (*find_value)(const void *items, int64_t count, const void *value);
 
@@ -84,11 +91,22 @@ typedef struct VectorKernels {
 
 struct VectorSet {
     const VectorKernels *float32, *float64;
+    /* SLEEF's functions, for float32 and for float64. */
+    void *functions[2][ELEMENTWISE_COUNT];
+    bool is_sought[2][ELEMENTWISE_COUNT];
 };
 
 /* NULL for the other dtypes. */
 static inline const VectorKernels *vector_kernels(const VectorSet *vectors, Dtype dtype) {
     return dtype == DTYPE_FLOAT32 ? vectors->float32 : dtype == DTYPE_FLOAT64 ? vectors->float64 : NULL;
+}
+
+void vectors_load_function(VectorSet *vectors, Primitive primitive, Dtype family);
+
+/* To be called, by one thread, before any call of an elementwise primitive on inputs of `dtype` is prepared. */
+static inline void vectors_require(VectorSet *vectors, Primitive primitive, Dtype dtype) {
+    if (dtype_is_float(dtype) && !vectors->is_sought[dtype == DTYPE_FLOAT64][primitive])
+        vectors_load_function(vectors, primitive, dtype_family(dtype));
 }
 
 extern const VectorKernels vector_baseline_32, vector_baseline_64;

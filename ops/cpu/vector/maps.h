@@ -5,12 +5,13 @@
 #include "ops/cpu/vector/kernels.h"
 #include "ops/tensor/half.h"
 
-/* Bools travel as masks. */
-typedef Vector Operation(Vector a, Vector b, Vector c);
+/* Bools travel as masks. `function` is SLEEF's for the primitive, or NULL. */
+typedef Vector Operation(Vector a, Vector b, Vector c, void *function);
 
 typedef struct Signature {
     int arity;
     bool takes_bool, gives_bool; /* Only the first input can be a bool. */
+    void *function;
 } Signature;
 
 INLINE void map_vector(Operation *operation, Signature signature, char *output, const char *const inputs[3],
@@ -19,7 +20,7 @@ INLINE void map_vector(Operation *operation, Signature signature, char *output, 
     UNROLLED for (int k = 0; k < signature.arity; k++) values[k] = k == 0 && signature.takes_bool
                                                                        ? (Vector)load_bools(inputs[k], count)
                                                                        : load_some((const Real *)inputs[k], count);
-    Vector result = operation(values[0], values[1], values[2]);
+    Vector result = operation(values[0], values[1], values[2], signature.function);
     if (signature.gives_bool)
         store_bools(output, (Mask)result, count);
     else
@@ -55,14 +56,15 @@ INLINE void map_block(Operation *operation, Signature signature, const Call *cal
     }
 }
 
-/* Exponents that are small whole numbers are products. Other lanes go to the C library. */
-INLINE Vector vector_power(Vector a, Vector b) {
+INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector)) {
     if (!any(b != 2))
         return a * a;
     if (!any(b != 3))
         return a * a * a;
     if (!any(b != 1))
         return a;
+    if (function)
+        return choose(b == 2, a * a, function(a, b));
     for (int lane = 0; lane < LANES; lane++)
         a[lane] = b[lane] == 2 ? a[lane] * a[lane] : BY_TYPE(powf, pow)(a[lane], b[lane]);
     return a;
@@ -84,6 +86,8 @@ INLINE Vector vector_power(Vector a, Vector b) {
     X(LOG1P, 1, false, vector_log1p(a))                                                                                \
     X(SIN, 1, false, sine_shifted(a, 0, BY_TYPE(sinf, sin)))                                                           \
     X(COS, 1, false, sine_shifted(a, 1, BY_TYPE(cosf, cos)))                                                           \
+    X(SINH, 1, false, vector_sinh(a))                                                                                  \
+    X(COSH, 1, false, vector_cosh(a))                                                                                  \
     X(TANH, 1, false, vector_tanh(a))                                                                                  \
     X(SIGMOID, 1, false, vector_sigmoid(a))                                                                            \
     X(FLOOR, 1, false, vector_floor(a))                                                                                \
@@ -94,7 +98,7 @@ INLINE Vector vector_power(Vector a, Vector b) {
     X(SUBTRACT, 2, false, a - b)                                                                                       \
     X(MULTIPLY, 2, false, (a * b))                                                                                     \
     X(DIVIDE, 2, false, a / b)                                                                                         \
-    X(POWER, 2, false, vector_power(a, b))                                                                             \
+    X(POWER, 2, false, vector_power(a, b, (Vector(*)(Vector, Vector))function))                                        \
     X(MAXIMUM, 2, false, maximum_of(a, b))                                                                             \
     X(MINIMUM, 2, false, minimum_of(a, b))                                                                             \
     X(EQUAL, 2, true, a == b)                                                                                          \
@@ -114,15 +118,24 @@ INLINE Vector vector_power(Vector a, Vector b) {
 #define MAPS(X) SHARED_MAPS(X)
 #endif
 
-#define X(name, arity, gives_bool, value)                                                                              \
-    INLINE Vector operation_##name(Vector a, __attribute__((unused)) Vector b, __attribute__((unused)) Vector c) {     \
+#define FUNCTION_OF(call) (call)->vectors->functions[BY_TYPE(0, 1)][(call)->primitive]
+
+#define DEFINE_MAP(name, arity, gives_bool, value)                                                                     \
+    INLINE Vector operation_##name(Vector a, __attribute__((unused)) Vector b, __attribute__((unused)) Vector c,       \
+                                   __attribute__((unused)) void *function) {                                           \
         return (Vector)(value);                                                                                        \
     }                                                                                                                  \
     static void map_##name(const Call *call, int64_t rows, int64_t columns) {                                          \
-        map_block(operation_##name, (Signature){arity, arity == 3, gives_bool}, call, rows, columns);                  \
+        map_block(operation_##name, (Signature){arity, arity == 3, gives_bool, FUNCTION_OF(call)}, call, rows,         \
+                  columns);                                                                                            \
     }
-MAPS(X)
-#undef X
+MAPS(DEFINE_MAP)
+DEFINE_MAP(unary, 1, false, ((Vector(*)(Vector))function)(a))
+DEFINE_MAP(binary, 2, false, ((Vector(*)(Vector, Vector))function)(a, b))
+
+static void map_function(const Call *call, int64_t rows, int64_t columns) {
+    (primitive_arity(call->primitive) == 1 ? map_unary : map_binary)(call, rows, columns);
+}
 
 static Loop *choose_map(Primitive primitive) {
     switch (primitive) {

@@ -1,4 +1,4 @@
-/* Finds the maxima of sliding windows, for a vector of neighbouring windows at a time. */
+/* The maxima and sums of sliding windows, for a vector of neighbouring windows at a time. */
 #pragma once
 
 #include "ops/cpu/vector/kernels.h"
@@ -15,7 +15,7 @@ INLINE Vector load_spaced(const Pooling *pooling, int64_t start, int64_t stride,
     return load(values);
 }
 
-static void find_maxima(const Pooling *shared, int64_t plane, void *maxima, void *places) {
+INLINE void slide_over(const Pooling *shared, int64_t plane, void *results, void *places, bool sums) {
     const Pooling pooling = *shared;
     const Slide *slide = &pooling.slides[2];
     Mask lanes = {EACH_LANE(LANE_ITSELF)};
@@ -34,18 +34,28 @@ static void find_maxima(const Pooling *shared, int64_t plane, void *maxima, void
                     for (int64_t k = 0, x = left; k < slide->size; k++, x += slide->dilation) {
                         Mask columns = spacing + (Integer)x, inside = (Bits)columns < (Natural)slide->image;
                         Vector value = load_spaced(&pooling, origin + line + x, slide->stride, inside);
-                        Mask wins = inside & ((place < 0) | (~(value <= best) & (best <= (Real)INFINITY)));
-                        best = choose(wins, value, best);
+                        Mask wins =
+                            sums ? inside : inside & ((place < 0) | (~(value <= best) & (best <= (Real)INFINITY)));
+                        best = choose(wins, sums ? best + value : value, best);
                         place = (Mask)choose(wins, (Vector)(columns + (Integer)line), (Vector)place);
                     }
                 }
             }
-            store_part((Real *)maxima + row * slide->map + position, best, count);
-            store_part((Real *)places + row * slide->map + position, (Vector)place, count);
+            store_part((Real *)results + row * slide->map + position, best, count);
+            if (!sums)
+                store_part((Real *)places + row * slide->map + position, (Vector)place, count);
             if (++y == pooling.spans[1] + pooling.slides[1].map) {
                 y = pooling.spans[1];
                 z++;
             }
         }
     }
+}
+
+static void find_maxima(const Pooling *pooling, int64_t plane, void *maxima, void *places) {
+    slide_over(pooling, plane, maxima, places, false);
+}
+
+static void sum_windows(const Pooling *pooling, int64_t plane, void *sums) {
+    slide_over(pooling, plane, sums, NULL, true);
 }

@@ -74,6 +74,16 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
 TILES(X)
 #undef X
 
+/* After a block's last panels come the first of the next block's rows. */
+static void fetch_later_panel(const Product *product, int64_t column) {
+    column += 2 * PANEL_WIDTH;
+    const Real *items =
+        (const Real *)product->b +
+        (column < product->columns ? column : column - product->columns + product->depth * product->b_stride);
+    for (int64_t k = 0; k < product->depth; k++, items += product->b_stride)
+        UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LINE_ITEMS) __builtin_prefetch(items + i, 0, 2);
+}
+
 static void multiply(const Product *product) {
     for (int64_t row = 0, height; row < product->rows; row += height) {
         int64_t left = product->rows - row;
@@ -81,6 +91,8 @@ static void multiply(const Product *product) {
         const Real *b = product->b;
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
             int64_t width = product->columns - column;
+            if (product->b_is_far && row == 0)
+                fetch_later_panel(product, column);
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
     case height * 8 + vectors: tile_##height##_##vectors(product, row, column, b); break;

@@ -33,18 +33,22 @@ typedef VECTOR_OF(int8_t) Bools;
 #if VECTOR_BYTES == 64 && defined __AVX512F__
 #include <immintrin.h>
 #define HAS_AVX512 1
+#define SLEEF_SUFFIX "avx512f"
 #define MULTIPLY_LOW_HALVES(a, b) _mm512_mul_epu32((__m512i)(a), (__m512i)(b))
 #define NATIVE(name) BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 #elif VECTOR_BYTES == 32 && defined __AVX2__
 #include <immintrin.h>
 #define HAS_AVX2 1
+#define SLEEF_SUFFIX "avx2"
 #define MULTIPLY_LOW_HALVES(a, b) _mm256_mul_epu32((__m256i)(a), (__m256i)(b))
 #define NATIVE(name) BY_TYPE(_mm256_##name##_ps, _mm256_##name##_pd)
 #elif VECTOR_BYTES == 16 && defined __SSE2__
 #include <emmintrin.h>
+#define SLEEF_SUFFIX "sse2"
 #define MULTIPLY_LOW_HALVES(a, b) _mm_mul_epu32((__m128i)(a), (__m128i)(b))
 #define NATIVE(name) BY_TYPE(_mm_##name##_ps, _mm_##name##_pd)
 #else
+#define SLEEF_SUFFIX NULL
 #define MULTIPLY_LOW_HALVES(a, b) (((a)&UINT32_MAX) * ((b)&UINT32_MAX))
 #endif
 
@@ -112,6 +116,21 @@ INLINE Vector load(const Real *address) {
 
 INLINE void store(Real *address, Vector value) {
     memcpy(address, &value, sizeof value);
+}
+
+/* For memory that will not be read soon. The address is aligned, and finish_bypassing must follow. */
+INLINE void store_bypassing(Real *address, Vector value) {
+#ifdef NATIVE
+    NATIVE(stream)(address, value);
+#else
+    store(address, value);
+#endif
+}
+
+INLINE void finish_bypassing(void) {
+#ifdef NATIVE
+    _mm_sfence();
+#endif
 }
 
 /* These touch only the first `count` lanes' memory, for a count of at most LANES. Other lanes load as zero. */

@@ -158,7 +158,10 @@ TEST(elementary_functions_are_within_four_ulps) {
     } functions[] = {{PRIMITIVE_EXP, expl, 110},        {PRIMITIVE_EXP, expl, 750},   {PRIMITIVE_EXPM1, expm1l, 100},
                      {PRIMITIVE_LOG, logl, 1000},       {PRIMITIVE_LOG1P, log1pl, 2}, {PRIMITIVE_TANH, tanhl, 25},
                      {PRIMITIVE_SIGMOID, sigmoid, 110}, {PRIMITIVE_ERF, erfl, 5},     {PRIMITIVE_SIN, sinl, 120000},
-                     {PRIMITIVE_COS, cosl, 120000}};
+                     {PRIMITIVE_COS, cosl, 120000},     {PRIMITIVE_TAN, tanl, 1000},  {PRIMITIVE_LOG2, log2l, 1000},
+                     {PRIMITIVE_LOG10, log10l, 1000},   {PRIMITIVE_ASIN, asinl, 1},   {PRIMITIVE_ACOS, acosl, 1},
+                     {PRIMITIVE_ATAN, atanl, 100},      {PRIMITIVE_SINH, sinhl, 91},  {PRIMITIVE_COSH, coshl, 91},
+                     {PRIMITIVE_ATANH, atanhl, 1},      {PRIMITIVE_ERFC, erfcl, 9}};
     for (size_t k = 0; k < COUNT_OF(functions); k++) {
         for (int dtype = DTYPE_FLOAT32; dtype <= DTYPE_FLOAT64; dtype++) {
             double ulps = worst_error(functions[k].primitive, dtype, functions[k].exact, functions[k].limit);
