@@ -1,7 +1,5 @@
 # Fails allocations throughout the library: see sweep.c. STRIDE=1 fails every one of them in turn.
 
-STRIDE ?= 13
-
 $(BUILD)/tests/allocation/sweep: $(BUILD)/objects/tests/allocation/sweep.o $(BUILD)/libinternal.a
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
@@ -9,4 +7,4 @@ $(BUILD)/tests/allocation/sweep: $(BUILD)/objects/tests/allocation/sweep.o $(BUI
 .PHONY: test-allocation
 TESTS += test-allocation
 test-allocation: $(BUILD)/tests/allocation/sweep
-	@for script in tests/allocation/*.tc; do $< $$script $(STRIDE) || exit 1; done
+	@for script in tests/allocation/*.tc; do $< $$script $(or $(STRIDE),13) || exit 1; done

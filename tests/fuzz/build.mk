@@ -1,7 +1,7 @@
 # `make fuzz` runs each fuzzer for FUZZ_SECONDS under ASan and UBSan, and `make fuzz-NAME` runs one. A finding is saved
 # in build/fuzz/findings. The fuzzers need clang, which is not among PACKAGES: apt-get install clang libclang-rt-dev.
 
-FUZZERS := compiler scripts
+FUZZERS := compiler scripts readers
 FUZZ_SECONDS ?= 60
 FUZZ := build/fuzz
 
@@ -10,13 +10,14 @@ fuzz: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%:
 	@$(MAKE) BUILD=$(FUZZ) CC=clang SANITIZE=1 CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link" $(FUZZ)/fuzzers/$*
-	@python3 tests/fuzz/seed.py $(FUZZ)/seeds
+	@$(if $(filter readers,$*),$(FUZZ)/fuzzers/$* /dev/null,python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
 	@mkdir -p $(FUZZ)/corpus/$* $(FUZZ)/findings
-	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds -verbosity=0 -print_funcs=0 \
+	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-
 
 $(BUILD)/fuzzers/compiler: $(LANG_OBJECTS)
 $(BUILD)/fuzzers/scripts: $(LANG_OBJECTS) $(filter-out $(BUILD)/objects/vm/api/%,$(VM_OBJECTS))
+$(BUILD)/fuzzers/readers: $(BUILD)/libinternal.a
 $(BUILD)/fuzzers/%: $(BUILD)/objects/tests/fuzz/%.o
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $^ $(CORE_LIBRARIES) -o $@

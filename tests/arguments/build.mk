@@ -1,0 +1,10 @@
+# Calls everything with awkward arguments: see everything.tc. STRIDE=1 is the long run.
+
+$(BUILD)/tests/arguments/sweep: $(BUILD)/objects/tests/arguments/sweep.o $(BUILD)/libinternal.a
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
+
+.PHONY: test-arguments
+TESTS += test-arguments
+test-arguments: $(BUILD)/tests/arguments/sweep
+	@$< tests/arguments/everything.tc $(or $(STRIDE),11)
