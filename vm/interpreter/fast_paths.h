@@ -98,6 +98,37 @@ INLINE bool shared_attribute_shows(const Value *self, Cache *cache) {
     return true;
 }
 
+/* The place that a step will store its R[a] in, if that is known and the store cannot fail; or NULL. */
+static const Value *store_place(const VM *vm, const Frame *frame, const Step *step) {
+    const Cache *cache = step_relative(step, step->c);
+    const Value *holder = frame_register(frame, step->b);
+    switch (step->opcode) {
+    case OP_SET_GLOBAL: return cache->version == frame->function->globals->stamp ? cache->slot : NULL;
+    case OP_SET_CELL: return &((Cell *)holder->object)->value;
+    case OP_SET_FREE: return &frame->function->cells[step->b]->value;
+    case OP_SET_OWN: return own_attribute(holder, cache);
+    case OP_SET_ITEM: {
+        Value key = step_operand_c(frame, step);
+        if (!value_has_class(*holder, vm->dict_class) || !value_has_class(key, vm->str_class))
+            return item_place(vm, holder, &key, false);
+        const DictEntry *entry = dict_find_str(as_dict(*holder), as_str(key));
+        return entry ? &entry->value : NULL;
+    }
+    default: return NULL;
+    }
+}
+
+/* Whether nothing can see the object in R[b] once this step's result is stored, by this step or by the next. */
+static __attribute__((noinline)) bool left_operand_dies(const VM *vm, const Frame *frame, const Step *step) {
+    const Object *left = frame_register(frame, step->b)->object;
+    if (step->a != step->b && !(step->flags & SPENDS_B))
+        return false;
+    if (left->references != 2 || step[1].a != step->a || !(step[1].flags & SPENDS_A))
+        return left->references == 1;
+    const Value *place = store_place(vm, frame, step + 1);
+    return place && place->tag == TAG_OBJECT && place->object == left;
+}
+
 /* The script function that a special method is, borrowed, or NULL. */
 static Function *special_function(VM *vm, Type *type, NameId name) {
     Value found = type_lookup(vm, type, vm->names[name]);

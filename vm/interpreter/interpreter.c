@@ -335,8 +335,8 @@ do_DIVIDE : {
 do_POWER:
 do_MATMUL:
 binary:
-    if (step->d == BINARY_ADD && value_has_class(*B, vm->str_class) && B->object->references == 1 &&
-        (step->a == step->b || step->flags & SPENDS_B) && value_has_class(step_operand_c(frame, step), vm->str_class)) {
+    if (step->d == BINARY_ADD && value_has_class(*B, vm->str_class) &&
+        value_has_class(step_operand_c(frame, step), vm->str_class) && left_operand_dies(vm, frame, step)) {
         result = str_append(vm, as_str(*B), as_str(step_operand_c(frame, step)));
         goto finish;
     }

@@ -113,6 +113,16 @@ static Value call_slot(VM *vm, const Slots *slots, NameId name, Value self, Valu
     }
 }
 
+/* `__pow__` and `__rpow__`, when they are given a modulus. Only `int` takes one. */
+static Value call_power_modulo(VM *vm, const SlotWrapper *wrapper, const Value *args) {
+    bool reflected = wrapper->name >= NAME_FIRST_REFLECTED;
+    if (wrapper->owner->spec != &int_type)
+        return vm_raise(vm, TypeError, "pow() 3rd argument not allowed unless all arguments are integers");
+    if (!value_is_int(args[1]) || !value_is_int(args[2]))
+        return VALUE_NOT_IMPLEMENTED;
+    return int_power_modulo(vm, args[reflected], args[!reflected], args[2]);
+}
+
 NATIVE(wrapper_call) {
     const SlotWrapper *wrapper = (SlotWrapper *)self.object;
     const Type *owner = wrapper->owner;
@@ -126,6 +136,10 @@ NATIVE(wrapper_call) {
         return owner->slots.call(vm, args[0], args + 1, count - 1, keywords);
     if (keywords)
         return vm_raise(vm, TypeError, "wrapper %s() takes no keyword arguments", name);
+    if (count == 3 &&
+        (wrapper->name == NAME_FIRST_BINARY + BINARY_POWER || wrapper->name == NAME_FIRST_REFLECTED + BINARY_POWER))
+        return value_is_none(args[2]) ? call_slot(vm, &owner->slots, wrapper->name, args[0], args[1], VALUE_EMPTY)
+                                      : call_power_modulo(vm, wrapper, args);
     size_t expected = argument_count(wrapper->name);
     if (count - 1 != expected && !(wrapper->name == NAME___get__ && count == 2))
         return vm_raise(vm, TypeError, "expected %zu argument%s, got %zu", expected, expected == 1 ? "" : "s",

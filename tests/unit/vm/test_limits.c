@@ -107,7 +107,8 @@ static uint64_t allocations_of(const char *body, int turns) {
                             "class A:\n"
                             "    def __call__(self, x): return self.method(x, y=1)\n"
                             "    def method(self, x, y=0): return x + y\n"
-                            "a = A()\n"
+                            "a, text, table, row = A(), '', {'k': ''}, ['']\n"
+                            "a.text = ''\n"
                             "for i in range(%d): %s\n",
                             turns, body);
     machine_expect_success(vm, as_str(text)->bytes);
@@ -120,6 +121,12 @@ static uint64_t allocations_of(const char *body, int turns) {
 TEST(calls_between_scripts_allocate_nothing) {
     assert_int_equal(allocations_of("a(i)", 1000), allocations_of("a(i)", 2000));
     assert_int_not_equal(allocations_of("A()", 1000), allocations_of("A()", 2000));
+}
+
+TEST(appending_to_a_string_seldom_copies_it) {
+    const char *const bodies[] = {"text += 'x'", "a.text += 'x'", "table['k'] += 'x'", "row[0] += 'x'"};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++)
+        assert_in_range(allocations_of(bodies[i], 2000) - allocations_of(bodies[i], 1000), 1, 5);
 }
 
 TEST(cycles_are_collected_under_a_memory_limit) {
@@ -168,6 +175,7 @@ int main(void) {
         cmocka_unit_test(deep_data_and_recursion_are_safe_on_a_small_stack),
         cmocka_unit_test(calls_between_scripts_need_no_c_stack),
         cmocka_unit_test(calls_between_scripts_allocate_nothing),
+        cmocka_unit_test(appending_to_a_string_seldom_copies_it),
         cmocka_unit_test(cycles_are_collected_under_a_memory_limit),
         cmocka_unit_test(a_site_names_its_line_while_its_code_lives),
     };
