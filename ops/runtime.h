@@ -5,6 +5,7 @@
 #include "lang/base/buffer.h"
 #include "ops/device/device.h"
 #include "ops/device/pool.h"
+#include "ops/distributed/transport.h"
 #include "ops/tensor/tensor.h"
 
 /* The running counters behind tensorc.stats(). The allocator has the host's `system_allocations` and `peak_bytes`. */
@@ -62,6 +63,9 @@ struct Runtime {
     struct Recording *recording;
     struct Plan *plans; /* The most recently used first. */
     bool may_yet_fail;  /* The GPU has been given work that can fail on its values, and has not been waited for. */
+
+    Place place; /* In the job of processes, once that has been joined. */
+    struct Team *teams;
 
     Array(Tensor *) temporaries;
 };

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lang/base/allocator.h"
-#include "ops/primitives/attributes.h"
+#include "ops/device/collective.h"
 #include "ops/primitives/list.h"
 #include "ops/tensor/dtype.h"
 
@@ -106,6 +106,13 @@ struct Device {
     bool (*begin_plan)(Device *device, void **memo);
     bool (*end_plan)(Device *device, void **memo);
     void (*forget)(Device *device, void *memo);
+
+    /* Optional: exchanges with the devices of other processes, never within a plan. One member makes a token, and
+     * then all of them join with it. */
+    bool (*new_token)(Device *device, TeamToken *token);
+    void *(*join_team)(Device *device, const TeamToken *token, int rank, int size);
+    bool (*exchange)(Device *device, void *team, const Collective *collective);
+    void (*leave_team)(Device *device, void *team);
 };
 
 /* The CPU device, in ops/cpu. */

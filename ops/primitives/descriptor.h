@@ -72,7 +72,7 @@ typedef struct Descriptor {
     /* Gives the result with the batch in front. With no rule, the examples are run one by one. */
     Tensor *(*batch)(Runtime *runtime, const Batching *batching);
 
-    /* At most one of these. `perform` stands in for `execute` (dispatch/dispatch.h), and `run` for the device. */
+    /* `perform` stands in for `execute` (dispatch/dispatch.h), and `run` for the device. */
     Tensor *(*perform)(Runtime *runtime, const Call *call);
     bool (*run)(Runtime *runtime, Device *device, const Task *task);
 

@@ -120,7 +120,8 @@
     X(SOFTMAX, softmax)                                                                                                \
     X(LOG_SOFTMAX, log_softmax)                                                                                        \
     X(NORMALIZE, normalize)                                                                                            \
-    X(GELU, gelu)
+    X(GELU, gelu)                                                                                                      \
+    X(EXCHANGE, exchange)
 
 #define PRIMITIVE_ENUMERATOR(name, ...) PRIMITIVE_##name,
 

@@ -1,0 +1,29 @@
+/* One exchange in which every member of a team of processes takes part: the contract for MPI and for NCCL. */
+#pragma once
+
+#include "ops/primitives/attributes.h"
+#include "ops/tensor/dtype.h"
+
+typedef enum Exchange {
+    EXCHANGE_ALL_REDUCE,     /* `count` elements in, and as many out: all the members' combined. */
+    EXCHANGE_ALL_GATHER,     /* `count` in, and every member's out, in the order of their ranks. */
+    EXCHANGE_REDUCE_SCATTER, /* `count` for each member in, and this member's `count` of the combination out. */
+    EXCHANGE_BROADCAST,      /* `count` in, and the root's out. */
+} Exchange;
+
+/* The buffers are dense and apart, and `count` is above zero. What is combined is uint8, int8, a 32-bit or 64-bit
+ * integer, float32 or float64. What is only moved is given as uint8. */
+typedef struct Collective {
+    Exchange exchange;
+    Combine combine;
+    Dtype dtype;
+    int root;
+    int64_t count;
+    const void *input;
+    void *output;
+} Collective;
+
+/* What one member hands to the others, so that their devices can find each other. */
+typedef struct TeamToken {
+    char bytes[128];
+} TeamToken;

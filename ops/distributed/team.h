@@ -1,0 +1,27 @@
+/* Teams of processes, and the operations in which all the members of one take part.
+ * MPI carries tensors on the CPU; a device that can carries its own. */
+#pragma once
+
+#include "ops/distributed/transport.h"
+#include "ops/runtime.h"
+
+/* It lasts as long as the runtime, since a tape may name it. */
+typedef struct Team {
+    struct Team *next;
+    const Transport *transport;
+    Channel *channel;
+    void *on_device; /* The GPU's own, made at its first exchange. */
+    int rank, size;
+} Team;
+
+/* Joins the job that launched this process, and fills in the runtime's `place`; with no launcher, that is a job of one.
+ */
+bool job_join(Runtime *runtime);
+
+/* Called by each of the job's `ranks`, of which this process is the `rank`th. */
+Team *team_new(Runtime *runtime, const int ranks[], int size, int rank);
+void teams_free(Runtime *runtime);
+
+/* Gathering and scattering go along the first axis. `combine` and `root` matter only to the exchanges that use them.
+ * It runs at once in Graph mode too, so that all members exchange in the script's order whatever else they record. */
+Tensor *tensor_exchange(Runtime *runtime, Team *team, Exchange exchange, Tensor *x, Combine combine, int root);
