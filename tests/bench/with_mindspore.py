@@ -102,7 +102,7 @@ def initialised(net):
     return net
 
 
-def build():
+def build(reducer_for=None):
     if harness.WORKLOAD == "branchy":
         return ms.grad(Branchy(), 1)
     if harness.WORKLOAD == "chain":
@@ -122,23 +122,27 @@ def build():
         return loss(net(x), y)
 
     gradient = ms.value_and_grad(forward, None, optimizer.parameters)
+    reducer = reducer_for and reducer_for(optimizer.parameters)
 
     def train(x, y):
         value, gradients = gradient(x, y)
-        optimizer(gradients)
+        optimizer(gradients if reducer is None else reducer(gradients))
         return value
 
     return train
 
 
-ms.set_context(device_target=harness.DEVICE.upper())
-arguments = [Tensor(array) for array in harness.inputs()]
-work = build()
+def main():
+    ms.set_context(device_target=harness.DEVICE.upper())
+    arguments = [Tensor(array) for array in harness.inputs()]
+    work = build()
+
+    def step(*args):
+        return work(*args)
+
+    run = ms.jit(step) if harness.MODE == "graph" else step
+    harness.measure(lambda: run(*arguments).item())
 
 
-def step(*args):
-    return work(*args)
-
-
-run = ms.jit(step) if harness.MODE == "graph" else step
-harness.measure(lambda: run(*arguments).item())
+if __name__ == "__main__":
+    main()
