@@ -67,6 +67,9 @@ struct Runtime {
     Place place; /* In the job of processes, once that has been joined. */
     struct Team *teams;
 
+    /* To stop now would cost a variable its value: it is being written, or has been promised one that is recorded. */
+    bool is_writing, has_recorded_writes;
+
     Array(Tensor *) temporaries;
 };
 

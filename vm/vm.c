@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     FUEL_PER_FILL = 256,
+    GRACE_MILLISECONDS = 30,
     STACK_RESERVE = 96 * 1024, /* For the deepest native call that makes no check of its own. */
     FALLBACK_STACK = 192 * 1024,
     MOST_STACK = 64 << 20,
@@ -146,10 +148,34 @@ bool vm_refuel(VM *vm) {
     return true;
 }
 
+bool vm_spend_steps(VM *vm, uint64_t steps) {
+    if (vm->steps_left == UINT64_MAX)
+        return true;
+    if (steps > vm->steps_left) {
+        vm_set_step_budget(vm, 0);
+        return vm_refuel(vm);
+    }
+    vm->steps_left -= steps;
+    return true;
+}
+
+static int64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
+}
+
 /* A poll under way may overwrite the fuel, and then the flag is seen one fill later. */
 void vm_interrupt(VM *vm) {
-    __atomic_store_n(&vm->interrupted, true, __ATOMIC_RELAXED);
+    if (!__atomic_load_n(&vm->interrupted, __ATOMIC_RELAXED))
+        __atomic_store_n(&vm->interrupt_time, milliseconds(), __ATOMIC_RELAXED);
+    __atomic_store_n(&vm->interrupted, true, __ATOMIC_RELEASE);
     __atomic_store_n(&vm->fuel, 0, __ATOMIC_RELAXED);
+}
+
+bool vm_interrupt_is_overdue(const VM *vm) {
+    return UNLIKELY(__atomic_load_n(&vm->interrupted, __ATOMIC_ACQUIRE)) &&
+           milliseconds() - __atomic_load_n(&vm->interrupt_time, __ATOMIC_RELAXED) > GRACE_MILLISECONDS;
 }
 
 void vm_set_step_budget(VM *vm, uint64_t steps) {

@@ -47,6 +47,7 @@ struct tc_vm {
     int32_t fuel;        /* Steps until the next look at `interrupted` and `steps_left`. */
     bool interrupted;    /* Stays set until the host clears it, so that a script cannot catch its way past it. */
     bool interrupt_once; /* Makes the first KeyboardInterrupt clear it instead. */
+    int64_t interrupt_time;
     uint64_t steps_left;
     uintptr_t c_stack_floor; /* Native code may not recurse below this address. */
     uintptr_t c_stack_thread, c_stack_bottom;
@@ -161,8 +162,18 @@ MUST_CHECK static inline bool vm_poll(VM *vm) {
     return LIKELY(vm_has_fuel(vm)) || vm_refuel(vm);
 }
 
+/* The same once in many turns, for a loop whose turns take nanoseconds. */
+MUST_CHECK static inline bool vm_poll_seldom(VM *vm, size_t turn) {
+    return LIKELY(~turn % 1024) || vm_poll(vm);
+}
+
+/* Takes the steps for long work before it starts, and fails if the budget does not have them. */
+MUST_CHECK bool vm_spend_steps(VM *vm, uint64_t steps);
+
 /* Makes the script raise KeyboardInterrupt. Safe in a signal handler and from any thread. */
 void vm_interrupt(VM *vm);
+/* Whether an interrupt has waited so long that work should be given up for it. For any thread. */
+bool vm_interrupt_is_overdue(const VM *vm);
 /* Once `steps` calls and loop turns have run, every further one raises TimeoutError. UINT64_MAX is no limit. */
 void vm_set_step_budget(VM *vm, uint64_t steps);
 void vm_set_recursion_limit(VM *vm, int32_t limit);

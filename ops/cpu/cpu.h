@@ -26,6 +26,7 @@ typedef struct Cpu {
     Delegation delegation;
     const Onednn *onednn;
     OnednnSession *session;
+    bool abandoned; /* The running kernel has been told to stop. Its jobs do nothing more, and it fails at its end. */
 } Cpu;
 
 typedef bool Kernel(Cpu *cpu, const Task *task);
@@ -67,9 +68,29 @@ static inline int cpu_threads_for(const Cpu *cpu, int64_t count, double work) {
     return useful < (double)threads ? (int)useful : (int)threads;
 }
 
+/* Whether the kernel is abandoned, as it is from the moment that the host says so. For any thread. */
+bool cpu_must_stop(Cpu *cpu);
+
+/* Takes a step of the host's budget for each item. False if the kernel is abandoned, for that or already. */
+bool cpu_charge(Cpu *cpu, int64_t items);
+
+/* What a kernel gives, once it has run to its end with the outcome `done`. */
+static inline bool cpu_finish(Cpu *cpu, bool done) {
+    if (LIKELY(!cpu->abandoned))
+        return done;
+    cpu->abandoned = false;
+    return cpu->host->overseer->report_stop(cpu->host);
+}
+
+/* A job of more items than this is charged to the host, which can also stop it after each such stretch. */
+enum { STRETCH_ITEMS = 64 };
+void cpu_run_long_job(Cpu *cpu, int threads, int64_t count, RangeBody *body, void *context);
+
 /* Calls `body` on ranges that together cover [0, count), with a `thread` below `threads`. */
 static inline void parallel_for(Cpu *cpu, int threads, int64_t count, RangeBody *body, void *context) {
-    if (LIKELY(threads == 1))
+    if (UNLIKELY(count > STRETCH_ITEMS || cpu->abandoned))
+        cpu_run_long_job(cpu, threads, count, body, context);
+    else if (LIKELY(threads == 1))
         body(context, 0, count, 0);
     else
         workers_run(&cpu->workers, cpu->host->allocator, threads, count, body, context);

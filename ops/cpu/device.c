@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool run(Device *device, const Task *task) {
-    Cpu *cpu = (Cpu *)device;
+static inline bool run_kernel(Cpu *cpu, const Task *task) {
     if (task->primitive >= PRIMITIVE_MATMUL && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT && cpu_delegate(cpu, task))
         return true;
     switch (task->primitive) {
@@ -14,6 +13,10 @@ static bool run(Device *device, const Task *task) {
 #undef X
     default: return cpu_elementwise(cpu, task);
     }
+}
+
+static bool run(Device *device, const Task *task) {
+    return cpu_finish((Cpu *)device, run_kernel((Cpu *)device, task));
 }
 
 static void free_scratch(Cpu *cpu, struct Scratch *scratch) {

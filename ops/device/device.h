@@ -78,7 +78,18 @@ typedef struct DeviceHost {
     bool allow_tf32; /* Whether float32 products may round their inputs to TF32. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
+    /* NULL, or how long work is contained. It is charged before it starts, and is given up if that fails or once any of
+     * its threads is told to stop. Either way, `report_stop` then sets the error, and gives false. */
+    const struct Overseer {
+        bool (*charge)(struct DeviceHost *host, uint64_t steps);
+        bool (*must_stop)(struct DeviceHost *host);
+        bool (*report_stop)(struct DeviceHost *host);
+    } * overseer;
 } DeviceHost;
+
+static inline bool host_must_stop(DeviceHost *host) {
+    return host->overseer && host->overseer->must_stop(host);
+}
 
 typedef struct Device Device;
 struct Device {

@@ -120,7 +120,9 @@ static bool run_now(Runtime *runtime, const Call *call, Tensor *result) {
                      0};
         if (runtime->device != runtime->cpu && descriptor_of(call->primitive)->fallible && runtime->hooks.site)
             task.site = runtime->hooks.site(runtime->hooks.owner);
+        runtime->is_writing = call->consumes;
         done = task.output.address && kernel_run(runtime, runtime->device, &task);
+        runtime->is_writing = false;
     }
     scratch_close(runtime, &scratch);
     return done;

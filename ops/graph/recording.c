@@ -222,7 +222,7 @@ static void clear(Runtime *runtime, Recording *recording) {
     }
     recording->nodes.count = recording->details.count = recording->words.count = 0;
     recording->edges.count = recording->layouts.count = recording->input_bytes = 0;
-    recording->fallible = false;
+    recording->fallible = runtime->has_recorded_writes = false;
 }
 
 bool runtime_flush(Runtime *runtime) {

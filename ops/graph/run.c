@@ -198,8 +198,11 @@ static inline void bury(const Run *run, uint32_t node) {
 
 static bool run_launches(const Run *run) {
     const Plan *plan = run->plan;
+    DeviceHost *host = &run->runtime->host;
     size_t death = 0;
     for (const Launch *launch = plan->launches.items; launch < plan->launches.items + plan->launches.count; launch++) {
+        if (UNLIKELY(host_must_stop(host)))
+            return host->overseer->report_stop(host);
         if (!(launch->fused ? run_group(run, launch) : run_node(run, launch)))
             return false;
         while (death < launch->deaths_end)

@@ -159,7 +159,13 @@ static bool replace(Runtime *runtime, Tensor **held, Tensor *value) {
         return false;
     tensor_release(runtime, *held);
     *held = value;
+    runtime->has_recorded_writes |= value->data->state == DATA_PENDING;
     return true;
+}
+
+void variable_reset(Runtime *runtime, Variable *variable, Tensor *owned) {
+    variable_clear(runtime, variable);
+    replace(runtime, &variable->value, owned);
 }
 
 /* A tensor at the same exposed address that nothing else sees. Those who read the old one get a copy. */
@@ -183,8 +189,10 @@ static bool commit(Runtime *runtime, Variable *variable, Tensor *value) {
     Tensor **held = open_for_writing(runtime, variable);
     if (!value || !is_pinned(variable))
         return replace(runtime, held, value);
-    bool done = tensor_read(runtime, value) && replace(runtime, held, evict_readers(runtime, *held)) &&
-                tensor_read_into(runtime, value, (*held)->data->host);
+    bool done = tensor_read(runtime, value) && replace(runtime, held, evict_readers(runtime, *held));
+    runtime->is_writing = true;
+    done = done && tensor_read_into(runtime, value, (*held)->data->host);
+    runtime->is_writing = false;
     if (done) {
         (*held)->level = value->level;
         (*held)->index = value->index;

@@ -15,6 +15,8 @@ typedef struct Variable {
 
 /* Lets go of the value and of any aliases. The variable may then be given a new `value`. */
 void variable_clear(Runtime *runtime, Variable *variable);
+/* Parts it from its aliases, and gives it a value of any shape and dtype. */
+void variable_reset(Runtime *runtime, Variable *variable, Tensor *owned);
 
 Tensor *alias_value(Runtime *runtime, struct Alias *alias);
 

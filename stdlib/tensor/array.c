@@ -216,7 +216,8 @@ static Value list_of_elements(VM *vm, const Tensor *tensor, const char *first, i
     int64_t stride = first ? tensor->strides[axis] * dtype_size(tensor->dtype) : 0;
     List *list = list_new(vm, (size_t)tensor->shape.sizes[axis]);
     for (int64_t i = 0; list && i < tensor->shape.sizes[axis]; i++)
-        if (!list_append_owned(vm, list, list_of_elements(vm, tensor, first ? first + i * stride : NULL, axis + 1))) {
+        if (!vm_poll(vm) ||
+            !list_append_owned(vm, list, list_of_elements(vm, tensor, first ? first + i * stride : NULL, axis + 1))) {
             object_release(vm, list);
             return VALUE_EMPTY;
         }

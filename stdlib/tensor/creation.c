@@ -259,8 +259,7 @@ NATIVE(rebind) {
     if (!scope_leave(&scope, value))
         return VALUE_EMPTY;
     Variable *variable = &((ArrayObject *)args[0].object)->variable;
-    variable_clear(scope.runtime, variable);
-    variable->value = value;
+    variable_reset(scope.runtime, variable, value);
     return value_retain(args[0]);
 }
 

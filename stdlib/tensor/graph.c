@@ -39,7 +39,8 @@ static Value leave_graph(VM *vm, const GraphEntry *entry, Value result) {
     if (LIKELY(ran))
         return result;
     value_release(vm, result);
-    vm_clear_exception(vm);
+    if (runtime->error.kind != ERROR_PENDING)
+        vm_clear_exception(vm);
     return raise_runtime_error(vm);
 }
 

@@ -13,6 +13,31 @@ static Site find_site(void *owner) {
     return vm_site(((TensorState *)owner)->vm);
 }
 
+static VM *vm_of_host(const DeviceHost *host) {
+    return ((TensorState *)((const Runtime *)host)->hooks.owner)->vm;
+}
+
+/* What was recorded before an exception still runs while that is pending. */
+static bool charge(DeviceHost *host, uint64_t steps) {
+    return vm_failed(vm_of_host(host)) || vm_spend_steps(vm_of_host(host), steps);
+}
+
+/* Work that ends soon is left to end. So is any write, if the script may go on and use what is written. */
+static bool must_stop(DeviceHost *host) {
+    const Runtime *runtime = (Runtime *)host;
+    const VM *vm = vm_of_host(host);
+    return vm_interrupt_is_overdue(vm) &&
+           !(vm->interrupt_once && (runtime->is_writing || runtime->has_recorded_writes));
+}
+
+static bool report_stop(DeviceHost *host) {
+    if (!vm_failed(vm_of_host(host)))
+        vm_refuel(vm_of_host(host));
+    return error_set(host->error, ERROR_PENDING, "the operation was stopped");
+}
+
+static const struct Overseer overseer = {charge, must_stop, report_stop};
+
 static void count_flush(void *owner) {
     TensorState *state = owner;
     VM *vm = state->vm;
@@ -155,6 +180,7 @@ static bool start_runtime(VM *vm) {
         .vm = vm, .graph_mode = vm->tensor_options.graph_mode, .construct_name = construct, .guarded_name = guarded};
     runtime->hooks = (RuntimeHooks){state, find_site, vm->tensor_options.stats ? count_flush : NULL};
     runtime->host.threads = granted_threads(vm);
+    runtime->host.overseer = &overseer;
     vm->runtime = runtime;
     vm->finish_runtime = finish_runtime;
     return true;

@@ -15,6 +15,9 @@ $(FUZZERS:%=fuzz-%): fuzz-%:
 	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-
 
+# Clang takes minutes to optimise the interpreter's loop once it is instrumented.
+$(FUZZ)/objects/vm/interpreter/interpreter.o: FILE_FLAGS += -O0
+
 $(BUILD)/fuzzers/compiler: $(LANG_OBJECTS)
 $(BUILD)/fuzzers/scripts: $(LANG_OBJECTS) $(filter-out $(BUILD)/objects/vm/api/%,$(VM_OBJECTS))
 $(BUILD)/fuzzers/readers: $(BUILD)/libinternal.a

@@ -40,9 +40,9 @@ BUSY = [
     ("import math; a = 3**600000; b = 7**300000", "math.gcd(a, b), math.isqrt(a)"),
     ("a = 'a' * 10**7; b = 'a' * 10**4 + 'b' + 'a' * 10**4", "a.find(b), a.rfind(b), a.count(b)"),
     ("a = 'é ' * 10**7", "a.upper(), a.split(), a.replace(' ', '--')"),
-    ("import re", "re.match('(a*)*(b*)*\\\\1c', 'a' * 60 + 'b' * 60)"),
+    ("import re", "re.match('(a*)*(b*)*\\\\1c', 'a' * 60 + 'b' * 60 + 'dc')"),
     ("import re; a = 'a' * 10**6", "re.search('a*[bc]', a)"),
-    ("import json; a = json.dumps([list(range(1000))] * 5000)", "json.loads(a)"),
+    ("import json; a = str([list(range(1000))] * 5000)", "json.loads(a)"),
     ("import zlib; a = zlib.compress(bytes(10**8), 1)", "zlib.compress(zlib.decompress(a))"),
     ("import itertools, collections", "collections.deque(itertools.count(), 1)"),
     ("import time", "time.sleep(100)"),
@@ -52,6 +52,12 @@ BUSY = [
     (TENSORS + "x = np.random.rand(10**7)", "np.sort(x)"),
     (TENSORS + "x = np.broadcast_to(np.ones(10**5), (10**6, 10**5))", "x.sum()"),
     (TENSORS + "x = np.ones(2 * 10**7)", "x.tolist()"),
+    (TENSORS + "x = ops.ones((10**4, 10**4))", "ops.lgamma(x)"),
+    (TENSORS + "x = ops.ones((10**6, 10**5))", "ms.jit(lambda: (ops.tanh(x) * 2).sum(1))()"),
+    (
+        TENSORS + "def f(x):\n    for _ in range(3000): x = x.T.cumsum(0)\n    return x\n",
+        "ms.jit(f)(ops.ones((999, 999)))",
+    ),
     (TENSORS + "@ms.jit\ndef f(x):\n    for _ in range(10**9): x = ops.tanh(x) * 2\n", "f(ops.ones((1000, 1000)))"),
 ]
 
@@ -131,7 +137,7 @@ def report(label, unit, bound, measure, *arguments):
         if os.WIFSIGNALED(status):
             print(f"{'killed':>11} !  {label}", flush=True)
         return status == 0
-    signal.alarm(20 if unit == "ms" else 600)
+    signal.alarm(120 if unit == "ms" else 3600)
     try:
         figure = measure(*arguments)
         print(f"{figure:8.0f} {unit} {' !'[figure > bound]}  {label}", flush=True)

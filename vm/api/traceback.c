@@ -44,8 +44,10 @@ static void describe_frames(Buffer *out, const Traceback *frame, bool with_libra
 }
 
 static void append_str(VM *vm, Buffer *out, Value value) {
-    if (!buffer_append_str(vm, out, value))
+    Value text = value_str(vm, value); /* This takes no step, as there may be none left. */
+    if (value_is_empty(text) || !buffer_append_str(vm, out, text))
         buffer_append_text(out, "<exception str() failed>");
+    value_release(vm, text);
     vm_clear_exception(vm);
 }
 

@@ -142,9 +142,12 @@ static void store_row_values(const Run *run, const Pass *pass, const int64_t *in
 
 static void run_long_rows(Cpu *cpu, Job *job, int threads, int64_t tiles) {
     Run *run = &job->run;
+    if (tiles <= STRETCH_ITEMS && !cpu_charge(cpu, tiling_count(&run->tiling)))
+        return;
     Pass pass;
     run->pass = &pass;
-    for (int64_t all = tiling_count(&run->tiling); job->first_tile < all; job->first_tile += tiles) {
+    for (int64_t all = tiling_count(&run->tiling); job->first_tile < all && !cpu_must_stop(cpu);
+         job->first_tile += tiles) {
         int64_t index[MAX_RANK];
         tiling_seek(&run->tiling, job->first_tile, index);
         for (int level = 0; level <= run->program->levels; level++) {
@@ -238,6 +241,6 @@ bool program_run(Device *device, void *compiled, const GroupRun *operands) {
         job.is_bound[0] = renew_signature(program, &job);
         parallel_for(cpu, threads, tiles, run_tiles, &job);
     }
-    program->is_bound = job.is_bound[0] && !has_long_rows;
-    return true;
+    program->is_bound = job.is_bound[0] && !has_long_rows && !cpu->abandoned;
+    return cpu_finish(cpu, true);
 }

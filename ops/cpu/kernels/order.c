@@ -5,6 +5,7 @@
 #include <string.h>
 
 typedef struct Job {
+    Cpu *cpu;
     const Task *task;
     const VectorKernels *kernels;
     Lines lines;
@@ -13,8 +14,12 @@ typedef struct Job {
 } Job;
 
 static bool start_job(Cpu *cpu, Job *job, const Task *task, int axis) {
-    *job = (Job){task, vector_kernels(&cpu->vectors, task->inputs[0].dtype), lines_along(&task->inputs[0], axis),
-                 ((const AxisAttributes *)task->attributes)->reverse, NULL};
+    *job = (Job){cpu,
+                 task,
+                 vector_kernels(&cpu->vectors, task->inputs[0].dtype),
+                 lines_along(&task->inputs[0], axis),
+                 ((const AxisAttributes *)task->attributes)->reverse,
+                 NULL};
     if (dtype_is_complex(task->inputs[0].dtype))
         return error_set(cpu->host->error, ERROR_TYPE, "complex numbers have no order");
     return true;
@@ -95,8 +100,13 @@ static void insertion_sort(Entry *entries, int64_t count) {
     }
 }
 
+/* One line may be long enough to need stopping. */
+static inline bool goes_on(Cpu *cpu, int64_t turn) {
+    return LIKELY((uint16_t)~turn) || !cpu_must_stop(cpu);
+}
+
 /* A stable radix sort, from the highest bits that differ. It is at most 64 / DIGIT_BITS calls deep. */
-static void sort_entries(Entry *entries, Entry *spare, int64_t count) {
+static void sort_entries(Cpu *cpu, Entry *entries, Entry *spare, int64_t count) {
     if (count <= INSERTION_LIMIT) {
         insertion_sort(entries, count);
         return;
@@ -104,7 +114,7 @@ static void sort_entries(Entry *entries, Entry *spare, int64_t count) {
     uint64_t differences = 0;
     for (int64_t i = 1; i < count; i++)
         differences |= entries[i].key ^ entries[0].key;
-    if (!differences)
+    if (!differences || (count > DIGITS && cpu_must_stop(cpu)))
         return;
     int shift = (int)larger(0, 64 - DIGIT_BITS - __builtin_clzll(differences));
     int64_t ends[DIGITS + 1] = {0};
@@ -112,12 +122,15 @@ static void sort_entries(Entry *entries, Entry *spare, int64_t count) {
         ends[(entries[i].key >> shift) % DIGITS + 1]++;
     for (int digit = 1; digit < DIGITS; digit++)
         ends[digit] += ends[digit - 1];
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        if (!goes_on(cpu, i))
+            return;
         spare[ends[(entries[i].key >> shift) % DIGITS]++] = entries[i];
+    }
     memcpy(entries, spare, (size_t)count * sizeof *entries);
     for (int64_t digit = 0, start = 0; digit < DIGITS; start = ends[digit++])
         if (ends[digit] - start > 1)
-            sort_entries(entries + start, spare, ends[digit] - start);
+            sort_entries(cpu, entries + start, spare, ends[digit] - start);
 }
 
 static void sort_lines(void *context, int64_t begin, int64_t end, int thread) {
@@ -128,11 +141,13 @@ static void sort_lines(void *context, int64_t begin, int64_t end, int thread) {
     for (int64_t line = begin; line < end; line++) {
         int64_t start = line_start(lines, line);
         for (int64_t i = 0; i < lines.length; i++) {
+            if (!goes_on(job->cpu, i))
+                return;
             uint64_t key = key_at(input->dtype, input->address, start + i * lines.stride);
             entries[i] = (Entry){job->reverse ? ~key : key, i};
         }
-        sort_entries(entries, entries + lines.length, lines.length);
-        for (int64_t i = 0; i < lines.length; i++)
+        sort_entries(job->cpu, entries, entries + lines.length, lines.length);
+        for (int64_t i = 0; i < lines.length && goes_on(job->cpu, i); i++)
             ((int64_t *)job->task->output.address)[start + i * lines.stride] = entries[i].place;
     }
 }

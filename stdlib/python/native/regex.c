@@ -122,9 +122,7 @@ static uint32_t options_of(int64_t flags, bool is_text) {
     return options | (!is_text ? PCRE2_NEVER_UTF : flags & ASCII ? PCRE2_UTF : PCRE2_UTF | PCRE2_UCP);
 }
 
-/* PCRE2 limits the work at one starting place. The callout that `re` puts in each pattern lets a search stop between
- * them.
- */
+/* `re` puts callouts in each pattern, at its start and wherever it can backtrack to. */
 static int poll_from_callout(pcre2_callout_block *block UNUSED, void *vm) {
     return vm_poll(vm) ? 0 : PCRE2_ERROR_CALLOUT;
 }

@@ -32,6 +32,7 @@ TEST(the_step_budget_cannot_be_caught) {
     for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
         assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 10000));
         assert_int_equal(tc_run(vm, scripts[i]), TC_OUT_OF_STEPS);
+        assert_non_null(strstr(tc_error_traceback(vm), "used up its step budget"));
     }
     assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 10000) || tc_run(vm, "for i in range(9000): pass"));
     assert_int_equal(tc_run(vm, "for i in range(2000): pass"), TC_OUT_OF_STEPS);
@@ -57,6 +58,53 @@ TEST(an_interrupt_cannot_be_caught_unless_allowed) {
     assert_ok(tc_run(vm, "for i in range(100000): pass"));
     assert_ok(tc_configure(vm, TC_OPTION_CATCHABLE_INTERRUPTS, 1));
     assert_ok(run_until_alarm("try:\n  while True: pass\nexcept KeyboardInterrupt: pass"));
+}
+
+static const char long_kernels[] = "import mindspore as ms\n"
+                                   "x, weight = ms.ops.ones((300000, 100000)), ms.Parameter(0.0)\n"
+                                   "fused = ms.jit(lambda: (x.tanh() * 2).sum(1))\n"
+                                   "@ms.jit\n"
+                                   "def step(): weight.add_(x[:1500].tanh().max().ceil())\n";
+
+TEST(limits_hold_inside_a_kernel) {
+    const char *const scripts[] = {"result = x.sum()", "result = fused()"};
+    assert_ok(tc_run(vm, long_kernels) || tc_run(vm, "result = None"));
+    for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
+        assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 5000));
+        assert_int_equal(tc_run(vm, scripts[i]), TC_OUT_OF_STEPS);
+        assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 0));
+        assert_int_equal(run_until_alarm(scripts[i]), TC_INTERRUPTED);
+        assert_shows(evaluate("result, x[:30].sum().item()"), "(None, 3000000.0)");
+    }
+}
+
+TEST(a_catchable_interrupt_lets_a_write_finish) {
+    assert_ok(tc_run(vm, long_kernels) || tc_configure(vm, TC_OPTION_CATCHABLE_INTERRUPTS, 1));
+    assert_int_equal(run_until_alarm("while True: step()"), TC_INTERRUPTED);
+    assert_shows(evaluate("weight.item().is_integer()"), "True");
+}
+
+TEST(the_step_budget_holds_inside_a_built_in_function) {
+    const char *const scripts[] = {"sorted(numbers)",
+                                   "repr(numbers)",
+                                   "[0] * 10**6",
+                                   "list(range(10**6))",
+                                   "text.split()",
+                                   "text.title()",
+                                   "text.count('a')",
+                                   "text.replace('a', '')",
+                                   "array.tolist()",
+                                   "pow(3, big, big + 2)",
+                                   "re.match('(a*)*\\\\1b', 'a' * 99 + 'cb')"};
+    assert_ok(tc_run(vm, "import re, numpy\n"
+                         "numbers, text, big = list(range(10**6)), 'a ' * 10**6, 7**2000\n"
+                         "array = numpy.zeros(10**6)\n"
+                         "re.compile('(a*)*\\\\1b')"));
+    for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
+        assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 500));
+        if (tc_run(vm, scripts[i]) != TC_OUT_OF_STEPS)
+            fail_msg("%s was not stopped", scripts[i]);
+    }
 }
 
 static void *recurse_deeply(void *statuses) {
@@ -87,6 +135,9 @@ int main(void) {
         HOSTED(the_memory_limit_holds_and_can_be_recovered_from),
         HOSTED(the_step_budget_cannot_be_caught),
         HOSTED(an_interrupt_cannot_be_caught_unless_allowed),
+        HOSTED(limits_hold_inside_a_kernel),
+        HOSTED(a_catchable_interrupt_lets_a_write_finish),
+        HOSTED(the_step_budget_holds_inside_a_built_in_function),
         HOSTED(a_vm_moves_to_a_thread_with_a_small_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

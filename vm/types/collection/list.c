@@ -76,9 +76,9 @@ bool list_extend(VM *vm, List *list, Value iterable) {
         const Range *range = (const Range *)iterable.object;
         if (!list_reserve(vm, list, range->count))
             return false;
-        for (uint64_t i = 0; i < range->count; i++)
+        for (uint64_t i = 0; i < range->count && vm_poll_seldom(vm, i); i++)
             list->items[list->count++] = value_int((int64_t)(range->start + i * range->step));
-        return true;
+        return !vm_failed(vm);
     }
     return for_each_item(vm, iterable, append_item, list) == 0;
 }

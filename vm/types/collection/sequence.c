@@ -71,7 +71,7 @@ Value sequence_repr(VM *vm, Value self) {
     buffer_append_byte(&buffer, is_list ? '[' : '(');
     for (size_t i = 0; i < sequence_items(self).count; i++) {
         buffer_append(&buffer, ", ", i ? 2 : 0);
-        if (!buffer_append_repr(vm, &buffer, sequence_items(self).items[i]))
+        if (!vm_poll_seldom(vm, i) || !buffer_append_repr(vm, &buffer, sequence_items(self).items[i]))
             break;
     }
     buffer_append_text(&buffer, is_list ? "]" : as_tuple(self)->count == 1 ? ",)" : ")");
@@ -119,8 +119,14 @@ static Value repeat(VM *vm, Value sequence, size_t times) {
     if (!repetition_size(vm, source.count, times, sizeof(Value), &total))
         return VALUE_EMPTY;
     Value *items, result = allocate_like(vm, sequence, total, &items);
-    for (size_t at = 0; items && at < total; at += source.count)
+    for (size_t at = 0, turn = 0; items && at < total; at += source.count, turn++) {
+        if (!vm_poll_seldom(vm, turn)) {
+            if (value_is_list(result))
+                as_list(result)->count = at;
+            return after_releasing(vm, result, VALUE_EMPTY);
+        }
         values_copy(items + at, source.items, source.count);
+    }
     return result;
 }
 

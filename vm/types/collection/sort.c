@@ -5,6 +5,8 @@
 #include <endian.h>
 #include <math.h>
 
+enum { POLLED_RECORDS = 256 };
+
 typedef enum KeyKind { KEYS_INT, KEYS_FLOAT, KEYS_STR, KEYS_ANY } KeyKind;
 
 typedef struct Record {
@@ -115,6 +117,8 @@ typedef void SortFunction(Sorter *sorter, Record *records, size_t count, size_t 
 /* The first `ordered` records are known to be in order. */
 INLINE void sort_records(Sorter *sorter, Record *records, size_t count, size_t ordered, SortFunction *recurse,
                          bool ranked) {
+    if (count >= POLLED_RECORDS && (sorter->failed || (sorter->failed = !vm_poll(sorter->vm))))
+        return;
     if (ordered == 0)
         ordered = take_run(sorter, records, count, ranked);
     if (ordered >= count)
@@ -126,7 +130,8 @@ INLINE void sort_records(Sorter *sorter, Record *records, size_t count, size_t o
     size_t middle = count / 2;
     recurse(sorter, records, middle, ordered);
     recurse(sorter, records + middle, count - middle, ordered > middle ? ordered - middle : 0);
-    merge(sorter, records, middle, count, ranked);
+    if (!sorter->failed)
+        merge(sorter, records, middle, count, ranked);
 }
 
 static void sort_by_rank(Sorter *sorter, Record *records, size_t count, size_t ordered) {
@@ -151,14 +156,14 @@ static bool sort_items(VM *vm, Value *items, const Value *keys, size_t count, bo
         if (kind_of(lead_of(keys[i], tuples)) != kind)
             kind = KEYS_ANY;
     /* Reversing both before and after keeps equal items in their order. */
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !(sorter.failed = !vm_poll_seldom(vm, i)); i++)
         records[reverse ? count - 1 - i : i] = (Record){rank_of(lead_of(keys[i], tuples), kind), i};
     (kind < KEYS_STR && !tuples ? sort_by_rank : sort_by_key)(&sorter, records, count, 0);
     if (!sorter.failed) {
         _Static_assert(sizeof(Record) == sizeof(Value), "each record gives way to its item");
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && !(sorter.failed = !vm_poll_seldom(vm, i)); i++)
             memcpy(records + i, items + records[i].position, sizeof(Value));
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && !sorter.failed; i++)
             memcpy(items + i, records + (reverse ? count - 1 - i : i), sizeof(Value));
     }
     vm_deallocate(vm, records, size);

@@ -81,7 +81,8 @@ Value text_method_change_case(NATIVE_PARAMETERS) {
         return text_from_buffer(vm, self, &buffer);
     }
     bool after_cased = false;
-    for (const char *cursor = text.bytes, *end = cursor + text.length; cursor < end;) {
+    size_t turn = 0;
+    for (const char *cursor = text.bytes, *end = cursor + text.length; cursor < end && vm_poll_seldom(vm, turn++);) {
         const char *start = cursor;
         uint32_t character = next_letter(&text, &cursor);
         LetterCase letter_case = case_for(change, character, start == text.bytes, after_cased);

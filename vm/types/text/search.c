@@ -109,7 +109,8 @@ Value text_method_count(NATIVE_PARAMETERS) {
         return value_int(window.start ? window.last - window.first + 1 : 0);
     int64_t total = 0;
     for (const char *found = window.start; (found = text_find(found, window.end, needle)); found += needle.length)
-        total++;
+        if (!vm_poll_seldom(vm, total++))
+            return VALUE_EMPTY;
     return value_int(total);
 }
 
@@ -160,6 +161,8 @@ Value text_method_replace(NATIVE_PARAMETERS) {
     Buffer buffer = vm_buffer(vm);
     const char *copied = text.bytes, *end = text.bytes + text.length, *found = text.bytes;
     for (uint64_t left = args[2].integer; left > 0 && !buffer.failed && (found = text_find(found, end, old)); left--) {
+        if (!vm_poll_seldom(vm, args[2].integer - left))
+            return text_from_buffer(vm, self, &buffer);
         buffer_append(&buffer, copied, found - copied);
         buffer_append(&buffer, new.bytes, new.length);
         copied = found += old.length;

@@ -54,7 +54,7 @@ Value text_method_strip(NATIVE_PARAMETERS) {
 }
 
 static bool add_piece(VM *vm, List *pieces, Value self, const char *start, const char *end) {
-    return list_append_owned(vm, pieces, text_part(vm, self, start, end));
+    return vm_poll_seldom(vm, pieces->count) && list_append_owned(vm, pieces, text_part(vm, self, start, end));
 }
 
 static inline bool split_at_spaces(VM *vm, List *pieces, Value self, int side, uint64_t cuts) {
