@@ -28,7 +28,7 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call) {
     Level *innermost = runtime->level;
     for (Level *level = innermost; level; level = level->outer) {
         for (int i = 0; i < call->input_count; i++) {
-            if (level_follows(level, call->inputs[i])) {
+            if (level_follows(level, call->inputs[i]) && !level->pauses) {
                 runtime->level = level->outer;
                 Tensor *result = level->apply(runtime, level, call);
                 runtime->level = innermost;

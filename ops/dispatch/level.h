@@ -8,12 +8,14 @@ typedef struct Level Level;
 struct Level {
     uint64_t number; /* Never reused, and higher than those further out. */
     Level *outer;
+    int pauses; /* While above zero, calls pass the level by. */
     Tensor *(*apply)(Runtime *runtime, Level *level, Call *call);
 };
 
 static inline void level_open(Runtime *runtime, Level *level) {
     level->number = ++runtime->levels_made;
     level->outer = runtime->level;
+    level->pauses = 0;
     runtime->level = level;
 }
 

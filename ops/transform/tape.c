@@ -181,6 +181,12 @@ void tape_traverse(const Tape *tape, void (*visit)(void *payload, void *context)
             visit(((const ForeignUse *)entry_attributes(tape, &tape->entries.items[i]))->rule.payload, context);
 }
 
+void tapes_pause(Runtime *runtime, bool paused) {
+    for (Level *level = runtime->level; level; level = level->outer)
+        if (is_tape(level) && (paused || level->pauses))
+            level->pauses += paused ? 1 : -1;
+}
+
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor) {
     for (; tensor; tensor = tensor->beneath)
         for (const Level *level = runtime->level; level; level = level->outer)

@@ -37,6 +37,9 @@ bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback);
 /* Ends the tape too, if it is still open. */
 void tape_free(Runtime *runtime, Tape *tape);
 
+/* Stops the tapes that are open now from recording, or undoes one such stop. */
+void tapes_pause(Runtime *runtime, bool paused);
+
 /* Whether any open tape follows the tensor. */
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor);
 

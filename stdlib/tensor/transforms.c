@@ -329,6 +329,11 @@ NATIVE(is_transforming) {
     return value_bool(vm_runtime(vm)->level);
 }
 
+NATIVE(pause_tapes) {
+    tapes_pause(vm_runtime(vm), args[0].integer);
+    return VALUE_NONE;
+}
+
 /* ---- vmap ---- */
 
 typedef Tensor *Crossing(Runtime *runtime, Batch *batch, Tensor *tensor, int64_t axis);
@@ -373,6 +378,7 @@ const NativeSpec transform_functions[] = {
     {"attach", attach, "rule: callable, inputs, outputs"},
     {"is_watched", is_watched, "x"},
     {"is_transforming", is_transforming, ""},
+    {"pause_tapes", pause_tapes, "paused: bool"},
     {"batch", run_batched, "function: callable, inputs, axes: tuple, size: int"},
     {0},
 };
