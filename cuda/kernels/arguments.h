@@ -11,8 +11,24 @@ typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
+
+/* What a kernel counts in. A GPU has no 64-bit arithmetic on integers, so most kernels are spared it. */
+#ifdef LONG_INDEX
+using Index = int64_t;
+#else
+using Index = int32_t;
+#endif
+
+/* A size or a distance: the host writes 64 bits, and a kernel reads an Index. */
+struct Extent {
+    int64_t written;
+    __device__ __forceinline__ operator Index() const {
+        return (Index)written;
+    }
+};
 #else
 #include <stdint.h>
+typedef int64_t Extent;
 #endif
 
 enum {
@@ -28,7 +44,7 @@ enum {
 
 /* A size, made quick to divide by: below 2^31, n / size is (n + (n * multiplier >> 32)) >> shift. */
 typedef struct Divider {
-    int64_t size;
+    Extent size;
     uint32_t multiplier, shift; /* The multiplier is 0 if the size is too large for this. */
 } Divider;
 
@@ -49,7 +65,7 @@ typedef struct IndexCheck {
 /* How threads share the rows of a reduction. A team of 2^size_log threads of one block works on a row, and a long
  * row is split among `parts` teams in different blocks, which meet through `partials` between launches. */
 typedef struct Teams {
-    int64_t rows, length;
+    Extent rows, length;
     void *partials;
     uint32_t parts, tiles; /* A tile is the rows of one block. */
     uint8_t size_log;
@@ -73,7 +89,7 @@ typedef struct GroupHeader {
 
 /* A dense array of the shape (outer, length, inner). */
 typedef struct Lines {
-    int64_t count;
+    Extent count;
     Divider length, inner;
 } Lines;
 
@@ -86,14 +102,15 @@ typedef struct ArgReduceArguments {
 
 typedef struct ScanArguments {
     Lines segments; /* Of SCAN_SEGMENT elements, in the order of the scan. */
-    int64_t length, reverse;
+    Extent length;
+    int64_t reverse;
     const void *input;
     void *output, *totals; /* One total for each segment, or NULL if a line is one segment. */
 } ScanArguments;
 
 typedef struct SortArguments {
     Lines lines;
-    int64_t run; /* The length of the runs that are sorted already. */
+    Extent run; /* The length of the runs that are sorted already. */
     int64_t descending;
     const void *keys;
     const int64_t *places;
@@ -102,7 +119,8 @@ typedef struct SortArguments {
 } SortArguments;
 
 typedef struct SearchArguments {
-    int64_t count, length, after_equals;
+    Extent count, length;
+    int64_t after_equals;
     Divider row_values;
     const void *sorted, *values;
     int64_t *output;
@@ -113,12 +131,12 @@ enum { INDEXED_TABLE, INDEXED_INDEX, INDEXED_VALUES, INDEXED_COUNT };
 
 typedef struct IndexedAxis {
     Divider size;
-    int64_t strides[INDEXED_COUNT];
+    Extent strides[INDEXED_COUNT];
 } IndexedAxis;
 
 typedef struct IndexedArguments {
     IndexCheck check;
-    int64_t count, rank;
+    Extent count, rank;
     void *table, *values;
     const void *index;
     IndexedAxis along; /* The axis that is indexed. */
@@ -128,35 +146,36 @@ typedef struct IndexedArguments {
 } IndexedArguments;
 
 typedef struct SequenceArguments {
-    int64_t count;
+    Extent count;
     void *output;
     uint64_t seed, draw;
 } SequenceArguments;
 
 typedef struct StridedMatrices {
     const void *address;
-    int64_t spacing, row_stride, column_stride;
+    Extent spacing, row_stride, column_stride;
 } StridedMatrices;
 
 typedef struct MatmulArguments {
     StridedMatrices left, right;
     void *output;
-    int64_t m, n, k, accumulate;
+    Extent m, n, k;
+    int64_t accumulate;
     Divider tile_columns, tile_rows;
 } MatmulArguments;
 
 typedef struct WindowAxis {
     Divider image, map, size, stride;
-    int64_t dilation, padding;
+    Extent dilation, padding;
 } WindowAxis;
 
 /* A plane is one channel of one sample, and a tap is one position in the window. */
 typedef struct WindowArguments {
-    int64_t count;
+    Extent count;
     WindowAxis axes[WINDOW_AXES]; /* From the outermost inwards. */
     Divider image_plane, map_plane, taps;
     const void *input, *source;
     void *output;
     Divider rows; /* Of an unfolded sample: channels times taps. */
-    int64_t sample_stride, row_stride;
+    Extent sample_stride, row_stride;
 } WindowArguments;

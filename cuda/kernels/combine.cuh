@@ -72,7 +72,7 @@ struct Set {
 
 /* A thread's place in its team. Threads beyond the last row stay for the barriers, with nothing to read or write. */
 struct Member {
-    int64_t row;
+    Index row;
     int number, team_size;
     int spacing; /* From one member's thread to the next's. */
     uint32_t part;
@@ -86,7 +86,7 @@ DEVICE Member member_of(const Teams &teams) {
     member.spacing = teams.across ? 1 << rows_log : 1;
     member.number = teams.across ? thread >> rows_log : thread & (member.team_size - 1);
     member.part = blockIdx.x / teams.tiles;
-    member.row = ((int64_t)(blockIdx.x - member.part * teams.tiles) << rows_log) +
+    member.row = ((Index)(blockIdx.x - member.part * teams.tiles) << rows_log) +
                  (teams.across ? thread & (member.spacing - 1) : thread >> teams.size_log);
     member.active = member.row < teams.rows;
     if (!member.active)
@@ -96,8 +96,8 @@ DEVICE Member member_of(const Teams &teams) {
 
 /* Visits a member's share of its row. */
 #define FOR_EACH_IN_ROW(position, teams, member)                                                                       \
-    NO_UNROLL for (int64_t position = (int64_t)member.part * member.team_size + member.number;                         \
-                   member.active && position < teams.length; position += (int64_t)teams.parts * member.team_size)
+    for (Index position = (Index)member.part * member.team_size + member.number;                                       \
+         position < (member.active ? teams.length : 0); position += (Index)teams.parts * member.team_size)
 
 template <typename T> DEVICE T exchange_in_warp(T value, int distance) {
     struct Words {
@@ -138,7 +138,7 @@ template <typename Combine, typename T>
 DEVICE T combine_row(const Teams &teams, const Member &member, T value, int pass, int slot) {
     if (teams.parts == 1)
         return combine_in_team<Combine>(member, value);
-    Slot *partials = (Slot *)teams.partials + (slot * teams.rows + member.row) * teams.parts;
+    Slot *partials = (Slot *)teams.partials + ((int64_t)slot * teams.rows + member.row) * teams.parts;
     if (teams.pass > pass)
         NO_UNROLL for (uint32_t part = member.number; part < teams.parts; part += member.team_size) {
             value = Combine::apply(value, *(const T *)&partials[part]);

@@ -1,10 +1,10 @@
-/* What the generated text of a group is written with. It first defines OPERANDS, and LANES: how many neighbouring
- * points of the innermost axis a thread takes at a time. */
+/* What the generated text of a group is written with. It first defines OPERANDS; LANES, how many neighbouring points
+ * of the innermost axis a thread takes at a time; and STRAIGHT_ROWS, whether a row is known to be one axis. */
 #pragma once
 
 struct GroupAxis {
     Divider size;
-    int64_t strides[OPERANDS];
+    Extent strides[OPERANDS];
 };
 
 struct GroupArguments {
@@ -20,17 +20,17 @@ template <typename T> struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES 
 
 #define EACH_LANE UNROLL for (int lane = 0; lane < LANES; lane++)
 
-DEVICE At locate_point(const GroupArguments &a, int64_t point) {
+DEVICE At locate_point(const GroupArguments &a, Index point) {
     return locate(At{}, a.axes, a.header.rank, point * LANES);
 }
 
-DEVICE At locate_row(const GroupArguments &a, int64_t row) {
-    int outer_rank = a.header.rank - a.header.row_rank;
-    return outer_rank > 0 ? locate(At{}, a.axes + a.header.row_rank, outer_rank, row) : At{};
+DEVICE At locate_row(const GroupArguments &a, Index row) {
+    const int row_rank = STRAIGHT_ROWS ? 1 : a.header.row_rank;
+    return a.header.rank > row_rank ? locate(At{}, a.axes + row_rank, a.header.rank - row_rank, row) : At{};
 }
 
-DEVICE At locate_in_row(const GroupArguments &a, const At &row, int64_t point) {
-    return locate(row, a.axes, a.header.row_rank, point * LANES);
+DEVICE At locate_in_row(const GroupArguments &a, const At &row, Index point) {
+    return locate(row, a.axes, STRAIGHT_ROWS ? 1 : a.header.row_rank, point * LANES);
 }
 
 template <typename T> DEVICE T immediate(const GroupArguments &a, int operand) {

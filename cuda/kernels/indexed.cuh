@@ -6,11 +6,11 @@
 using IndexedPlace = Place<INDEXED_COUNT>;
 
 /* The element at `offset` of the index, counted from the start of the axis, or -1. */
-DEVICE int64_t read_index(const IndexedArguments &a, int64_t offset) {
+DEVICE Index read_index(const IndexedArguments &a, Index offset) {
     const IndexCheck &check = a.check;
     int64_t index = check.is_int64 ? ((const int64_t *)a.index)[offset] : ((const int32_t *)a.index)[offset];
     if (index >= -check.size && index < check.size)
-        return index < 0 ? index + check.size : index;
+        return (Index)(index < 0 ? index + check.size : index);
     if (atomicCAS(&check.fault->raised, 0, 1) == 0) {
         check.fault->axis = check.axis;
         check.fault->index = index;
@@ -22,18 +22,18 @@ DEVICE int64_t read_index(const IndexedArguments &a, int64_t offset) {
 
 /* Moves the table's offset to where the index points, if that is in range. */
 DEVICE bool follow(const IndexedArguments &a, IndexedPlace *place) {
-    int64_t index = read_index(a, place->offsets[INDEXED_INDEX]);
+    Index index = read_index(a, place->offsets[INDEXED_INDEX]);
     place->offsets[INDEXED_TABLE] += index * a.along.strides[INDEXED_TABLE];
     return index >= 0;
 }
 
-DEVICE IndexedPlace locate_item(const IndexedArguments &a, int64_t item) {
+DEVICE IndexedPlace locate_item(const IndexedArguments &a, Index item) {
     return locate(IndexedPlace{}, a.axes, (int)a.rank, item);
 }
 
 DEVICE void check_index(const IndexedArguments &a) {
     FOR_EACH(item, a.count) {
-        int64_t index = read_index(a, item);
+        Index index = read_index(a, item);
         ((int64_t *)a.values)[item] = index < 0 ? 0 : index;
     }
 }
@@ -49,7 +49,7 @@ template <typename T> DEVICE void gather(const IndexedArguments &a) {
 template <typename T, typename Target, typename Combine> DEVICE void scatter_lines(const IndexedArguments &a) {
     FOR_EACH(item, a.count) {
         const IndexedPlace line = locate_item(a, item);
-        for (int64_t step = 0; step < a.along.size.size; step++) {
+        for (Index step = 0; step < a.along.size.size; step++) {
             IndexedPlace place = line;
             place.offsets[INDEXED_INDEX] += step * a.along.strides[INDEXED_INDEX];
             if (!follow(a, &place))
@@ -100,7 +100,7 @@ template <typename T> DEVICE void scatter_last(const IndexedArguments &a) {
         if (a.pass == 0)
             *winner = 0;
         else if (a.pass == 1)
-            atomicMax(winner, item);
+            atomicMax(winner, (int64_t)item);
         else if (*winner == item)
             ((T *)a.table)[place.offsets[INDEXED_TABLE]] = ((const T *)a.values)[place.offsets[INDEXED_VALUES]];
     }

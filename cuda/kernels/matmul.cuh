@@ -6,20 +6,20 @@
 static_assert(MATMUL_TILE * MATMUL_TILE == BLOCK_THREADS, "a thread makes one element of a tile");
 
 template <typename T>
-DEVICE Wide<T> matrix_element(const StridedMatrices &matrices, int64_t batch, int64_t row, int64_t column) {
+DEVICE Wide<T> matrix_element(const StridedMatrices &matrices, Index batch, Index row, Index column) {
     const T *matrix = (const T *)matrices.address + batch * matrices.spacing;
     return widen(matrix[row * matrices.row_stride + column * matrices.column_stride]);
 }
 
 template <typename T> DEVICE void matmul(const MatmulArguments &a) {
     __shared__ Wide<T> left[MATMUL_TILE][MATMUL_TILE], right[MATMUL_TILE][MATMUL_TILE];
-    int64_t tile_column = blockIdx.x, tile_row = divide(&tile_column, a.tile_columns);
-    const int64_t batch = divide(&tile_row, a.tile_rows);
+    Index tile_column = blockIdx.x, tile_row = divide(&tile_column, a.tile_columns);
+    const Index batch = divide(&tile_row, a.tile_rows);
     const int y = threadIdx.x / MATMUL_TILE, x = threadIdx.x % MATMUL_TILE;
-    const int64_t row = tile_row * MATMUL_TILE + y, column = tile_column * MATMUL_TILE + x;
+    const Index row = tile_row * MATMUL_TILE + y, column = tile_column * MATMUL_TILE + x;
 
     Wide<T> sum = {};
-    for (int64_t first = 0; first < a.k; first += MATMUL_TILE) {
+    for (Index first = 0; first < a.k; first += MATMUL_TILE) {
         left[y][x] = row < a.m && first + x < a.k ? matrix_element<T>(a.left, batch, row, first + x) : Wide<T>();
         right[y][x] =
             first + y < a.k && column < a.n ? matrix_element<T>(a.right, batch, first + y, column) : Wide<T>();

@@ -9,7 +9,7 @@ template <typename T> DEVICE bool is_less(T a, T b) {
 
 template <typename T> struct Candidate {
     T value;
-    int64_t position; /* Negative for no candidate. */
+    Index position; /* Negative for no candidate. */
 };
 
 template <bool MINIMUM> struct Better {
@@ -26,11 +26,11 @@ template <bool MINIMUM> struct Better {
 
 template <typename T, bool MINIMUM> DEVICE void arg_reduce(const ArgReduceArguments &a) {
     const Member member = member_of(a.teams);
-    int64_t inner = member.row, outer = divide(&inner, a.inner);
+    Index inner = member.row, outer = divide(&inner, a.inner);
     const T *line = (const T *)a.input + outer * a.teams.length * a.inner.size + inner;
     Candidate<Wide<T>> best = {0, -1};
     if (runs_pass(a.teams, 0))
-        FOR_EACH_IN_ROW(position, a.teams, member) {
+        UNROLL_BY_FOUR FOR_EACH_IN_ROW(position, a.teams, member) {
             best = Better<MINIMUM>::apply(best, Candidate<Wide<T>>{widen(line[position * a.inner.size]), position});
         }
     best = combine_row<Better<MINIMUM>>(a.teams, member, best, 0, 0);
@@ -40,11 +40,10 @@ template <typename T, bool MINIMUM> DEVICE void arg_reduce(const ArgReduceArgume
 
 /* How many of `count` sorted elements, `stride` apart, come before `value`; with `equals_too`, not after it. */
 template <typename T>
-DEVICE int64_t count_before(const T *sorted, int64_t count, int64_t stride, Wide<T> value, bool descending,
-                            bool equals_too) {
-    int64_t low = 0;
+DEVICE Index count_before(const T *sorted, Index count, Index stride, Wide<T> value, bool descending, bool equals_too) {
+    Index low = 0;
     while (low < count) {
-        int64_t middle = (low + count) >> 1;
+        Index middle = (low + count) >> 1;
         Wide<T> other = widen(sorted[middle * stride]);
         if ((descending != equals_too ? is_less(value, other) : is_less(other, value)) != equals_too)
             low = middle + 1;
@@ -56,7 +55,7 @@ DEVICE int64_t count_before(const T *sorted, int64_t count, int64_t stride, Wide
 
 template <typename T> DEVICE void search_sorted(const SearchArguments &a) {
     FOR_EACH(item, a.count) {
-        int64_t column = item, row = divide(&column, a.row_values);
+        Index column = item, row = divide(&column, a.row_values);
         Wide<T> value = widen(((const T *)a.values)[item]);
         a.output[item] = count_before((const T *)a.sorted + row * a.length, a.length, 1, value, false, a.after_equals);
     }
@@ -65,19 +64,19 @@ template <typename T> DEVICE void search_sorted(const SearchArguments &a) {
 /* One pass of a merge sort in which each element finds its own place, by counting those that go before it: the first
  * pass among the SORT_RUN elements around it, and each later one in the run that its own is merged with. */
 template <typename T> DEVICE void sort_pass(const SortArguments &a) {
-    const int64_t length = a.lines.length.size, stride = a.lines.inner.size;
+    const Index length = a.lines.length.size, stride = a.lines.inner.size;
     FOR_EACH(item, a.lines.count) {
-        const int64_t position = line_point(a.lines, item).position, line = item - position * stride;
+        const Index position = line_point(a.lines, item).position, line = item - position * stride;
         const T *keys = (const T *)a.keys + line;
         const T key = keys[position * stride];
-        int64_t place;
+        Index place;
         if (a.run == 1) {
-            const int64_t first = place = position & -(int64_t)SORT_RUN;
-            for (int64_t other = first; other < first + SORT_RUN && other < length; other++)
+            const Index first = place = position & -(Index)SORT_RUN;
+            for (Index other = first; other < first + SORT_RUN && other < length; other++)
                 place += count_before(keys + other * stride, 1, 0, widen(key), a.descending, other < position);
         } else {
-            const int64_t partner = (position & -a.run) ^ a.run;
-            const int64_t count = length - partner < a.run ? length - partner : a.run;
+            const Index partner = (position & -a.run) ^ a.run;
+            const Index count = length - partner < a.run ? length - partner : a.run;
             place = (position & ~a.run) +
                     count_before(keys + partner * stride, count, stride, widen(key), a.descending, partner < position);
         }

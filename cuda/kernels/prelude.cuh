@@ -16,10 +16,11 @@
 
 /* Shares the items below `count` among all the threads of the grid. */
 #define FOR_EACH(item, count)                                                                                          \
-    for (int64_t item = (int64_t)blockIdx.x * BLOCK_THREADS + threadIdx.x; item < (count);                             \
-         item += (int64_t)gridDim.x * BLOCK_THREADS)
+    for (Index item = (Index)blockIdx.x * BLOCK_THREADS + (Index)threadIdx.x; item < (count);                          \
+         item += (Index)gridDim.x * BLOCK_THREADS)
 
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_FOUR _Pragma("unroll 4")
 #define NO_UNROLL _Pragma("unroll 1")
 
 struct Float16 {
@@ -109,23 +110,23 @@ template <typename To, typename From> DEVICE To from_bytes(const From &from) {
 }
 
 /* Gives `*index / divider.size`, and leaves the remainder in `*index`. The index is not negative. */
-DEVICE int64_t divide(int64_t *index, const Divider &divider) {
-    int64_t quotient;
-    if (*index >> 31 == 0 && divider.multiplier)
+DEVICE Index divide(Index *index, const Divider &divider) {
+    Index quotient;
+    if (sizeof(Index) == 4 || (*index >> 31 == 0 && divider.multiplier))
         quotient = (__umulhi((uint32_t)*index, divider.multiplier) + (uint32_t)*index) >> divider.shift;
     else
-        quotient = (int64_t)((uint64_t)*index / (uint64_t)divider.size);
+        quotient = (Index)((uint64_t)*index / (uint64_t)divider.size);
     *index -= quotient * divider.size;
     return quotient;
 }
 
 /* Where each of some strided operands has a point. */
-template <int COUNT> struct Place { int64_t offsets[COUNT]; };
+template <int COUNT> struct Place { Index offsets[COUNT]; };
 
 /* Moves `place` on to point `index` of some axes, the innermost first. There is at least one. */
 template <int COUNT, typename Axis>
-DEVICE Place<COUNT> locate(Place<COUNT> place, const Axis *axes, int rank, int64_t index) {
-    int64_t rest = rank > 1 ? divide(&index, axes[0].size) : 0;
+DEVICE Place<COUNT> locate(Place<COUNT> place, const Axis *axes, int rank, Index index) {
+    Index rest = rank > 1 ? divide(&index, axes[0].size) : 0;
     UNROLL for (int operand = 0; operand < COUNT; operand++) {
         place.offsets[operand] += index * axes[0].strides[operand];
     }
@@ -141,11 +142,11 @@ DEVICE Place<COUNT> locate(Place<COUNT> place, const Axis *axes, int rank, int64
 
 /* An item of some Lines: its three coordinates. */
 struct LinePoint {
-    int64_t outer, position, inner;
+    Index outer, position, inner;
 };
 
-DEVICE LinePoint line_point(const Lines &lines, int64_t item) {
-    int64_t position = divide(&item, lines.inner);
-    int64_t outer = divide(&position, lines.length);
+DEVICE LinePoint line_point(const Lines &lines, Index item) {
+    Index position = divide(&item, lines.inner);
+    Index outer = divide(&position, lines.length);
     return {outer, position, item};
 }

@@ -6,14 +6,14 @@
 
 template <typename T, typename Combine, bool FOR_TOTALS> DEVICE void scan(const ScanArguments &a) {
     Wide<T> *totals = (Wide<T> *)a.totals;
-    const int64_t stride = a.segments.inner.size;
+    const Index stride = a.segments.inner.size;
     FOR_EACH(item, a.segments.count) {
         const LinePoint segment = line_point(a.segments, item);
-        const int64_t first = segment.position * SCAN_SEGMENT;
+        const Index first = segment.position * SCAN_SEGMENT;
         const bool carries = !FOR_TOTALS && first > 0;
         Wide<T> value = carries ? totals[item - stride] : Wide<T>();
-        for (int64_t step = first; step < first + SCAN_SEGMENT && step < a.length; step++) {
-            int64_t offset =
+        for (Index step = first; step < first + SCAN_SEGMENT && step < a.length; step++) {
+            Index offset =
                 (segment.outer * a.length + (a.reverse ? a.length - 1 - step : step)) * stride + segment.inner;
             Wide<T> next = widen(((const T *)a.input)[offset]);
             value = carries || step > first ? Combine::apply(value, next) : next;

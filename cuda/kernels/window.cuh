@@ -5,46 +5,46 @@
 #include "cuda/kernels/combine.cuh"
 
 struct Position {
-    int64_t of[WINDOW_AXES];
+    Index of[WINDOW_AXES];
 };
 
 /* Splits an offset in a plane, or in the window, by the sizes that `extent` picks. */
-DEVICE Position position_in(const WindowArguments &a, Divider WindowAxis::*extent, int64_t offset) {
-    int64_t middle = divide(&offset, a.axes[2].*extent);
-    int64_t outer = divide(&middle, a.axes[1].*extent);
+DEVICE Position position_in(const WindowArguments &a, Divider WindowAxis::*extent, Index offset) {
+    Index middle = divide(&offset, a.axes[2].*extent);
+    Index outer = divide(&middle, a.axes[1].*extent);
     return {{outer, middle, offset}};
 }
 
 /* Where a tap of the window at `map` lies in the image, or -1. */
-DEVICE int64_t image_position(const WindowAxis &axis, int64_t map, int64_t tap) {
-    int64_t image = map * axis.stride.size - axis.padding + tap * axis.dilation;
+DEVICE Index image_position(const WindowAxis &axis, Index map, Index tap) {
+    Index image = map * axis.stride.size - axis.padding + tap * axis.dilation;
     return image >= 0 && image < axis.image.size ? image : -1;
 }
 
 /* Which window has that tap at `image`, or -1. */
-DEVICE int64_t map_position(const WindowAxis &axis, int64_t image, int64_t tap) {
-    int64_t rest = image + axis.padding - tap * axis.dilation;
+DEVICE Index map_position(const WindowAxis &axis, Index image, Index tap) {
+    Index rest = image + axis.padding - tap * axis.dilation;
     if (rest < 0)
         return -1;
-    int64_t map = divide(&rest, axis.stride);
+    Index map = divide(&rest, axis.stride);
     return rest == 0 && map < axis.map.size ? map : -1;
 }
 
 /* Calls visit(offset, tap) for each tap that joins `from` to a place in the other plane: from a window to the image
  * elements that it covers, or in the ADJOINT direction from an image element to the windows that cover it. */
-template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArguments &a, int64_t from, Visit visit) {
+template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArguments &a, Index from, Visit visit) {
     const Position at = position_in(a, ADJOINT ? &WindowAxis::image : &WindowAxis::map, from);
-    auto reach = [&](int axis, int64_t tap) {
+    auto reach = [&](int axis, Index tap) {
         return ADJOINT ? map_position(a.axes[axis], at.of[axis], tap) : image_position(a.axes[axis], at.of[axis], tap);
     };
-    const int64_t height = ADJOINT ? a.axes[1].map.size : a.axes[1].image.size;
-    const int64_t width = ADJOINT ? a.axes[2].map.size : a.axes[2].image.size;
-    NO_UNROLL for (int64_t i = 0; i < a.axes[0].size.size; i++) {
-        const int64_t z = reach(0, i);
-        NO_UNROLL for (int64_t j = 0; z >= 0 && j < a.axes[1].size.size; j++) {
-            const int64_t y = reach(1, j);
-            NO_UNROLL for (int64_t k = 0; y >= 0 && k < a.axes[2].size.size; k++) {
-                const int64_t x = reach(2, k);
+    const Index height = ADJOINT ? a.axes[1].map.size : a.axes[1].image.size;
+    const Index width = ADJOINT ? a.axes[2].map.size : a.axes[2].image.size;
+    NO_UNROLL for (Index i = 0; i < a.axes[0].size.size; i++) {
+        const Index z = reach(0, i);
+        NO_UNROLL for (Index j = 0; z >= 0 && j < a.axes[1].size.size; j++) {
+            const Index y = reach(1, j);
+            NO_UNROLL for (Index k = 0; y >= 0 && k < a.axes[2].size.size; k++) {
+                const Index x = reach(2, k);
                 if (x >= 0)
                     visit((z * height + y) * width + x, (i * a.axes[1].size.size + j) * a.axes[2].size.size + k);
             }
@@ -55,9 +55,9 @@ template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArg
 /* With no source, it gives the offset of each pick in its plane, or -1. */
 template <typename T, typename Source> DEVICE void window_pick(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        int64_t window = item, plane = divide(&window, a.map_plane) * a.image_plane.size, pick = -1;
+        Index window = item, plane = divide(&window, a.map_plane) * a.image_plane.size, pick = -1;
         Wide<T> best = 0;
-        for_each_tap<false>(a, window, [&](int64_t offset, int64_t) {
+        for_each_tap<false>(a, window, [&](Index offset, Index) {
             Wide<T> value = widen(((const T *)a.input)[plane + offset]);
             if (pick < 0 || value > best || (value != value && best == best)) {
                 best = value;
@@ -73,10 +73,10 @@ template <typename T, typename Source> DEVICE void window_pick(const WindowArgum
 
 template <typename T> DEVICE void window_sum(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        int64_t window = item;
+        Index window = item;
         const T *image = (const T *)a.input + divide(&window, a.map_plane) * a.image_plane.size;
         Wide<T> sum = {};
-        for_each_tap<false>(a, window, [&](int64_t offset, int64_t) { sum = Add::apply(sum, widen(image[offset])); });
+        for_each_tap<false>(a, window, [&](Index offset, Index) { sum = Add::apply(sum, widen(image[offset])); });
         ((T *)a.output)[item] = narrow<T>(sum);
     }
 }
@@ -86,10 +86,10 @@ template <typename T> DEVICE void window_sum(const WindowArguments &a) {
 template <typename T> DEVICE void window_spread(const WindowArguments &a) {
     const int64_t *picks = (const int64_t *)a.source;
     FOR_EACH(item, a.count) {
-        int64_t element = item;
-        const int64_t plane = divide(&element, a.image_plane) * a.map_plane.size * (a.row_stride ? a.taps.size : 1);
+        Index element = item;
+        const Index plane = divide(&element, a.image_plane) * a.map_plane.size * (a.row_stride ? a.taps.size : 1);
         Wide<T> sum = {};
-        for_each_tap<true>(a, element, [&](int64_t window, int64_t tap) {
+        for_each_tap<true>(a, element, [&](Index window, Index tap) {
             if (!picks || picks[plane + window] == element)
                 sum = Add::apply(sum, widen(((const T *)a.input)[plane + tap * a.row_stride + window]));
         });
@@ -100,13 +100,13 @@ template <typename T> DEVICE void window_spread(const WindowArguments &a) {
 /* im2col: gives each sample a row for each channel and tap, which holds what that tap sees in every window. */
 template <typename T> DEVICE void unfold(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        int64_t window = item, tap = divide(&window, a.map_plane), row = tap;
-        const int64_t sample = divide(&row, a.rows), plane = divide(&tap, a.taps);
+        Index window = item, tap = divide(&window, a.map_plane), row = tap;
+        const Index sample = divide(&row, a.rows), plane = divide(&tap, a.taps);
         const Position map = position_in(a, &WindowAxis::map, window), taps = position_in(a, &WindowAxis::size, tap);
-        int64_t offset = plane;
+        Index offset = plane;
         bool inside = true;
         UNROLL for (int axis = 0; axis < WINDOW_AXES; axis++) {
-            int64_t position = image_position(a.axes[axis], map.of[axis], taps.of[axis]);
+            Index position = image_position(a.axes[axis], map.of[axis], taps.of[axis]);
             offset = offset * a.axes[axis].image.size + position;
             inside = inside && position >= 0;
         }

@@ -8,7 +8,7 @@
 #include "ops/device/device.h"
 
 /* What TENSORC_CUDA_DISABLE can turn off, so that a fault can be traced to one part. */
-#define FEATURES(X) X(blas) X(replay) X(vectors) X(cache) X(async)
+#define FEATURES(X) X(blas) X(replay) X(vectors) X(index32) X(cache) X(async)
 
 typedef struct Features {
 #define X(name) bool name;

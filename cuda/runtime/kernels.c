@@ -69,9 +69,11 @@ CUfunction kernel_add(Gpu *gpu, const void *key, size_t key_size, const Buffer *
     return kernel->function;
 }
 
-CUfunction kernel_instance(Gpu *gpu, const Template *template, const char *first, const char *second,
+CUfunction kernel_instance(Gpu *gpu, const Template *template, int64_t reach, const char *first, const char *second,
                            const char *third) {
-    const char *const key[] = {NULL, template->name, first, second, third}; /* No group's key starts with zero. */
+    const char *preamble = needs_long_index(gpu, reach) ? LONG_INDEX_TEXT : "";
+    const char *const key[] = {NULL,  preamble, template->name,
+                               first, second,   third}; /* No group's key starts with zero. */
     CUfunction function = kernel_find(gpu, key, sizeof key);
     if (function)
         return function;
@@ -79,10 +81,10 @@ CUfunction kernel_instance(Gpu *gpu, const Template *template, const char *first
     char name[64] = "tensorc_";
     strncat(name, template->name, sizeof name - sizeof "tensorc_");
     Buffer source = {.allocator = gpu->host->allocator};
-    buffer_printf(&source, "#include \"cuda/kernels/%s.cuh\"\nKERNEL(%s, %s) {\n    %s", template->file, name,
-                  template->arguments, template->name);
-    for (size_t i = 2; i < COUNT_OF(key) && key[i]; i++)
-        buffer_printf(&source, "%s%s", i == 2 ? "<" : ", ", key[i]);
+    buffer_printf(&source, "%s#include \"cuda/kernels/%s.cuh\"\nKERNEL(%s, %s) {\n    %s", preamble, template->file,
+                  name, template->arguments, template->name);
+    for (size_t i = 3; i < COUNT_OF(key) && key[i]; i++)
+        buffer_printf(&source, "%s%s", i == 3 ? "<" : ", ", key[i]);
     buffer_printf(&source, "%s(a);\n}\n", first ? ">" : "");
     function = kernel_add(gpu, key, sizeof key, &source, name);
     buffer_free(&source);

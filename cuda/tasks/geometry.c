@@ -2,6 +2,8 @@
 
 #include "cuda/runtime/memory.h"
 
+#include <stdlib.h>
+
 _Static_assert((int)SPACE_AXES == (int)MAX_RANK && (int)WINDOW_AXES == (int)MAX_WINDOW_RANK,
                "the kernels' limits must be those of tensors");
 
@@ -33,6 +35,22 @@ int64_t count_axes(const Operand *operand, int first, int end) {
     for (int axis = first; axis < end; axis++)
         count *= operand->sizes[axis];
     return count;
+}
+
+int64_t operand_reach(const Operand *operand) {
+    int64_t count = 1, distance = 0;
+    for (int axis = 0; axis < operand->rank; axis++) {
+        count *= operand->sizes[axis];
+        distance += llabs(operand->strides[axis]) * larger(operand->sizes[axis] - 1, 0);
+    }
+    return larger(count, distance);
+}
+
+int64_t task_reach(const Task *task) {
+    int64_t reach = operand_reach(&task->output);
+    for (int i = 0; i < task->input_count; i++)
+        reach = larger(reach, operand_reach(&task->inputs[i]));
+    return reach;
 }
 
 Lines lines_along(const Operand *operand, int axis) {

@@ -12,6 +12,12 @@ static inline int64_t element_count(const Operand *operand) {
     return count_axes(operand, 0, operand->rank);
 }
 
+/* No less than the number of an operand's elements, and than the distance between any two. */
+int64_t operand_reach(const Operand *operand);
+
+/* The greatest among a task's operands. */
+int64_t task_reach(const Task *task);
+
 /* A dense operand, seen as lines along `axis`. */
 Lines lines_along(const Operand *operand, int axis);
 

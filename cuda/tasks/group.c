@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    LANES = 4,
+    LANES = 4,                /* Twice as many where no element is wider than 16 bits. */
+    MOST_REPEATED_STEPS = 24, /* A longer group keeps a thread busy as it is, and would be slow to compile. */
     WIDEST_ACCESS = 16,
     FEWEST_VECTOR_POINTS = 1 << 14, /* Below this, a launch takes the same time without, and needs no new kernel. */
     LARGEST_ARGUMENT = 4096,
@@ -27,9 +28,9 @@ static bool is_transfer(const Step *step) {
     return step->kind == STEP_STORE || (step->kind == STEP_LOAD && !step->immediate);
 }
 
-static bool moves_as_vector(const GroupRun *run, const Step *step) {
+static bool moves_as_vector(const GroupRun *run, const Step *step, int lanes) {
     const int64_t *strides = run->strides[step->operand];
-    int64_t size = dtype_size(step->dtype), alignment = smaller(size * LANES, WIDEST_ACCESS);
+    int64_t size = dtype_size(step->dtype), alignment = smaller(size * lanes, WIDEST_ACCESS);
     uint64_t distances = (uintptr_t)run->addresses[step->operand];
     for (int axis = 0; axis < run->rank - 1; axis++)
         distances |= strides[axis] * size;
@@ -37,19 +38,43 @@ static bool moves_as_vector(const GroupRun *run, const Step *step) {
 }
 
 /* Lanes pay if most of what varies along the innermost axis can move as vectors. */
-static Vectors choose_vectors(const Gpu *gpu, const Group *group, const GroupRun *run, int64_t points) {
-    Vectors vectors = {.lanes = LANES}, none = {.lanes = 1};
-    if (!gpu->features.vectors || points < FEWEST_VECTOR_POINTS || run->sizes[run->rank - 1] % LANES != 0)
-        return none;
+static bool try_lanes(const Group *group, const GroupRun *run, int lanes, Premises *premises) {
+    uint32_t vectors = 0;
     int balance = 0;
+    if (run->sizes[run->rank - 1] % lanes != 0)
+        return false;
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++) {
         if (!is_transfer(step) || run->strides[step->operand][run->rank - 1] == 0)
             continue;
-        bool is_vector = moves_as_vector(run, step);
-        vectors.operands |= (uint32_t)is_vector << step->operand;
+        if (lanes > LANES && dtype_size(step->dtype) * lanes > WIDEST_ACCESS)
+            return false;
+        bool is_vector = moves_as_vector(run, step, lanes);
+        vectors |= (uint32_t)is_vector << step->operand;
         balance += is_vector ? 1 : -1;
     }
-    return balance > 0 ? vectors : none;
+    if (balance > 0) {
+        premises->vectors = vectors;
+        premises->lanes = lanes;
+    }
+    return balance > 0;
+}
+
+static int64_t group_reach(const Group *group, const GroupRun *run) {
+    int64_t reach = 0;
+    for (int i = 0; i < group->input_count + group->output_count; i++)
+        reach = larger(reach, operand_reach(&(Operand){.sizes = run->sizes, run->strides[i], run->rank}));
+    return reach;
+}
+
+static Premises choose_premises(const Gpu *gpu, const Group *group, const GroupRun *run, int row_rank, int64_t points) {
+    Premises premises = {
+        .lanes = 1, .long_index = needs_long_index(gpu, group_reach(group, run)), .straight_rows = row_rank == 1};
+    if (!gpu->features.vectors || points < FEWEST_VECTOR_POINTS)
+        return premises;
+    bool is_short = group->step_count <= MOST_REPEATED_STEPS;
+    if (!(is_short && try_lanes(group, run, 2 * LANES, &premises)) && !try_lanes(group, run, LANES, &premises))
+        premises.long_rows = is_short && group->has_rows;
+    return premises;
 }
 
 /* Whether most inputs have neighbouring rows closer together than the neighbouring points of a row. */
@@ -63,16 +88,16 @@ static bool rows_lie_across(const Group *group, const GroupRun *run, int row_ran
     return balance > 0;
 }
 
-static CUfunction group_kernel(Gpu *gpu, const Group *group, Vectors vectors) {
-    char key[sizeof vectors + sizeof *group];
+static CUfunction group_kernel(Gpu *gpu, const Group *group, Premises premises) {
+    char key[sizeof premises + sizeof *group];
     size_t used = offsetof(Group, steps) + group->step_count * sizeof(Step);
-    memcpy(key, &vectors, sizeof vectors);
-    memcpy(key + sizeof vectors, group, used);
-    CUfunction function = kernel_find(gpu, key, sizeof vectors + used);
+    memcpy(key, &premises, sizeof premises);
+    memcpy(key + sizeof premises, group, used);
+    CUfunction function = kernel_find(gpu, key, sizeof premises + used);
     if (!function) {
         Buffer text = {.allocator = gpu->host->allocator};
-        group_write_text(group, vectors, &text);
-        function = kernel_add(gpu, key, sizeof vectors + used, &text, GROUP_KERNEL_NAME);
+        group_write_text(group, premises, &text);
+        function = kernel_add(gpu, key, sizeof premises + used, &text, GROUP_KERNEL_NAME);
         buffer_free(&text);
     }
     return function;
@@ -117,8 +142,8 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
     int64_t rows = 1, length = 1;
     for (int axis = 0; axis < run->rank; axis++)
         *(axis < run->rank - row_rank ? &rows : &length) *= run->sizes[axis];
-    Vectors vectors = choose_vectors(gpu, group, run, rows * length);
-    CUfunction function = group_kernel(gpu, group, vectors);
+    Premises premises = choose_premises(gpu, group, run, row_rank, rows * length);
+    CUfunction function = group_kernel(gpu, group, premises);
     if (!function)
         return false;
 
@@ -126,12 +151,12 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
     size_t size = describe_operands(group, run, row_rank, &arguments);
     Teams *teams = &arguments.header.teams;
     if (!group->has_rows) {
-        teams->rows = rows * length / vectors.lanes;
+        teams->rows = rows * length / premises.lanes;
         return launch_over(gpu, function, teams->rows, &arguments, size);
     }
     Passes passes;
     group_find_passes(group, &passes);
-    return teams_arrange(gpu, teams, rows, length / vectors.lanes, rows_lie_across(group, run, row_rank),
+    return teams_arrange(gpu, teams, rows, length / premises.lanes, rows_lie_across(group, run, row_rank),
                          passes.reductions) &&
            launch_passes(gpu, function, &passes, &arguments, size);
 }

@@ -14,7 +14,7 @@ static const struct {
 
 typedef struct Writer {
     const Group *group;
-    Vectors vectors;
+    Premises premises;
     Passes passes;
     Buffer *text;
 } Writer;
@@ -111,7 +111,7 @@ static void write_uniform_step(const Writer *writer, int index) {
 static void write_element_step(const Writer *writer, int index) {
     const Step *step = &writer->group->steps[index];
     const char *type = kernel_type(step->dtype);
-    bool is_vector = writer->vectors.operands >> step->operand & 1;
+    bool is_vector = writer->premises.vectors >> step->operand & 1;
     Buffer *text = writer->text;
     if (step->kind == STEP_REDUCE) {
         buffer_printf(text, "        EACH_LANE r%d = %s::apply(r%d, ", index, combine_of(step), index);
@@ -177,9 +177,9 @@ static void write_pass(const Writer *writer, int pass, int *slot) {
             buffer_printf(text, "    auto r%d = %s::identity<%s>();\n", i, combine_of(&group->steps[i]),
                           kernel_type(wide_dtype(group->steps[i].dtype)));
     buffer_printf(text,
-                  "    if (runs_pass(teams, %d)) FOR_EACH_IN_ROW(point, teams, member) {\n"
+                  "    if (runs_pass(teams, %d)) %s FOR_EACH_IN_ROW(point, teams, member) {\n"
                   "        const At at = locate_in_row(a, row, point);\n",
-                  pass);
+                  pass, writer->premises.long_rows && pass != writer->passes.storing ? "UNROLL_BY_FOUR" : "NO_UNROLL");
     write_point(writer, pass);
     buffer_append_text(text, "    }\n");
     for (int i = 0; i < group->step_count; i++)
@@ -216,15 +216,16 @@ static void write_map(const Writer *writer) {
     buffer_append_text(writer->text, "    }\n");
 }
 
-void group_write_text(const Group *group, Vectors vectors, Buffer *text) {
-    Writer writer = {.group = group, .vectors = vectors, .text = text};
+void group_write_text(const Group *group, Premises premises, Buffer *text) {
+    Writer writer = {.group = group, .premises = premises, .text = text};
     group_find_passes(group, &writer.passes);
     buffer_printf(text,
-                  "#include \"cuda/kernels/%s.cuh\"\n"
-                  "constexpr int OPERANDS = %d, LANES = %u;\n"
+                  "%s#include \"cuda/kernels/%s.cuh\"\n"
+                  "constexpr int OPERANDS = %d, LANES = %d, STRAIGHT_ROWS = %d;\n"
                   "#include \"cuda/kernels/group.cuh\"\n"
                   "KERNEL(" GROUP_KERNEL_NAME ", GroupArguments) {\n",
-                  group->has_rows ? "combine" : "prelude", group->input_count + group->output_count, vectors.lanes);
+                  premises.long_index ? LONG_INDEX_TEXT : "", group->has_rows ? "combine" : "prelude",
+                  group->input_count + group->output_count, premises.lanes, premises.straight_rows);
     if (group->has_rows)
         write_rows(&writer);
     else

@@ -10,10 +10,13 @@
 #define GROUP_KERNEL_NAME "tensorc_group"
 
 /* What a kernel takes for granted about its operands. */
-typedef struct Vectors {
-    uint32_t lanes;    /* Divides the size of the innermost axis. */
-    uint32_t operands; /* A bit for each that has its lanes side by side, and aligned. */
-} Vectors;
+typedef struct Premises {
+    uint32_t vectors; /* A bit for each operand that has its lanes side by side, and aligned. */
+    uint8_t lanes;    /* Divides the size of the innermost axis. */
+    bool long_index;
+    bool straight_rows; /* A row is one axis. */
+    bool long_rows;     /* They are worth unrolling, so that a thread has several reads under way. */
+} Premises;
 
 typedef struct Passes {
     int reductions;
@@ -25,4 +28,4 @@ typedef struct Passes {
 } Passes;
 
 void group_find_passes(const Group *group, Passes *passes);
-void group_write_text(const Group *group, Vectors vectors, Buffer *text);
+void group_write_text(const Group *group, Premises premises, Buffer *text);

@@ -58,14 +58,14 @@ bool gpu_check_index(Gpu *gpu, const Task *task) {
         .index = task->inputs[0].address,
         .values = task->output.address,
     };
-    return launch_indexed(gpu, kernel_instance(gpu, &template, NULL, NULL, NULL), &arguments);
+    return launch_indexed(gpu, kernel_instance(gpu, &template, task_reach(task), NULL, NULL, NULL), &arguments);
 }
 
 bool gpu_gather(Gpu *gpu, const Task *task) {
     static const Template template = {"indexed", "gather", "IndexedArguments"};
     IndexedArguments arguments = describe(gpu, task, &task->inputs[0], &task->output, false);
     const char *type = kernel_type(opaque_dtype(task->output.dtype));
-    return launch_indexed(gpu, kernel_instance(gpu, &template, type, NULL, NULL), &arguments);
+    return launch_indexed(gpu, kernel_instance(gpu, &template, task_reach(task), type, NULL, NULL), &arguments);
 }
 
 static const Template scatter_lines = {"indexed", "scatter_lines", "IndexedArguments"};
@@ -75,11 +75,13 @@ static bool scatter_setting(Gpu *gpu, const Task *task, bool by_lines) {
     const char *type = kernel_type(opaque_dtype(task->output.dtype));
     IndexedArguments arguments = describe(gpu, task, &task->output, &task->inputs[2], by_lines);
     if (by_lines)
-        return launch_indexed(gpu, kernel_instance(gpu, &scatter_lines, type, type, combine_type(COMBINE_SET)),
-                              &arguments);
+        return launch_indexed(
+            gpu, kernel_instance(gpu, &scatter_lines, task_reach(task), type, type, combine_type(COMBINE_SET)),
+            &arguments);
 
     arguments.winners = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(&task->output) * sizeof(int64_t));
-    CUfunction kernel = arguments.winners ? kernel_instance(gpu, &scatter_last, type, NULL, NULL) : NULL;
+    CUfunction kernel =
+        arguments.winners ? kernel_instance(gpu, &scatter_last, task_reach(task), type, NULL, NULL) : NULL;
     for (; arguments.pass < 3; arguments.pass++)
         if (!launch_indexed(gpu, kernel, &arguments))
             return false;
@@ -100,7 +102,7 @@ static bool scatter_combining(Gpu *gpu, const Task *task, bool by_lines, Combine
     }
     by_lines = by_lines || dtype_is_complex(table.dtype);
     IndexedArguments arguments = describe(gpu, task, &table, &task->inputs[2], by_lines);
-    CUfunction kernel = kernel_instance(gpu, by_lines ? &scatter_lines : &scatter_atomically,
+    CUfunction kernel = kernel_instance(gpu, by_lines ? &scatter_lines : &scatter_atomically, task_reach(task),
                                         kernel_type(output->dtype), kernel_type(table.dtype), combine_type(combine));
     return launch_indexed(gpu, kernel, &arguments) && (!widens || copy_operand(gpu, output, &table));
 }

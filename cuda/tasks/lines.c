@@ -12,8 +12,8 @@ bool gpu_arg_reduce(Gpu *gpu, const Task *task) {
     Lines lines = lines_along(input, attributes->axis);
     ArgReduceArguments arguments = {.inner = lines.inner, .input = input->address, .output = task->output.address};
     Teams *teams = &arguments.teams;
-    CUfunction kernel =
-        kernel_instance(gpu, &template, kernel_type(input->dtype), attributes->reverse ? "true" : "false", NULL);
+    CUfunction kernel = kernel_instance(gpu, &template, task_reach(task), kernel_type(input->dtype),
+                                        attributes->reverse ? "true" : "false", NULL);
     if (!kernel ||
         !teams_arrange(gpu, teams, element_count(&task->output), lines.length.size, lines.inner.size > 1, 1) ||
         !launch(gpu, kernel, (int64_t)teams->tiles * teams->parts, &arguments, sizeof arguments))
@@ -36,14 +36,14 @@ static bool scan(Gpu *gpu, Dtype dtype, Combine combine, Lines lines, ScanArgume
     if (segments.length.size > 1) {
         Dtype wide = wide_dtype(dtype);
         arguments.totals = spare;
-        if (!launch_over(gpu, kernel_instance(gpu, &template, type, way, "true"), segments.count, &arguments,
-                         sizeof arguments) ||
+        if (!launch_over(gpu, kernel_instance(gpu, &template, lines.count, type, way, "true"), segments.count,
+                         &arguments, sizeof arguments) ||
             !scan(gpu, wide, combine, segments, (ScanArguments){.input = spare, .output = spare},
                   spare + segments.count * dtype_size(wide)))
             return false;
     }
-    return launch_over(gpu, kernel_instance(gpu, &template, type, way, "false"), segments.count, &arguments,
-                       sizeof arguments);
+    return launch_over(gpu, kernel_instance(gpu, &template, lines.count, type, way, "false"), segments.count,
+                       &arguments, sizeof arguments);
 }
 
 bool gpu_scan(Gpu *gpu, const Task *task) {
@@ -70,7 +70,8 @@ bool gpu_argsort(Gpu *gpu, const Task *task) {
     Lines lines = lines_along(input, attributes->axis);
     int64_t keys_size = lines.count * dtype_size(input->dtype);
     int64_t *spare = gpu_scratch(gpu, SCRATCH_PARTIALS, lines.count * sizeof *spare + 2 * keys_size);
-    CUfunction kernel = spare ? kernel_instance(gpu, &template, kernel_type(input->dtype), NULL, NULL) : NULL;
+    CUfunction kernel =
+        spare ? kernel_instance(gpu, &template, task_reach(task), kernel_type(input->dtype), NULL, NULL) : NULL;
     if (!kernel)
         return false;
 
@@ -104,6 +105,6 @@ bool gpu_search_sorted(Gpu *gpu, const Task *task) {
         .values = values->address,
         .output = task->output.address,
     };
-    return launch_over(gpu, kernel_instance(gpu, &template, kernel_type(sorted->dtype), NULL, NULL), count, &arguments,
-                       sizeof arguments);
+    return launch_over(gpu, kernel_instance(gpu, &template, task_reach(task), kernel_type(sorted->dtype), NULL, NULL),
+                       count, &arguments, sizeof arguments);
 }

@@ -83,7 +83,7 @@ static bool multiply_plainly(Gpu *gpu, const BlasShape *shape, BlasOperands oper
         .tile_columns = divider_for(ceiling_divide(shape->n, MATMUL_TILE)),
         .tile_rows = divider_for(ceiling_divide(shape->m, MATMUL_TILE)),
     };
-    return launch(gpu, kernel_instance(gpu, &template, kernel_type(shape->dtype), NULL, NULL),
+    return launch(gpu, kernel_instance(gpu, &template, INT64_MAX, kernel_type(shape->dtype), NULL, NULL),
                   shape->batch * arguments.tile_rows.size * arguments.tile_columns.size, &arguments, sizeof arguments);
 }
 

@@ -7,8 +7,8 @@
 bool gpu_iota(Gpu *gpu, const Task *task) {
     static const Template template = {"sequence", "iota", "SequenceArguments"};
     SequenceArguments arguments = {.count = element_count(&task->output), .output = task->output.address};
-    return launch_over(gpu, kernel_instance(gpu, &template, NULL, NULL, NULL), arguments.count, &arguments,
-                       sizeof arguments);
+    return launch_over(gpu, kernel_instance(gpu, &template, arguments.count, NULL, NULL, NULL), arguments.count,
+                       &arguments, sizeof arguments);
 }
 
 bool gpu_random(Gpu *gpu, const Task *task) {
@@ -24,6 +24,6 @@ bool gpu_random(Gpu *gpu, const Task *task) {
                                    attributes->draw};
     const char *formula = formulas[attributes->distribution][dtype != DTYPE_FLOAT32];
     int64_t blocks = ceiling_divide(arguments.count, dtype == DTYPE_FLOAT32 ? 4 : 2);
-    return launch_over(gpu, kernel_instance(gpu, &template, kernel_type(dtype), formula, NULL), blocks, &arguments,
-                       sizeof arguments);
+    return launch_over(gpu, kernel_instance(gpu, &template, arguments.count, kernel_type(dtype), formula, NULL), blocks,
+                       &arguments, sizeof arguments);
 }

@@ -5,6 +5,8 @@
 #include "cuda/tasks/geometry.h"
 #include "cuda/tasks/tasks.h"
 
+#include <stdlib.h>
+
 /* A batch is unfolded in pieces of about this many bytes. */
 enum { UNFOLDED_BUDGET = 256 << 20 };
 
@@ -35,6 +37,18 @@ static WindowArguments describe_window(const Window *window) {
     return arguments;
 }
 
+/* A window's own numbers can be far greater than the image's. */
+static int64_t window_reach(const Task *task) {
+    const Window *window = task->attributes;
+    double reach = (double)task_reach(task), taps = 1;
+    for (int axis = 0; axis < window->rank; axis++) {
+        reach += (double)window->map[axis] * (double)window->stride[axis] + (double)llabs(window->padding[axis]) +
+                 (double)window->size[axis] * (double)window->dilation[axis];
+        taps *= (double)window->size[axis];
+    }
+    return reach + taps < INT32_MAX ? (int64_t)(reach + taps) : INT32_MAX;
+}
+
 static bool launch_window(Gpu *gpu, CUfunction kernel, WindowArguments arguments, const void *input, void *output,
                           int64_t count) {
     arguments.input = input;
@@ -47,8 +61,9 @@ static bool launch_window(Gpu *gpu, CUfunction kernel, WindowArguments arguments
 static bool pool(Gpu *gpu, const Task *task, const Template *template, const Operand *input, const void *source) {
     WindowArguments arguments = describe_window(task->attributes);
     arguments.source = source;
-    return launch_window(gpu, kernel_instance(gpu, template, kernel_type(task->output.dtype), NULL, NULL), arguments,
-                         input->address, task->output.address, element_count(&task->output));
+    return launch_window(
+        gpu, kernel_instance(gpu, template, window_reach(task), kernel_type(task->output.dtype), NULL, NULL), arguments,
+        input->address, task->output.address, element_count(&task->output));
 }
 
 bool gpu_window_sum(Gpu *gpu, const Task *task) {
@@ -64,7 +79,7 @@ static bool pick(Gpu *gpu, const Task *task, const Operand *source, void *output
     const Operand *image = task->inputs;
     WindowArguments arguments = describe_window(task->attributes);
     arguments.source = !source ? NULL : source->address ? source->address : output;
-    CUfunction kernel = kernel_instance(gpu, &pick_template, kernel_type(image->dtype),
+    CUfunction kernel = kernel_instance(gpu, &pick_template, window_reach(task), kernel_type(image->dtype),
                                         kernel_type(opaque_dtype(source ? source->dtype : image->dtype)), NULL);
     return launch_window(gpu, kernel, arguments, image->address, output, count);
 }
@@ -87,7 +102,8 @@ typedef struct Convolution {
     int64_t samples, groups, filters, depth, windows;
     int64_t image_size, map_size, unfolded_size; /* Of one sample. */
     int64_t piece;                               /* How many samples are unfolded at a time. */
-    bool pointwise;                              /* Whether an image is its own unfolding. */
+    int64_t reach;
+    bool pointwise; /* Whether an image is its own unfolding. */
 } Convolution;
 
 static Convolution describe_convolution(const Task *task, const Operand *image, const Operand *map) {
@@ -102,6 +118,7 @@ static Convolution describe_convolution(const Task *task, const Operand *image, 
     c.unfolded_size = c.groups * c.depth * c.windows;
     c.window.rows = divider_for(c.groups * c.depth);
     c.piece = larger(1, smaller(c.samples, UNFOLDED_BUDGET / larger(1, c.unfolded_size * dtype_size(c.dtype))));
+    c.reach = larger(window_reach(task), c.piece * c.unfolded_size);
     c.pointwise = c.window.taps.size == 1;
     for (int axis = 0; axis < window->rank; axis++)
         c.pointwise &=
@@ -124,7 +141,8 @@ static void *unfold(Gpu *gpu, const Convolution *c, const void *image, int64_t c
     arguments.row_stride = side_by_side ? count * c->windows : c->windows;
     void *unfolded = scratch_for(gpu, c, SCRATCH_COLUMNS, c->unfolded_size);
     CUfunction kernel =
-        unfolded ? kernel_instance(gpu, &unfold_template, kernel_type(opaque_dtype(c->dtype)), NULL, NULL) : NULL;
+        unfolded ? kernel_instance(gpu, &unfold_template, c->reach, kernel_type(opaque_dtype(c->dtype)), NULL, NULL)
+                 : NULL;
     return launch_window(gpu, kernel, arguments, image, unfolded, count * c->unfolded_size) ? unfolded : NULL;
 }
 
@@ -198,8 +216,8 @@ bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
                                     NULL, dense_matrices(&c, unfolded, count, c.depth, c.windows))))
             return false;
         if (!c.pointwise &&
-            !launch_window(gpu, kernel_instance(gpu, &spread_template, kernel_type(c.dtype), NULL, NULL), c.window,
-                           unfolded, folded, count * c.image_size))
+            !launch_window(gpu, kernel_instance(gpu, &spread_template, c.reach, kernel_type(c.dtype), NULL, NULL),
+                           c.window, unfolded, folded, count * c.image_size))
             return false;
     }
     return true;
