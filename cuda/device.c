@@ -3,6 +3,7 @@
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
+#include "cuda/runtime/nccl.h"
 #include "cuda/runtime/replay.h"
 #include "cuda/tasks/group.h"
 #include "cuda/tasks/tasks.h"
@@ -101,6 +102,25 @@ static bool end_plan(Device *device, void **memo) {
     return ran;
 }
 
+static bool new_token(Device *device, TeamToken *token) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, nccl_new_token(gpu, token));
+}
+
+static void *join_team(Device *device, const TeamToken *token, int rank, int size) {
+    Gpu *gpu = enter(device);
+    if (!gpu)
+        return NULL;
+    Communicator *communicator = nccl_join(gpu, token, rank, size);
+    leave(gpu, true);
+    return communicator;
+}
+
+static bool exchange(Device *device, void *team, const Collective *collective) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, nccl_exchange(gpu, team, collective) && wait_if_asked(gpu));
+}
+
 /* This and `close_device` free the host's memory even when the context is lost. */
 static void forget(Device *device, void *memo) {
     Gpu *gpu = (Gpu *)device;
@@ -156,9 +176,25 @@ static bool read_features(Features *features, Error *error) {
     return true;
 }
 
+/* The processes that mpirun or srun starts on one machine take its GPUs in turn, whatever their script asks for. */
+static bool choose_gpu(Gpu *gpu) {
+    int count = 0, number = gpu->host->gpu_number;
+    if (!DRIVER(gpu, cuDeviceGetCount, &count))
+        return false;
+    const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    if (!local_rank && getenv("PMIX_RANK"))
+        local_rank = getenv("SLURM_LOCALID");
+    if (local_rank && count > 0)
+        number = (int)(strtoul(local_rank, NULL, 10) % count);
+    if (number >= count)
+        return error_set(gpu->host->error, ERROR_RUNTIME, "device_id is %d, but the number of visible GPUs is %d",
+                         number, count);
+    return DRIVER(gpu, cuDeviceGet, &gpu->ordinal, number);
+}
+
 static bool find_gpu(Gpu *gpu) {
     int major = 0, minor = 0;
-    if (!DRIVER(gpu, cuInit, 0) || !DRIVER(gpu, cuDeviceGet, &gpu->ordinal, 0) ||
+    if (!DRIVER(gpu, cuInit, 0) || !choose_gpu(gpu) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->ordinal) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->ordinal) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
@@ -202,6 +238,9 @@ Device *tensorc_open_device(DeviceHost *host) {
         .begin_plan = begin_plan,
         .end_plan = end_plan,
         .forget = forget,
+        .new_token = new_token,
+        .join_team = join_team,
+        .exchange = exchange,
     };
     if (start(gpu))
         return &gpu->device;

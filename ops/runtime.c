@@ -67,16 +67,42 @@ void runtime_free(Runtime *runtime) {
     memory_free(allocator, runtime, sizeof *runtime);
 }
 
+static Device *open_gpu(Runtime *runtime) {
+    DeviceOpener *open = (DeviceOpener *)plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &runtime->error);
+    return open ? open(&runtime->host) : NULL;
+}
+
 bool runtime_use_gpu(Runtime *runtime, bool gpu) {
-    if (gpu && !runtime->gpu) {
-        DeviceOpener *open = (DeviceOpener *)plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &runtime->error);
-        if (!open || !(runtime->device_pool.device = runtime->gpu = open(&runtime->host)))
-            return false;
-    }
+    if (gpu && !runtime->gpu && !(runtime->device_pool.device = runtime->gpu = open_gpu(runtime)))
+        return false;
     Device *device = gpu ? runtime->gpu : runtime->cpu;
     if (device != runtime->device && !runtime_flush(runtime))
         return false;
     runtime->device = device;
+    return true;
+}
+
+bool runtime_choose_gpu(Runtime *runtime, int number) {
+    Device *old = runtime->gpu;
+    int old_number = runtime->host.gpu_number;
+    if (old && number != old_number && !runtime_flush(runtime))
+        return false;
+    if (!old || number == old_number) {
+        runtime->host.gpu_number = number;
+        return true;
+    }
+    if (runtime->counters.device_allocations > 0)
+        return error_set(&runtime->error, ERROR_RUNTIME, "device_id must be set before a tensor is on the GPU");
+    runtime->host.gpu_number = number;
+    Device *chosen = open_gpu(runtime);
+    if (!chosen) {
+        runtime->host.gpu_number = old_number;
+        return false;
+    }
+    plans_free(runtime);
+    runtime->device = runtime->device == old ? chosen : runtime->device;
+    runtime->device_pool.device = runtime->gpu = chosen;
+    old->close(old);
     return true;
 }
 

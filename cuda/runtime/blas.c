@@ -14,6 +14,7 @@ typedef struct Problem {
     BlasShape shape;
     int64_t tf32;
     uint32_t alignments[MATRIX_COUNT];
+    int64_t bias_alignment; /* The heuristic reads it from the pointer. */
 } Problem;
 
 typedef struct Choice {
@@ -178,9 +179,9 @@ static uint32_t alignment_of(const BlasShape *shape, BlasMatrix matrix, const vo
 }
 
 static bool is_worth_asking(const BlasShape *shape, BlasOperands operands) {
-    int64_t sizes = shape->batch | shape->m | shape->n | shape->k | shape->left.leading | shape->right.leading;
+    int64_t sizes = shape->m | shape->n | shape->k | shape->left.leading | shape->right.leading;
     if (dtype_kind(shape->dtype) < KIND_FLOAT || shape->k == 0 || sizes > INT32_MAX ||
-        (shape->left.spacing | shape->right.spacing) < 0)
+        shape->batch > BLAS_LARGEST_BATCH || (shape->left.spacing | shape->right.spacing) < 0)
         return false;
     return shape->addend != ADDEND_ROW ||
            (shape->dtype <= DTYPE_FLOAT32 && shape->batch == 1 && (uintptr_t)operands.addend % BIAS_ALIGNMENT == 0);
@@ -199,6 +200,8 @@ BlasOutcome blas_submit(Gpu *gpu, const BlasShape *shape, BlasOperands operands)
     problem->alignments[MATRIX_B] = alignment_of(shape, shape->left, operands.left);
     problem->alignments[MATRIX_C] = alignment_of(shape, output_matrix(shape), matrix_c(&call));
     problem->alignments[MATRIX_D] = alignment_of(shape, output_matrix(shape), operands.output);
+    if (shape->addend == ADDEND_ROW)
+        problem->bias_alignment = alignment_of(shape, (BlasMatrix){0}, operands.addend);
 
     Choice *choice = &gpu->blas->choices[hash_more(0, problem, sizeof *problem) % CHOICE_COUNT];
     if (memcmp(&choice->problem, problem, sizeof *problem) != 0 && !choose(gpu, &call, choice))

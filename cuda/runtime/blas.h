@@ -10,6 +10,9 @@ typedef struct BlasMatrix {
     int64_t spacing;      /* From matrix to matrix. */
 } BlasMatrix;
 
+/* Some of its kernels give each matrix a place on an axis of the grid that is no longer than this. */
+enum { BLAS_LARGEST_BATCH = 65535 };
+
 typedef enum BlasAddend {
     ADDEND_NONE,
     ADDEND_ROW,    /* One dense row, added to every row. */

@@ -70,14 +70,19 @@ bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, B
     const Nvrtc *nvrtc = &compiler->nvrtc;
     char architecture[48];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d", compiler->architecture);
-    const char *const options[] = {architecture, OPTIONS, "--ptxas-options=--verbose"};
+    const char *options[8] = {architecture, OPTIONS};
+    int count = 1 + COUNT_OF(((const char *[]){OPTIONS}));
+    if (nvrtc->major > 12 || nvrtc->minor >= 4)
+        options[count++] = "--minimal"; /* It saves parsing built-ins that no kernel uses. */
+    if (report)
+        options[count++] = "--ptxas-options=--verbose";
 
     nvrtcProgram program = NULL;
     size_t size = 0;
     nvrtcResult result =
         nvrtc->nvrtcCreateProgram(&program, source, "kernel.cu", COUNT_OF(header_paths), header_texts, header_paths);
     if (result == NVRTC_SUCCESS)
-        result = nvrtc->nvrtcCompileProgram(program, (int)COUNT_OF(options) - !report, options);
+        result = nvrtc->nvrtcCompileProgram(program, count, options);
     if (result == NVRTC_SUCCESS)
         result = nvrtc->nvrtcGetCUBINSize(program, &size);
     if (result == NVRTC_SUCCESS) {

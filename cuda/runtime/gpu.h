@@ -67,6 +67,8 @@ typedef struct Gpu {
     Compiler compiler;
     struct Kernel *kernels[KERNEL_BUCKET_COUNT];
     struct Blas *blas; /* NULL until the first product. */
+    Nccl nccl;
+    bool has_nccl;
 
     Staging staging;
     Scratch scratch[SCRATCH_KIND_COUNT];

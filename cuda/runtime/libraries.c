@@ -19,6 +19,7 @@ typedef struct Symbol {
 #define DRIVER_SYMBOL(name) {SPELLING(name), offsetof(Driver, name)},
 #define NVRTC_SYMBOL(name) {SPELLING(name), offsetof(Nvrtc, name)},
 #define BLAS_SYMBOL(name) {SPELLING(name), offsetof(BlasLibrary, name)},
+#define NCCL_SYMBOL(Result, name, ...) {#name, offsetof(Nccl, name)},
 
 static bool resolve(void *library, const Symbol *symbols, size_t count, void *table, Error *error) {
     for (size_t i = 0; i < count; i++) {
@@ -65,19 +66,22 @@ static void *open_beside_nvcc(const char *file) {
     return NULL;
 }
 
+static void *open_anywhere(const char *file) {
+    const char *home = getenv("CUDA_HOME");
+    void *library = dlopen(file, RTLD_LAZY);
+    if (!library && home && *home)
+        library = open_in_toolkit(home, file);
+    if (!library)
+        library = open_beside_nvcc(file);
+    return library ? library : open_in_toolkit("/usr/local/cuda", file);
+}
+
 static void *open_from_toolkit(const char *stem, const char *title, int driver_version, Error *error) {
     int newest = driver_version / 1000 < NEWEST_MAJOR ? driver_version / 1000 : NEWEST_MAJOR;
-    const char *home = getenv("CUDA_HOME");
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
         char file[64];
         snprintf(file, sizeof file, "%s.so.%d", stem, major);
-        void *library = dlopen(file, RTLD_LAZY);
-        if (!library && home && *home)
-            library = open_in_toolkit(home, file);
-        if (!library)
-            library = open_beside_nvcc(file);
-        if (!library)
-            library = open_in_toolkit("/usr/local/cuda", file);
+        void *library = open_anywhere(file);
         if (library)
             return library;
     }
@@ -129,4 +133,13 @@ bool blas_load(BlasLibrary *blas, int driver_version, Error *error) {
     static const Symbol symbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
     void *library = open_from_toolkit("libcublasLt", "cuBLASLt", driver_version, error);
     return library && resolve(library, symbols, COUNT_OF(symbols), blas, error);
+}
+
+bool nccl_load(Nccl *nccl, Error *error) {
+    static const Symbol symbols[] = {NCCL_FUNCTIONS(NCCL_SYMBOL)};
+    void *library = open_anywhere("libnccl.so.2");
+    return (library && resolve(library, symbols, COUNT_OF(symbols), nccl, error)) ||
+           error_set(error, ERROR_RUNTIME,
+                     "exchanging tensors between GPUs needs NCCL 2.13 or later (libnccl.so.2): "
+                     "install it, or add its folder to LD_LIBRARY_PATH");
 }

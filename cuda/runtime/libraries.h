@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lang/base/error.h"
+#include "ops/device/collective.h"
 
 #include <cublasLt.h>
 #include <cuda.h>
@@ -16,6 +17,7 @@ enum { OLDEST_CUDA = 12030 };
     X(cuInit)                                                                                                          \
     X(cuGetErrorName)                                                                                                  \
     X(cuGetErrorString)                                                                                                \
+    X(cuDeviceGetCount)                                                                                                \
     X(cuDeviceGet)                                                                                                     \
     X(cuDeviceGetAttribute)                                                                                            \
     X(cuDevicePrimaryCtxRetain)                                                                                        \
@@ -90,8 +92,29 @@ typedef struct BlasLibrary {
     BLAS_FUNCTIONS(FUNCTION_FIELD)
 } BlasLibrary;
 
+/* NCCL is no part of the toolkit, so its header is not asked for. Every enum is an int, and a status of 0 is success.
+ */
+typedef struct Communicator Communicator;
+
+#define NCCL_FUNCTIONS(X)                                                                                              \
+    X(const char *, ncclGetErrorString, int status)                                                                    \
+    X(const char *, ncclGetLastError, Communicator *)                                                                  \
+    X(int, ncclGetUniqueId, TeamToken *)                                                                               \
+    X(int, ncclCommInitRank, Communicator **, int size, TeamToken, int rank)                                           \
+    X(int, ncclAllReduce, const void *, void *, size_t, int type, int operation, Communicator *, CUstream)             \
+    X(int, ncclAllGather, const void *, void *, size_t, int type, Communicator *, CUstream)                            \
+    X(int, ncclReduceScatter, const void *, void *, size_t, int type, int operation, Communicator *, CUstream)         \
+    X(int, ncclBroadcast, const void *, void *, size_t, int type, int root, Communicator *, CUstream)
+
+typedef struct Nccl {
+#define X(Result, name, ...) Result (*(name))(__VA_ARGS__);
+    NCCL_FUNCTIONS(X)
+#undef X
+} Nccl;
+
 /* A failure's message says what to install. The toolkit's libraries are the newest that `driver_version` can run.
  * No library is ever unloaded, since they leave threads and exit handlers behind. */
 bool driver_load(Driver *driver, Error *error);
 bool nvrtc_load(Nvrtc *nvrtc, int driver_version, Error *error);
 bool blas_load(BlasLibrary *blas, int driver_version, Error *error);
+bool nccl_load(Nccl *nccl, Error *error);

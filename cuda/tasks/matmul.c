@@ -69,7 +69,6 @@ static StridedMatrices strided(BlasMatrix matrix, const void *address) {
                              matrix.column_major ? matrix.leading : 1};
 }
 
-/* An addend must already be in the output. */
 static bool multiply_plainly(Gpu *gpu, const BlasShape *shape, BlasOperands operands) {
     static const Template template = {"matmul", "matmul", "MatmulArguments"};
     MatmulArguments arguments = {
@@ -85,6 +84,26 @@ static bool multiply_plainly(Gpu *gpu, const BlasShape *shape, BlasOperands oper
     };
     return launch(gpu, kernel_instance(gpu, &template, INT64_MAX, kernel_type(shape->dtype), NULL, NULL),
                   shape->batch * arguments.tile_rows.size * arguments.tile_columns.size, &arguments, sizeof arguments);
+}
+
+static void *skip_matrices(const void *address, int64_t count, int64_t spacing, int64_t dtype) {
+    return address ? (char *)address + count * spacing * dtype_size(dtype) : NULL;
+}
+
+/* An addend must already be in the output. */
+static bool multiply_in_pieces(Gpu *gpu, BlasShape shape, BlasOperands operands) {
+    enum { PIECE = BLAS_LARGEST_BATCH & -256 }; /* So that each piece is as well aligned as the first. */
+    for (int64_t rest = shape.batch; rest > 0; rest -= PIECE) {
+        shape.batch = smaller(rest, PIECE);
+        operands.addend = shape.addend == ADDEND_NONE ? NULL : operands.output;
+        BlasOutcome outcome = blas_submit(gpu, &shape, operands);
+        if (outcome == BLAS_FAILED || (outcome == BLAS_DECLINED && !multiply_plainly(gpu, &shape, operands)))
+            return false;
+        operands.left = skip_matrices(operands.left, shape.batch, shape.left.spacing, shape.dtype);
+        operands.right = skip_matrices(operands.right, shape.batch, shape.right.spacing, shape.dtype);
+        operands.output = skip_matrices(operands.output, shape.batch, shape.m * shape.n, shape.dtype);
+    }
+    return true;
 }
 
 bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, const Operand *addend,
@@ -103,21 +122,17 @@ bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, cons
         return false;
     fold_batch(&shape);
 
-    BlasOutcome outcome = BLAS_DECLINED;
     if (addend && addend->address != output->address) {
         operands.addend = addend->address;
         shape.addend = repeats_one_dense_row(addend) ? ADDEND_ROW : is_dense(addend) ? ADDEND_MATRIX : ADDEND_NONE;
-        if (shape.addend != ADDEND_NONE)
-            outcome = blas_submit(gpu, &shape, operands);
-        if (outcome == BLAS_DECLINED && !copy_operand(gpu, output, addend))
+        BlasOutcome outcome = shape.addend == ADDEND_NONE ? BLAS_DECLINED : blas_submit(gpu, &shape, operands);
+        if (outcome != BLAS_DECLINED)
+            return outcome == BLAS_SUBMITTED;
+        if (!copy_operand(gpu, output, addend))
             return false;
     }
-    if (outcome == BLAS_DECLINED) {
-        operands.addend = addend ? output->address : NULL;
-        shape.addend = addend ? ADDEND_MATRIX : ADDEND_NONE;
-        outcome = blas_submit(gpu, &shape, operands);
-    }
-    return outcome == BLAS_DECLINED ? multiply_plainly(gpu, &shape, operands) : outcome == BLAS_SUBMITTED;
+    shape.addend = addend ? ADDEND_MATRIX : ADDEND_NONE;
+    return multiply_in_pieces(gpu, shape, operands);
 }
 
 bool gpu_matmul(Gpu *gpu, const Task *task) {

@@ -75,6 +75,7 @@ typedef struct DeviceHost {
     Allocator *allocator;
     Error *error;
     int threads;     /* How many the CPU may use. It can change between calls. */
+    int gpu_number;  /* Which of the visible GPUs to open. */
     bool allow_tf32; /* Whether float32 products may round their inputs to TF32. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
@@ -119,11 +120,10 @@ struct Device {
     void (*forget)(Device *device, void *memo);
 
     /* Optional: exchanges with the devices of other processes, never within a plan. One member makes a token, and
-     * then all of them join with it. */
+     * then all of them join with it. A team lasts as long as the process. */
     bool (*new_token)(Device *device, TeamToken *token);
     void *(*join_team)(Device *device, const TeamToken *token, int rank, int size);
     bool (*exchange)(Device *device, void *team, const Collective *collective);
-    void (*leave_team)(Device *device, void *team);
 };
 
 /* The CPU device, in ops/cpu. */

@@ -37,8 +37,6 @@ Team *team_new(Runtime *runtime, const int ranks[], int size, int rank) {
 void teams_free(Runtime *runtime) {
     for (Team *team; (team = runtime->teams);) {
         runtime->teams = team->next;
-        if (team->on_device)
-            runtime->gpu->leave_team(runtime->gpu, team->on_device);
         team->transport->close(team->channel);
         memory_free(runtime->allocator, team, sizeof *team);
     }

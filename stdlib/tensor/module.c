@@ -63,6 +63,8 @@ NATIVE(configure) {
     Runtime *runtime = vm_runtime(vm);
     if (value_is_given(args[0]))
         tensor_state(vm)->graph_mode = args[0].integer;
+    if (value_is_given(args[5]) && !runtime_choose_gpu(runtime, (int)(args[5].integer & INT32_MAX)))
+        return raise_runtime_error(vm);
     if (value_is_given(args[1]) && !runtime_use_gpu(runtime, args[1].integer))
         return raise_runtime_error(vm);
     if (value_is_given(args[2]) && !runtime_set_fusion(runtime, args[2].integer))
@@ -236,7 +238,7 @@ static bool initialize(VM *vm, Module *module) {
 static const NativeSpec functions[] = {
     {"configure", configure,
      "*, graph_mode: bool? = None, gpu: bool? = None, fusion: bool? = None, threads: int? = None, "
-     "allow_tf32: bool? = None"},
+     "allow_tf32: bool? = None, gpu_number: int? = None"},
     {"settings", settings, ""},
     {"stats", stats, ""},
     {"flushes", flushes, ""},

@@ -1,7 +1,10 @@
 # The CUDA emulator. `make emulator` builds it, and then `build/emulate COMMAND...` runs any command on it.
 
 EMULATOR := $(BUILD)/emulator
-EMULATOR_OBJECTS := $(call objects_of,$(call sources_in,tests/emulator/library))
+NCCL_HEADER := $(firstword $(wildcard $(CUDA_ROOT)/include/nccl.h /usr/include/nccl.h))
+EMULATOR_LEFT_OUT := $(if $(NCCL_HEADER),,tests/emulator/library/nccl.c)
+EMULATOR_OBJECTS := $(call objects_of,$(filter-out $(EMULATOR_LEFT_OUT),$(call sources_in,tests/emulator/library)))
+TIDY_SKIP += $(EMULATOR_LEFT_OUT)
 EMULATOR_TEXT := $(BUILD)/generated/tests/emulator/device_text.h
 
 .PHONY: emulator
@@ -27,6 +30,7 @@ $(EMULATOR)/libcuda.so.1: $(EMULATOR_OBJECTS)
 	@rm -rf $(@D) && mkdir -p $(@D)
 	@$(LINK) -shared $^ -Wl,--no-as-needed -lm -ldl -lpthread -o $@
 	@for name in nvrtc cublasLt; do ln -s $(@F) $(@D)/lib$$name.so.$$(($(CUDA_RELEASE) / 1000)); done
+	@ln -s $(@F) $(@D)/libnccl.so.2
 
 # The kernels of an earlier emulator or plug-in are dropped.
 $(BUILD)/emulate: tests/emulator/emulate $(EMULATOR)/libcuda.so.1 $(CUDA_PLUGIN)

@@ -1,7 +1,7 @@
 # The CUDA device's tests.
 #
-#   make test-cuda       a sample on the emulator, then the real NVRTC on every kernel that it used; part of `make test`
-#   make test-cuda-full  all of gpu-check on the emulator, then the real NVRTC again
+#   make test-cuda       a sample on the emulator, then the real NVRTC on an eighth of its kernels; part of `make test`
+#   make test-cuda-full  all of gpu-check on the emulator, then the real NVRTC on every kernel
 #   make gpu-check       on a real GPU; STAGE=... picks stages, and EMULATE=1 rehearses them on the emulator
 #   make dist            a tarball in which gpu-check runs with no network; there, REBUILD=1 builds it afresh
 
@@ -19,8 +19,9 @@ $(GPU_COMPILE): $(call objects_of,tests/gpu/compile.c cuda/runtime/compiler.c cu
 
 TIDY_SKIP += $(if $(CUDA_RELEASE),,tests/gpu/compile.c)
 GPU_PROGRAMS := $(BUILD)/tensorc $(CUDA_PLUGIN) $(GPU_COMPARE)
-COMPILE_FOR_REAL = find $(EMULATOR)/sources -name '*.cu' | xargs -n 20 -P $$(nproc) $(GPU_COMPILE) && \
-    echo "NVRTC compiled $$(ls $(EMULATOR)/sources | wc -l) kernels for sm_80 and sm_90"
+# Kernels are kept under their hashes, so a pattern picks a fair sample.
+compile_for_real = find $(EMULATOR)/sources -name '$(1).cu' | xargs -n 10 -P $$(nproc) $(GPU_COMPILE) && \
+    echo "NVRTC compiled $$(find $(EMULATOR)/sources -name '$(1).cu' | wc -l) kernels for sm_80 and sm_90"
 
 .PHONY: test-cuda test-cuda-full gpu-check dist
 TESTS += test-cuda
@@ -30,7 +31,8 @@ test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tenso
 	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
-	@$(COMPILE_FOR_REAL)
+	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
+	@$(call compile_for_real,*[01])
 else
 test-cuda:
 	@echo "Skipped the CUDA tests: $(CUDA_ABSENT)."
@@ -38,7 +40,7 @@ endif
 
 test-cuda-full: $(GPU_COMPILE)
 	@$(MAKE) gpu-check EMULATE=1
-	@$(COMPILE_FOR_REAL)
+	@$(call compile_for_real,*)
 
 dist: all $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
 	@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz

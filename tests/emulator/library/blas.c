@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { A, B, C, D, MATRIX_COUNT };
-enum { WORKSPACE_ALIGNMENT = 256, WANTED_WORKSPACE = 1 << 20 };
+enum { WORKSPACE_ALIGNMENT = 256, WANTED_WORKSPACE = 1 << 20, LARGEST_BATCH = 65535 };
 
 typedef struct Layout {
     int64_t type, rows, columns, leading, batch, spacing;
@@ -26,6 +26,7 @@ typedef struct Preference {
 typedef struct Algorithm {
     uint64_t problem;
     Preference needs;
+    uint64_t bias_alignment;
 } Algorithm;
 
 typedef struct Product {
@@ -211,7 +212,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     /* The plug-in takes an invalid value as a missing kernel, and goes on. A test must not. */
     if (wanted < 1 || describe(&product, operation, (cublasLtMatrixLayout_t[]){a, b, c, d}) != CUBLAS_STATUS_SUCCESS)
         return CUBLAS_STATUS_INTERNAL_ERROR;
-    Algorithm algorithm = {fingerprint(&product), *(const Preference *)preference};
+    uintptr_t bias = (uintptr_t)product.operation.bias | 256;
+    Algorithm algorithm = {fingerprint(&product), *(const Preference *)preference, bias & -bias};
     if (algorithm.needs.workspace > WANTED_WORKSPACE)
         algorithm.needs.workspace = WANTED_WORKSPACE;
     results[0] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.needs.workspace};
@@ -320,18 +322,20 @@ static void run_product(const Work *work) {
         multiply_batch(product, batch);
 }
 
-static cublasStatus_t check_memory(const Product *product, const Preference *needs) {
+static cublasStatus_t check_memory(const Product *product, const Algorithm *algorithm) {
     const char *output = product->matrices[D], *output_end = output + bytes_of(&product->layouts[D]);
     for (int matrix = A; matrix <= D; matrix++) {
         const Layout *layout = &product->layouts[matrix];
         const char *start = product->matrices[matrix];
         uint64_t distances = (uintptr_t)start | (layout->leading | layout->spacing) * size_of(layout->type);
-        if (distances % needs->alignments[matrix] != 0)
+        if (distances % algorithm->needs.alignments[matrix] != 0)
             return INVALID("matrix %c is less aligned than the heuristic was told", "ABCD"[matrix]);
         if ((matrix <= B || start != output) && start < output_end && output < start + bytes_of(layout))
             return INVALID("matrix %c overlaps D", "ABCD"[matrix]);
     }
-    return (uintptr_t)product->operation.bias % 16 == 0 ? CUBLAS_STATUS_SUCCESS : INVALID("the bias is misaligned");
+    if ((uintptr_t)product->operation.bias % algorithm->bias_alignment != 0 || algorithm->bias_alignment < 16)
+        return INVALID("the bias is misaligned, or less aligned than the heuristic saw");
+    return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void *alpha, const void *a,
@@ -350,11 +354,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     const Algorithm *algorithm = (const Algorithm *)chosen;
     if (!algorithm || algorithm->problem != fingerprint(&product))
         return INVALID("the algorithm was chosen for another problem");
+    if (product.layouts[D].batch > LARGEST_BATCH)
+        return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "cuBLASLt: the batch is too large for some kernels");
     if (workspace_size < algorithm->needs.workspace ||
         (workspace_size > 0 &&
          ((uintptr_t)workspace % WORKSPACE_ALIGNMENT != 0 || !is_device_memory(workspace, workspace_size))))
         return INVALID("the workspace is too small, misaligned, or not device memory");
-    status = check_memory(&product, &algorithm->needs);
+    status = check_memory(&product, algorithm);
     if (status != CUBLAS_STATUS_SUCCESS)
         return status;
     product.alpha = load(product.operation.scale, alpha, 0);

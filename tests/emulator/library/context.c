@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { EXIT_EMULATOR = 70 };
+enum { EXIT_EMULATOR = 70, DEVICES = 4 };
 
 struct CUctx_st {
     int references;
     CUresult status;
+    CUdevice device; /* The one that was retained last: they all share this context. */
 };
 
 static struct CUctx_st primary;
@@ -101,12 +102,24 @@ CUresult cuInit(unsigned flags) {
     LOCKED;
     if (flags != 0)
         return CUDA_ERROR_INVALID_VALUE;
-    initialised = setting("DEVICES", 1) > 0;
+    initialised = setting("DEVICES", DEVICES) > 0;
     return initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 static CUresult check_device(CUdevice device) {
-    return !initialised ? CUDA_ERROR_NOT_INITIALIZED : device != 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+    if (!initialised)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    return (uint64_t)device < setting("DEVICES", DEVICES) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUdevice current_device(void) {
+    return primary.device;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    LOCKED;
+    *count = (int)setting("DEVICES", DEVICES);
+    return check_device(0);
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
@@ -137,6 +150,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     LOCKED;
     REQUIRE(check_device(device));
     primary.references++;
+    primary.device = device;
     *context = &primary;
     return CUDA_SUCCESS;
 }

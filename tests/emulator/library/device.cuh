@@ -3,7 +3,11 @@
 
 #define __CUDACC_RTC__ 1
 #define __device__
+#ifdef __OPTIMIZE__
 #define __forceinline__ inline __attribute__((always_inline))
+#else
+#define __forceinline__ inline
+#endif
 #define __global__
 #define __grid_constant__ &
 /* All of a kernel's zeroed statics are its shared memory, which is poisoned before each block. */

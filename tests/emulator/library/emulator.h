@@ -1,4 +1,4 @@
-/* Stand-ins for the CUDA driver, NVRTC and cuBLASLt, built against the real headers, as one library with three names.
+/* Stand-ins for the CUDA driver, NVRTC, cuBLASLt and NCCL, built against the real headers, as one library.
  * They run the real kernel text on the CPU, and refuse, with a line on stderr, whatever the real ones may refuse.
  * This is for tests only: a pass here is not a result on a GPU. */
 #pragma once
@@ -25,6 +25,7 @@ __attribute__((format(printf, 2, 3))) int refuse(int status, const char *format,
 /* Like a fault on a GPU, this makes every later call fail with `status`. */
 __attribute__((format(printf, 2, 3))) void lose_context(CUresult status, const char *format, ...);
 CUresult context_status(void);
+CUdevice current_device(void);
 
 /* Each entry point starts with one of these, which hold the one lock until it returns. */
 int lock_acquire(void);

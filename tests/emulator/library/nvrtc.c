@@ -25,7 +25,7 @@ typedef struct Contents {
 } Contents;
 
 struct _nvrtcProgram {
-    char folder[64];
+    char folder[64], precompiled[PATH_MAX];
     unsigned architecture;
     Contents log, library;
 };
@@ -94,19 +94,33 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *result, const char *source, const c
     keep_source(source);
     snprintf(whole, sizeof whole, "#include \"device.cuh\"\n#include \"kernel.cu\"\nEMULATOR_DESCRIBE(%s)\n", kernel);
     bool written = write_file(program, "whole.cc", whole) && write_file(program, "device.cuh", device_text) &&
-                   write_file(program, "kernel.cu", source);
-    for (int i = 0; written && i < header_count; i++)
+                   write_file(program, "kernel.cu", source) &&
+                   write_file(program, "common.h", "#include \"device.cuh\"\n#include \"cuda/kernels/combine.cuh\"\n");
+    uint64_t hash = hash_more(0, device_text, sizeof device_text);
+    for (int i = 0; written && i < header_count; i++) {
         written = write_file(program, header_names[i], headers[i]);
+        hash = hash_more(hash, headers[i], strlen(headers[i]));
+    }
+    const char *sources = getenv("TENSORC_EMULATOR_SOURCES");
+    if (sources && strstr(source, "LANES = 1,") && !strstr(source, "#define"))
+        snprintf(program->precompiled, sizeof program->precompiled, "%s/.headers-%016lx", sources, hash);
     return written ? NVRTC_SUCCESS : NVRTC_ERROR_PROGRAM_CREATION_FAILURE;
 }
 
+/* Most kernels are groups that run a few times on small arrays, and cost more to compile than to run. Those are not
+ * optimised, and share their headers, precompiled beside the sources. */
 static bool run_compiler(nvrtcProgram program) {
-    static char script[] = "cd \"$0\" && exec g++ whole.cc -o library >log 2>&1 -pipe -std=c++17 -O1 -I. -nostdinc"
-                           " -shared -nostdlib -fPIC -fvisibility=hidden -fno-weak -fno-exceptions -fno-stack-protector"
-                           " -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fno-math-errno"
-                           " -fsanitize=kernel-address,alignment --param asan-instrumentation-with-call-threshold=0"
-                           " --param asan-stack=0 --param asan-globals=0 -s -Wl,-z,noseparate-code";
-    char *arguments[] = {"sh", "-c", script, program->folder, NULL};
+    static char script[] =
+        "cd \"$0\" && exec >log 2>&1 || exit\n"
+        "g='g++ -pipe -std=c++17 -I. -nostdinc -fPIC -fvisibility=hidden -fno-weak -fno-exceptions -fno-stack-protector"
+        " -fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fno-math-errno"
+        " -fsanitize=kernel-address,alignment --param asan-instrumentation-with-call-threshold=0"
+        " --param asan-stack=0 --param asan-globals=0'\n"
+        "link='whole.cc -o library -shared -nostdlib -s -Wl,-z,noseparate-code'\n"
+        "[ \"$1\" ] || exec $g -O1 $link\n"
+        "[ -f \"$1.gch\" ] || { $g -x c++-header common.h -o \"$1.$$\" && mv \"$1.$$\" \"$1.gch\"; }\n"
+        "exec $g -include \"$1\" $link";
+    char *arguments[] = {"sh", "-c", script, program->folder, program->precompiled, NULL};
     pid_t child;
     int status;
     return posix_spawn(&child, "/bin/sh", NULL, NULL, arguments, environ) == 0 &&
@@ -115,7 +129,7 @@ static bool run_compiler(nvrtcProgram program) {
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const char *const *options) {
     static const char known[] =
-        " --std=c++17 --fmad=false --device-as-default-execution-space --ptxas-options=--verbose ";
+        " --std=c++17 --fmad=false --device-as-default-execution-space --minimal --ptxas-options=--verbose ";
     for (int i = 0; i < option_count; i++) {
         char word[64];
         snprintf(word, sizeof word, " %s ", options[i]);

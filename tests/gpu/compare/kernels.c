@@ -173,6 +173,15 @@ void compare_matmul(void) {
     compare_products(DTYPE_FLOAT32, 3, 1, 4);
     compare_products(DTYPE_FLOAT32, 3, 0, 4);
 
+    /* More matrices than cuBLASLt takes at once, and a bias that is less aligned the second time. */
+    Shape many = SHAPE(66000, 1, 2);
+    COMPARE(MATMUL, NULL, 0, sample(DTYPE_FLOAT32, many, WHOLE), sample(DTYPE_FLOAT32, many, WHOLE),
+            sample(DTYPE_FLOAT32, SHAPE(66000, 2, 2), WHOLE), sample(DTYPE_FLOAT32, many, WHOLE));
+    for (int64_t start = 0; start <= 4; start += 4)
+        COMPARE(MATMUL, NULL, 0, sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE), sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE),
+                sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE),
+                broadcast(sliced(sample(DTYPE_FLOAT32, SHAPE(1, 12), WHOLE), 1, start, 8, 1), 0, 8));
+
     /* TF32 would be a thousand roundings out. */
     Sample a = sample(DTYPE_FLOAT32, SHAPE(64, 16), ORDINARY), b = sample(DTYPE_FLOAT32, SHAPE(16, 64), ORDINARY);
     COMPARE(MATMUL, NULL, 200, sample(DTYPE_FLOAT32, SHAPE(64, 64), WHOLE), a, b);
