@@ -7,7 +7,8 @@
 #define SUITES(X)                                                                                                      \
     X(launch)                                                                                                          \
     X(transfers)                                                                                                       \
-    X(elementwise) X(groups) X(reductions) X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(faults) X(replay)
+    X(elementwise)                                                                                                     \
+    X(groups) X(reductions) X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(faults) X(replay) X(nccl)
 
 #define X(name) void compare_##name(void);
 SUITES(X)

@@ -1,6 +1,7 @@
-/* What surrounds the kernels: transfers, errors and replay. */
+/* What surrounds the kernels: transfers, errors, replay and NCCL. */
 #include "tests/gpu/compare/compare.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -159,4 +160,29 @@ void compare_replay(void) {
     EXPECT(!replays ||
            (counter("cuda_graph_launches") == launches + 5 + 12 - 8 && counter("cuda_graph_refusals") == refusals));
     free_plan(&plan, memory);
+}
+
+/* A team of one needs no MPI and no second GPU, and still makes every call. NCCL may be absent. */
+void compare_nccl(void) {
+    TeamToken token;
+    if (!gpu->new_token(gpu, &token)) {
+        EXPECT(strstr(host.error->message, "needs NCCL"));
+        printf("skipped: %s\n", host.error->message);
+        return;
+    }
+    void *team = gpu->join_team(gpu, &token, 0, 1);
+    if (!EXPECT(team))
+        return;
+    FOR_EACH_DTYPE(dtype) {
+        if (dtype == DTYPE_BOOL || dtype_size(dtype) == 2 || dtype_is_complex(dtype))
+            continue;
+        for (Exchange exchange = EXCHANGE_ALL_REDUCE; exchange <= EXCHANGE_BROADCAST; exchange++) {
+            Sample sent = sample(dtype, SHAPE(300), ORDINARY), stale = sample(dtype, SHAPE(300), WHOLE);
+            void *input = device_copy(&sent), *output = device_copy(&stale);
+            EXPECT(gpu->exchange(gpu, team, &(Collective){exchange, COMBINE_ADD, dtype, 0, 300, input, output}));
+            expect_same(&sent, output, 0, "an exchange");
+            gpu->deallocate(gpu, input, 0);
+            gpu->deallocate(gpu, output, 0);
+        }
+    }
 }
