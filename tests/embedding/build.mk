@@ -1,7 +1,8 @@
 # Hosts, built against an installed copy with pkg-config alone. A sanitized library cannot be used that way.
 #
 #   make test-threads      eight VMs on eight threads under ThreadSanitizer, in a build of its own
-#   make bench-embedding   the time of a host's call, start-up time and memory, and the library's size
+#   make bench-embedding   the time of a host's call, start-up time and memory, and the library's size;
+#                          with JAX_PYTHON=..., JAX's time for the same call
 
 PACKAGES += python3 python3-numpy g++
 
@@ -17,7 +18,7 @@ test-embedding: install-for-tests
 	@INSTALLED=$(TEST_PREFIX) /usr/bin/python3 -B -m unittest discover -s tests/embedding
 
 bench-embedding: install-for-tests
-	@INSTALLED=$(TEST_PREFIX) /usr/bin/python3 -B tests/embedding/measure.py
+	@INSTALLED=$(TEST_PREFIX) /usr/bin/python3 -B tests/embedding/measure.py $(JAX_PYTHON)
 
 $(BUILD)/tests/threads: $(call objects_of,tests/embedding/threads.c) $(BUILD)/libinternal.a
 	@mkdir -p $(@D)

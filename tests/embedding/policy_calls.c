@@ -7,7 +7,7 @@
 #include <tensorc.h>
 #include <time.h>
 
-enum { WARM_UP = 100, ROUNDS = 20, CALLS = 5000 };
+enum { WARM_UP = 100, ROUNDS = 1000, CALLS = 100 };
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);

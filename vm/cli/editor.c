@@ -14,8 +14,11 @@
 
 enum { HISTORY_LENGTH = 1000 };
 
+/* clang-format off */
 #define LIBEDIT_FUNCTIONS(X)                                                                                           \
-    X(el_init) X(el_end) X(el_set) X(el_gets) X(el_line) X(el_insertstr) X(history_init) X(history_end) X(history)
+    X(el_init) X(el_end) X(el_set) X(el_wset) X(el_gets) X(el_line) X(el_insertstr)                                    \
+    X(history_init) X(history_end) X(history)
+/* clang-format on */
 
 struct Editor {
     tc_vm *vm;
@@ -104,7 +107,7 @@ Editor *editor_open(tc_vm *vm) {
     if (editor->terminal) {
         editor->el_set(editor->terminal, EL_EDITOR, "emacs");
         editor->el_set(editor->terminal, EL_PROMPT, current_prompt);
-        editor->el_set(editor->terminal, EL_ADDFN, "complete", "Complete a name", complete);
+        editor->el_wset(editor->terminal, EL_ADDFN, L"complete", L"Complete a name", complete); /* el_set leaks. */
         editor->el_set(editor->terminal, EL_BIND, "^I", "complete", NULL);
         editor->el_set(editor->terminal, EL_BIND, "^R", "em-inc-search-prev", NULL);
         editor->el_set(editor->terminal, EL_BIND, "^W", "ed-delete-prev-word", NULL);
