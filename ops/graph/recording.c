@@ -56,10 +56,13 @@ static inline bool has_shape(const int64_t *words, const Shape *shape) {
     return true;
 }
 
-static inline void push_node(Recording *recording, Node node, NodeDetail detail) {
-    recording->nodes.items[recording->nodes.count++] = node;
-    recording->details.items[recording->details.count++] = detail;
-    detail.data->node = (uint32_t)recording->nodes.count;
+/* The detail is filled in where it lies: copying one that was just written field by field stalls the processor. */
+static inline NodeDetail *start_detail(Recording *recording, Data *data, const Shape *shape) {
+    NodeDetail *detail = &recording->details.items[recording->details.count++];
+    *detail = (NodeDetail){.data = data};
+    detail->shape = push_shape(recording, shape);
+    data->node = (uint32_t)recording->details.count;
+    return detail;
 }
 
 /* Whether `input` is a result with one value for each row of `space`, broadcast along those rows. */
@@ -152,8 +155,9 @@ static inline bool admit_inputs(Runtime *runtime, Recording *recording, const Ca
             return data_fetch(runtime, data, runtime->cpu) != NULL;
         data->references++;
         recording->input_bytes += data->size;
-        push_node(recording, (Node){.first_edge = (uint32_t)recording->edges.count, .primitive = NODE_INPUT},
-                  (NodeDetail){.data = data, .shape = push_shape(recording, &call->inputs[i]->shape)});
+        start_detail(recording, data, &call->inputs[i]->shape);
+        recording->nodes.items[recording->nodes.count++] =
+            (Node){.first_edge = (uint32_t)recording->edges.count, .primitive = NODE_INPUT};
     }
     return true;
 }
@@ -170,8 +174,8 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
 
     Node node = describe(call);
     node.first_edge = (uint32_t)recording->edges.count;
-    NodeDetail detail = {.data = result, .shape = push_shape(recording, &call->shape)};
-    detail.space = detail.shape;
+    NodeDetail *detail = start_detail(recording, result, &call->shape);
+    detail->space = detail->shape;
     if (call->attributes_size)
         push_bytes(recording, call->attributes, call->attributes_size);
     /* A reduction, an update and a scatter range over their first input. */
@@ -193,15 +197,15 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
         recording->edges.items[recording->edges.count++] = edge;
     }
     if (node.primitive == PRIMITIVE_REDUCE)
-        detail.space = recording->layouts.items[node.first_edge];
+        detail->space = recording->layouts.items[node.first_edge];
     if (node.fusable && (reads_rows || node.per_row))
-        settle_rows(recording, &node, &detail);
+        settle_rows(recording, &node, detail);
     bool fallible = descriptor_of(call->primitive)->fallible;
     recording->fallible |= fallible;
     if (UNLIKELY(fallible || runtime->hooks.dump || runtime->hooks.ran) && runtime->hooks.site)
-        detail.site = runtime->hooks.site(runtime->hooks.owner);
+        detail->site = runtime->hooks.site(runtime->hooks.owner);
     result->state = DATA_PENDING;
-    push_node(recording, node, detail);
+    recording->nodes.items[recording->nodes.count++] = node;
     return true;
 }
 

@@ -108,16 +108,22 @@ static Value call_method(VM *vm, Value self, Str *name, const Value *args, size_
     return result;
 }
 
-NATIVE(cell_call) {
+/* NULL if the call has to enter Graph mode first. */
+static Str *cell_call_target(VM *vm, Value self) {
     const TensorState *state = tensor_state(vm);
-    GraphEntry entry;
     if (UNLIKELY(((const CellBase *)self.object)->guarded))
-        return call_method(vm, self, state->guarded_name, args, count, keywords);
-    if (!state->graph_mode || vm_runtime(vm)->recording_depth > 0)
-        return call_method(vm, self, state->construct_name, args, count, keywords);
+        return state->guarded_name;
+    return !state->graph_mode || vm_runtime(vm)->recording_depth > 0 ? state->construct_name : NULL;
+}
+
+NATIVE(cell_call) {
+    Str *target = cell_call_target(vm, self);
+    GraphEntry entry;
+    if (target)
+        return call_method(vm, self, target, args, count, keywords);
     if (!enter_graph(vm, FUSION_AS_SET, &entry))
         return VALUE_EMPTY;
-    return leave_graph(vm, &entry, call_method(vm, self, state->construct_name, args, count, keywords));
+    return leave_graph(vm, &entry, call_method(vm, self, tensor_state(vm)->construct_name, args, count, keywords));
 }
 
 NATIVE(cell_new) {
@@ -140,7 +146,7 @@ const TypeSpec cell_base_type = {
     .name = "_tensor.CellBase",
     .size = sizeof(CellBase),
     .flags = TYPE_HAS_DICT,
-    .slots = {.call = cell_call},
+    .slots = {.call = cell_call, .call_target = cell_call_target},
     .methods = cell_methods,
     .getters = cell_getters,
 };

@@ -135,6 +135,14 @@ static Function *special_function(VM *vm, Type *type, NameId name) {
     return value_has_class(found, vm->function_class) ? (Function *)found.object : NULL;
 }
 
+/* The script function that a call of the instance comes down to, borrowed, or NULL. */
+INLINE Function *function_of_instance(VM *vm, Type *type, Value instance) {
+    if (OVERRIDES(type, __call__))
+        return special_function(vm, type, NAME___call__);
+    Str *name = type->slots.call_target ? type->slots.call_target(vm, instance) : NULL;
+    return name ? find_plain_method(vm, instance, name) : NULL;
+}
+
 /* Whether a call of the function can be a frame in this loop. Else it is a generator, or has yet to be loaded. */
 INLINE bool runs_in_line(const Function *function) {
     return function && function->code->steps && !(function->code->info.flags & CODE_GENERATOR);
@@ -146,9 +154,9 @@ static __attribute__((noinline)) Frame *push_spread(VM *vm, Value callee, const 
     if (value_has_class(callee, vm->method_class)) {
         self = ((Method *)callee.object)->self;
         callee = ((Method *)callee.object)->function;
-    } else if (OVERRIDES(value_type(vm, callee), __call__)) {
+    } else if (!value_has_class(callee, vm->function_class)) {
         self = callee;
-        callee = value_object(special_function(vm, value_type(vm, callee), NAME___call__));
+        callee = value_object(function_of_instance(vm, value_type(vm, callee), callee));
     }
     Function *function = (Function *)callee.object;
     if (!value_has_class(callee, vm->function_class) || !runs_in_line(function))

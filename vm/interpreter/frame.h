@@ -165,6 +165,9 @@ bool cache_and_set_attribute(VM *vm, Value self, Step *step, Value value);
  */
 Value super_find_method(VM *vm, const Str *name, Value *self);
 
+/* The script function that `self.name` would bind to `self`, borrowed. NULL if the attribute is anything else. */
+Function *find_plain_method(VM *vm, Value self, Str *name);
+
 Value vm_raise_undefined(VM *vm, Str *name);
 /* Raises the error for an unbound local or captured variable, which the step names. */
 Value vm_raise_unbound(VM *vm, const Frame *frame, const Step *step);

@@ -552,8 +552,7 @@ call_in_general : {
         count++;
         register_set(vm, B, value_retain(method->function));
         goto call;
-    } else if (has_room_for_self && OVERRIDES(type, __call__) &&
-               (function = special_function(vm, type, NAME___call__))) {
+    } else if (has_room_for_self && (function = function_of_instance(vm, type, value_load(B)))) {
         value_store(--args, value_load(B));
         count++;
         value_store(B, value_object(object_retain(function)));

@@ -64,8 +64,21 @@ Value value_call_with_dict(VM *vm, Value callee, const Value *args, size_t count
     return result;
 }
 
+Function *find_plain_method(VM *vm, Value self, Str *name) {
+    Type *type = value_type(vm, self);
+    if (self.tag != TAG_OBJECT || OVERRIDES(type, __getattribute__) || type->slots.get_attribute)
+        return NULL;
+    Value found = type_lookup(vm, type, name);
+    const Dict *dict = object_dict_if_any(self.object);
+    bool is_hidden = dict && dict_find_str(dict, name);
+    return value_has_class(found, vm->function_class) && !is_hidden ? (Function *)found.object : NULL;
+}
+
 Value value_call_method(VM *vm, Value self, Str *name, const Value *args, size_t count) {
-    Value method = value_get_attribute(vm, self, name);
+    Value method = value_retain(value_object(find_plain_method(vm, self, name)));
+    if (!value_is_empty(method))
+        return after_releasing(vm, method, value_call_prepending(vm, method, self, args, count, NULL));
+    method = vm_failed(vm) ? VALUE_EMPTY : value_get_attribute(vm, self, name);
     return value_is_empty(method) ? method : after_releasing(vm, method, value_call(vm, method, args, count, NULL));
 }
 

@@ -75,6 +75,8 @@ typedef struct Slots {
     Value (*next)(VM *vm, Value self);    /* At the end: empty, with no exception pending. */
 
     NativeFunction *call; /* Unchecked, as with a NULL signature. */
+    /* The name of a method, if `call` would only call that just now; else NULL. It then runs with no C stack. */
+    Str *(*call_target)(VM *vm, Value self);
 
     /* These replace the whole attribute look-up. With `missing`, an absent attribute sets it and raises nothing. */
     Value (*get_attribute)(VM *vm, Value self, Str *name, bool *missing);

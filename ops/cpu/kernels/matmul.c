@@ -261,6 +261,19 @@ static void choose_tiles(Job *job, int64_t matrices, int threads) {
     }
 }
 
+/* A row or two against one small weight, as in a policy's step, where cutting tiles would cost as much as the product.
+ */
+static bool multiply_at_once(const Job *job) {
+    const Matrices *whole = &job->whole;
+    if (!job->kernels || !job->by_dots || job->batch.rank > 0 || (uint64_t)whole->addend.column_stride > 1 ||
+        whole->rows > 2 || whole->depth * whole->columns * dtype_size(job->dtype) > NEAR_BYTES)
+        return false;
+    Product product = product_from(whole);
+    product.b_stride = whole->b.column_stride;
+    job->kernels->multiply_by_dots(&product);
+    return true;
+}
+
 bool cpu_matmul(Cpu *cpu, const Task *task) {
     Job job;
     job.dtype = task->output.dtype;
@@ -270,6 +283,8 @@ bool cpu_matmul(Cpu *cpu, const Task *task) {
     job.kernels = vector_kernels(&cpu->vectors, job.dtype);
     describe(&job, task);
     choose_method(&job);
+    if (multiply_at_once(&job))
+        return true;
 
     const Matrices *whole = &job.whole;
     int64_t matrices = product_of(job.batch.sizes, job.batch.rank), size = dtype_size(job.dtype);

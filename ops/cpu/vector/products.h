@@ -114,10 +114,10 @@ INLINE void dot_step(Vector sums[][DOT_WIDTH], const Real *a, int64_t a_row_stri
     }
 }
 
-INLINE void dot_strip(const Product *shared, int64_t row, int height) {
+INLINE void dot_strip(const Product *shared, int64_t row, int64_t column, int height) {
     const Product product = *shared;
     const Real *a = (const Real *)product.a + row * product.a_row_stride;
-    for (int64_t column = 0; column < product.columns; column += DOT_WIDTH) {
+    for (; column < product.columns; column += DOT_WIDTH) {
         int64_t width = product.columns - column, k = 0;
         const Real *lines[DOT_WIDTH];
         Vector sums[DOT_HEIGHT][DOT_WIDTH];
@@ -144,18 +144,39 @@ INLINE void dot_strip(const Product *shared, int64_t row, int height) {
     }
 }
 
+/* One row that is whole vectors long, as a dense layer has for one sample. Gives the number of columns that it did. */
+static int64_t dot_row(const Product *shared) {
+    typedef Real Four __attribute__((vector_size(DOT_WIDTH * sizeof(Real)), aligned(sizeof(Real)), may_alias));
+    const Product product = *shared;
+    const Real *b = product.b, *addend = (const Real *)product.addend.address;
+    int64_t column = 0;
+    for (; column + DOT_WIDTH <= product.columns; column += DOT_WIDTH, b += DOT_WIDTH * product.b_stride) {
+        const Real *lines[] = {b, b + product.b_stride, b + 2 * product.b_stride, b + 3 * product.b_stride};
+        Vector sums[1][DOT_WIDTH] = {0};
+        for (int64_t k = 0; k < product.depth; k += LANES)
+            dot_step(sums, product.a, 0, lines, k, 1, LANES);
+        Real results[DOT_WIDTH];
+        fold_four(sum_of, sums[0], results);
+        *(Four *)((Real *)product.c + column) =
+            *(Four *)results + (addend ? *(const Four *)(addend + column) : (Four){0});
+    }
+    return column;
+}
+
 static void multiply_by_dots(const Product *product) {
     int64_t row = 0;
     for (; product->rows - row >= DOT_HEIGHT && product->rows - row != DOT_HEIGHT * 4 / 3; row += DOT_HEIGHT)
-        dot_strip(product, row, DOT_HEIGHT);
+        dot_strip(product, row, 0, DOT_HEIGHT);
 #if DOT_HEIGHT > 4
     for (; product->rows - row >= 4; row += 4)
-        dot_strip(product, row, 4);
+        dot_strip(product, row, 0, 4);
 #endif
     for (; product->rows - row >= 2; row += 2)
-        dot_strip(product, row, 2);
+        dot_strip(product, row, 0, 2);
+    bool is_plain = product->rows == 1 && product->depth % LANES == 0 && !product->b_offsets &&
+                    (!product->addend.address || product->addend.column_stride == 1);
     if (row < product->rows)
-        dot_strip(product, row, 1);
+        dot_strip(product, row, is_plain ? dot_row(product) : 0, 1);
 }
 
 /* Each round takes one bit of an element's vector number into its lane number, and one the other way. */
