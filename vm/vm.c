@@ -139,8 +139,10 @@ bool vm_refuel(VM *vm) {
         __atomic_store_n(&vm->interrupted, !vm->interrupt_once, __ATOMIC_RELAXED);
         return value_discard(vm, vm_raise_with(vm, KeyboardInterrupt, VALUE_EMPTY));
     }
-    if (!vm->steps_left)
+    if (!vm->steps_left) {
+        vm->out_of_steps = true;
         return vm_fail(vm, TimeoutError, "the script has used up its step budget");
+    }
     uint64_t fill = collection_is_due(vm) ? 1 : vm->steps_left < FUEL_PER_FILL ? vm->steps_left : FUEL_PER_FILL;
     if (vm->steps_left != UINT64_MAX)
         vm->steps_left -= fill;
@@ -180,6 +182,7 @@ bool vm_interrupt_is_overdue(const VM *vm) {
 
 void vm_set_step_budget(VM *vm, uint64_t steps) {
     vm->steps_left = steps;
+    vm->out_of_steps = false;
     __atomic_store_n(&vm->fuel, 0, __ATOMIC_RELAXED);
 }
 

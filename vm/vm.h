@@ -47,6 +47,7 @@ struct tc_vm {
     int32_t fuel;        /* Steps until the next look at `interrupted` and `steps_left`. */
     bool interrupted;    /* Stays set until the host clears it, so that a script cannot catch its way past it. */
     bool interrupt_once; /* Makes the first KeyboardInterrupt clear it instead. */
+    bool out_of_steps;   /* A step was refused for want of budget. The host clears it. */
     int64_t interrupt_time;
     uint64_t steps_left;
     uintptr_t c_stack_floor; /* Native code may not recurse below this address. */

@@ -23,7 +23,7 @@ static const char *const scripts[] = {
     "time.sleep(1000)",
 };
 
-/* The step budget bounds computation, but not waiting: for that, another thread interrupts. */
+/* Steps differ in length, so for a deadline by the clock another thread interrupts. */
 static void *watch(void *vm) {
     for (;;) {
         nanosleep(&(struct timespec){.tv_sec = 2}, NULL);
@@ -51,7 +51,7 @@ int main(void) {
         pthread_t watchdog;
         if (pthread_create(&watchdog, NULL, watch, vm) != 0)
             return 1;
-        tc_configure(vm, TC_OPTION_STEP_BUDGET, 1000000);
+        tc_configure(vm, TC_OPTION_STEP_BUDGET, 5000000);
         printf("script %zu: %s\n", i, describe(vm, tc_run(vm, scripts[i])));
         pthread_cancel(watchdog);
         pthread_join(watchdog, NULL);

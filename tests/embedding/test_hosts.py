@@ -30,10 +30,8 @@ class Hosts(unittest.TestCase):
             line.split(": ")[-1] for line in output_of(build(EXAMPLES / "sandbox.c"), cwd=EXAMPLES).splitlines()
         ]
         limits = ["out of steps"] * 2 + ["out of memory"] * 2
-        self.assertEqual(
-            outcomes,
-            [*limits, "RecursionError", "PermissionError", "SystemExit", "interrupted", "the VM still says 42"],
-        )
+        errors = ["RecursionError", "PermissionError", "SystemExit"]
+        self.assertEqual(outcomes, [*limits, *errors, "interrupted", "the VM still says 42"])
 
     def test_a_warm_call_allocates_nothing(self):
         report = output_of(build(HERE / "policy_calls.c"), EXAMPLES / "policy.tc")

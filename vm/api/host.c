@@ -45,6 +45,7 @@ bool call_begin(Call *call, VM *vm) {
     call->held_count = 0;
     if (vm_host(vm)->depth++ == 0) {
         __atomic_store_n(&vm->interrupted, false, __ATOMIC_RELAXED);
+        vm->out_of_steps = false;
         vm_mark_stack(vm);
     }
     return true;
@@ -63,7 +64,7 @@ void host_forget_error(VM *vm) {
 static tc_status status_of_exception(const VM *vm) {
     if (__atomic_load_n(&vm->interrupted, __ATOMIC_RELAXED) || vm_exception_is(vm, KeyboardInterrupt))
         return TC_INTERRUPTED;
-    if (vm->steps_left == 0 && vm_exception_is(vm, TimeoutError))
+    if (vm->out_of_steps)
         return TC_OUT_OF_STEPS;
     return vm_exception_is(vm, MemoryError) ? TC_NO_MEMORY : vm_exception_is(vm, SystemExit) ? TC_EXIT : TC_ERROR;
 }

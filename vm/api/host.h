@@ -76,6 +76,11 @@ static inline bool call_may_go_on(const Call *call) {
     return !vm_failed(call->vm);
 }
 
+/* Whether an interrupt or the step budget is ending the call, which a script has no say in. */
+static inline bool is_halted(const VM *vm) {
+    return vm->out_of_steps || (__atomic_load_n(&vm->interrupted, __ATOMIC_RELAXED) && !vm->interrupt_once);
+}
+
 /* Whether the call may go on. Unless `condition` holds it may not, and ends with TC_MISUSE. */
 bool call_require(Call *call, bool condition, const char *complaint);
 /* A new reference to a handle's value, or empty after a misuse. */

@@ -27,6 +27,10 @@ static uint64_t make_key(const Host *host) {
 }
 
 static void report_unraisable(VM *vm) {
+    if (is_halted(vm)) {
+        vm_clear_exception(vm);
+        return;
+    }
     ExceptionObject *exception = vm_take_exception(vm);
     Buffer text = vm_buffer(vm);
     buffer_append_text(&text, "Exception ignored in a finalizer:\n");
@@ -144,6 +148,10 @@ tc_status tc_configure(tc_vm *vm, tc_option option, int64_t value) {
     default: call_require(&call, false, "there is no such option");
     }
     return call_end(&call);
+}
+
+int64_t tc_memory_used(tc_vm *vm) {
+    return vm ? (int64_t)vm->allocator.system_bytes : 0;
 }
 
 void tc_interrupt(tc_vm *vm) {

@@ -15,7 +15,8 @@ static Code *compile(Call *call, const char *source, int64_t length, const char 
         return NULL;
     size_t size = length < 0 ? strlen(source) : (size_t)length;
     bool incomplete;
-    CompileOptions options = {name, modes[kind], .stack_floor = vm->c_stack_floor, .incomplete = &incomplete};
+    CompileOptions options = {name, modes[kind], .stack_floor = vm->c_stack_floor, .stop = &vm->interrupted,
+                              .incomplete = &incomplete};
     Buffer image = vm_buffer(vm);
     Error error;
     if (compile_source(&image, &error, source, size, &options))
@@ -26,12 +27,19 @@ static Code *compile(Call *call, const char *source, int64_t length, const char 
     return NULL;
 }
 
+/* A script that caught its halt, and ended before its next step, has still been halted. */
+static tc_status give_outcome(Call *call, Value owned, tc_value *result) {
+    if (UNLIKELY(is_halted(call->vm)) && call_may_go_on(call) && !vm_refuel(call->vm))
+        value_replace(call->vm, &owned, VALUE_EMPTY);
+    return call_give(call, owned, result);
+}
+
 /* Consumes `code`, which is NULL after a failure. */
 static tc_status run_and_end(Call *call, Code *code, tc_value *result) {
     VM *vm = call->vm;
     Value value = code ? code_run(vm, code, vm_host(vm)->main->globals, VALUE_EMPTY) : VALUE_EMPTY;
     object_release(vm, code);
-    return call_give(call, value, result);
+    return give_outcome(call, value, result);
 }
 
 tc_status tc_compile(tc_vm *vm, const char *source, int64_t length, const char *name, tc_source kind, tc_value *code) {
@@ -104,7 +112,7 @@ tc_status tc_run_file(tc_vm *vm, const char *path) {
 tc_status tc_import(tc_vm *vm, const char *name, tc_value *module) {
     BEGIN_CALL(call, vm);
     Str *text = call_text(&call, name);
-    return call_give(&call, text ? import_module(vm, text, 0, NULL) : VALUE_EMPTY, module);
+    return give_outcome(&call, text ? import_module(vm, text, 0, NULL) : VALUE_EMPTY, module);
 }
 
 static Tuple *keyword_names(Call *call, const char *const *names, int count) {
@@ -135,7 +143,7 @@ tc_status tc_call_with_keywords(tc_vm *vm, tc_value callee, const tc_value *argu
         outcome = value_call(vm, function, values->items, count - name_count, keywords);
     object_release(vm, values);
     object_release(vm, keywords);
-    return call_give(&call, outcome, result);
+    return give_outcome(&call, outcome, result);
 }
 
 tc_status tc_call(tc_vm *vm, tc_value callee, const tc_value *arguments, int count, tc_value *result) {

@@ -15,6 +15,7 @@
  *           A released handle, or one from another VM, gives TC_MISUSE. After a failure, a result is TC_NONE.
  *           A result pointer may be NULL, to discard the result.
  * Threads.  VMs share nothing. One VM may move between threads but serves one at a time; tc_interrupt is the exception.
+ * Bindings. Every enum is passed as an int. There are no varargs, no structs by value and no macros to expand.
  * Text.     All text is UTF-8. Where a function takes a length, a negative one means "up to the zero byte".
  */
 #ifndef TENSORC_H
@@ -56,20 +57,21 @@ const char *tc_version(void);
 tc_status tc_open(tc_vm **result);
 
 /* Runs the script's `atexit` functions, and frees the VM with all its handles. It may not be called from a callback.
- * `vm` may be NULL. */
+ * The limits still hold for what it runs. `vm` may be NULL. TC_ERROR reports a leak in tensorc; the VM is gone even so.
+ */
 tc_status tc_close(tc_vm *vm);
 
 typedef enum tc_option {
     /* Bytes that the VM may hold, tensors in host memory included. Past it scripts get MemoryError. 0 is no limit. */
     TC_OPTION_MEMORY_LIMIT = 1,
-    /* Calls and loop turns that may run from now on. After them every step fails, whatever the script catches, until
-     * the budget is set again. 0 is no limit. */
+    /* Steps that may run from now on: calls, loop turns, pieces of long work and microseconds of sleep. After them
+     * every step fails, whatever the script catches, until the budget is set again. 0 is no limit. */
     TC_OPTION_STEP_BUDGET = 2,
     /* Bytes of the calling thread's stack that the VM may use. 0 takes what the thread has; set it on a coroutine. */
     TC_OPTION_STACK_LIMIT = 3,
     /* Threads for tensor kernels, from 1 to 1024. */
     TC_OPTION_THREADS = 4,
-    /* 1 lets scripts read, write and import files, as far as the process may. */
+    /* 1 lets scripts read, write and import files, and read standard input, as far as the process may. */
     TC_OPTION_FILES = 5,
     /* 1 lets scripts read the process's environment variables. */
     TC_OPTION_ENVIRONMENT = 6,
@@ -88,6 +90,9 @@ typedef enum tc_option {
 typedef enum tc_device { TC_DEVICE_OF_SCRIPT = 0, TC_DEVICE_CPU = 1, TC_DEVICE_GPU = 2 } tc_device;
 
 tc_status tc_configure(tc_vm *vm, tc_option option, int64_t value);
+
+/* The bytes that count against TC_OPTION_MEMORY_LIMIT now. Some are kept for reuse, and given up at the limit. */
+int64_t tc_memory_used(tc_vm *vm);
 
 /* Makes the call that is running give TC_INTERRUPTED at its next step, whatever the script catches. It does nothing to
  * a VM that is idle. Safe from any thread and from a signal handler, for as long as the VM is open. */
@@ -259,8 +264,9 @@ tc_status tc_from_dlpack(tc_vm *vm, struct DLManagedTensorVersioned *managed, tc
 /* ---- The host's own functions ---- */
 
 /* The handles in `arguments` are the VM's, and last for this call. The VM releases the handle stored in `*result`,
- * which may be one of the arguments. The function may call back into the VM. To fail, it gives the status of a call
- * that failed, or of tc_raise, and the script sees that exception. C++ exceptions must not leave it. */
+ * which starts as TC_NONE and may be one of the arguments; to give a value that you keep, tc_duplicate it.
+ * The function takes no keywords, and may call back into the VM. To fail, it gives the status of a call that failed,
+ * or of tc_raise, and the script sees that exception. C++ exceptions must not leave it. */
 typedef tc_status tc_function(tc_vm *vm, void *context, const tc_value *arguments, int count, tc_value *result);
 
 /* `release` may be NULL. It is called when the function is freed, but not if this fails. */
@@ -275,8 +281,8 @@ tc_status tc_new_module(tc_vm *vm, const char *name, tc_value *result);
  *     forward(inputs...)                     gives a tensor, or a tuple of them
  *     backward(inputs..., output, gradient)  gives a tuple, with a gradient or None for each input
  *
- * `gradient` has the form of `output`. `backward` may be TC_NONE: asking for a gradient is then an error, as asking
- * for a second derivative always is. */
+ * `gradient` has the form of `output`. With one input, its gradient needs no tuple. `backward` may be TC_NONE: asking
+ * for a gradient is then an error, as asking for a second derivative always is. */
 tc_status tc_new_operation(tc_vm *vm, const char *name, tc_value forward, tc_value backward, tc_value *result);
 
 #ifdef __GNUC__

@@ -21,13 +21,16 @@ NATIVE(clock_nanoseconds) {
     return value_int(read_clock(vm->variant));
 }
 
-/* In short naps, so that an interrupt from another thread, or a step budget, ends it. */
+/* In short naps, so that an interrupt from another thread ends it. Each microsecond is a step of the budget. */
 NATIVE(clock_sleep) {
     if (!(args[0].number >= 0))
         return vm_raise(vm, ValueError, "sleep length must be non-negative");
     double end = read_clock(CLOCK_MONOTONIC) + args[0].number * NANOSECONDS, left;
     while ((left = end - read_clock(CLOCK_MONOTONIC)) > 0) {
-        nanosleep(&(struct timespec){.tv_nsec = fmin(left, LONGEST_NAP)}, NULL);
+        long nap = fmin(left, LONGEST_NAP);
+        if (!vm_spend_steps(vm, nap / 1000))
+            return VALUE_EMPTY;
+        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
         if (!vm_poll(vm))
             return VALUE_EMPTY;
     }

@@ -42,6 +42,8 @@ TEST(small_products_match_a_plain_loop) {
     for (int round = 0; round < 900; round++)
         check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64, 1 + random_below(DTYPE_COUNT - 1)), ONE_OF(1, 1, 3),
                      1 + random_below(ONE_OF(2, 14, 20)), ONE_OF(1, 3, 10, 16, 33, 64, 70), ONE_OF(0, 1, 2, 7, 32, 67));
+    for (int round = 0; round < 200; round++) /* As a dense layer has for one sample. */
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64), 1, 1, ONE_OF(4, 10, 64), ONE_OF(16, 64));
 }
 
 TEST(large_products_match_a_plain_loop) {

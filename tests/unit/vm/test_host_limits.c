@@ -14,6 +14,8 @@ TEST(files_and_the_environment_are_off_until_granted) {
     assert_raises(tc_run(vm, reads), "PermissionError");
     assert_ok(tc_add_path(vm, "tests/syntax"));
     assert_raises(tc_import(vm, "corpus", NULL), "ModuleNotFoundError");
+    assert_raises(tc_run(vm, "import mindspore as ms\nms.save_checkpoint(ms.nn.Dense(1, 1), 'absent/a.ckpt')"),
+                  "PermissionError");
     assert_ok(tc_configure(vm, TC_OPTION_FILES, 1) || tc_run(vm, reads));
     assert_raises(tc_run(vm, looks), "AssertionError");
     assert_ok(tc_close(vm) || tc_open(&vm) || tc_configure(vm, TC_OPTION_ENVIRONMENT, 1) || tc_run(vm, looks));
@@ -21,19 +23,30 @@ TEST(files_and_the_environment_are_off_until_granted) {
 
 TEST(the_memory_limit_holds_and_can_be_recovered_from) {
     assert_ok(tc_configure(vm, TC_OPTION_MEMORY_LIMIT, 4 << 20) || tc_run(vm, "x = 'a' * 2_000_000"));
+    assert_in_range(tc_memory_used(vm), 2000000, 4 << 20);
     assert_int_equal(tc_run(vm, "y = 'a' * 3_000_000"), TC_NO_MEMORY);
     assert_int_equal(tc_run(vm, "def hoard(x):\n  while True: x = [x]\nhoard(0)"), TC_NO_MEMORY);
     assert_non_null(strstr(tc_error_traceback(vm), "MemoryError"));
     assert_shows(evaluate("len(x) + len('b' * 1_000_000)"), "3000000");
 }
 
+static const char swallowing_loop[] = "try:\n  while True: pass\nexcept BaseException: pass";
+
 TEST(the_step_budget_cannot_be_caught) {
-    const char *const scripts[] = {stubborn_loop, "import itertools\nsum(itertools.count())", "sum(range(10**18))"};
+    const char *const scripts[] = {stubborn_loop,
+                                   swallowing_loop,
+                                   "try:\n  while True: pass\nexcept BaseException: raise ValueError",
+                                   "import itertools\nsum(itertools.count())",
+                                   "import time\ntime.sleep(1000)",
+                                   "sum(range(10**18))"};
     for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
         assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 10000));
         assert_int_equal(tc_run(vm, scripts[i]), TC_OUT_OF_STEPS);
         assert_non_null(strstr(tc_error_traceback(vm), "used up its step budget"));
     }
+    assert_string_equal(tc_error_message(vm), "the script has used up its step budget");
+    assert_raises(tc_get_global(vm, "absent", NULL), "NameError");
+    assert_int_equal(tc_run(vm, "for i in range(9): pass"), TC_OUT_OF_STEPS);
     assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 10000) || tc_run(vm, "for i in range(9000): pass"));
     assert_int_equal(tc_run(vm, "for i in range(2000): pass"), TC_OUT_OF_STEPS);
     assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 0) || tc_run(vm, "for i in range(50000): pass"));
@@ -53,11 +66,12 @@ static tc_status run_until_alarm(const char *script) {
 
 TEST(an_interrupt_cannot_be_caught_unless_allowed) {
     assert_int_equal(run_until_alarm(stubborn_loop), TC_INTERRUPTED);
+    assert_int_equal(run_until_alarm(swallowing_loop), TC_INTERRUPTED);
     assert_int_equal(run_until_alarm("import time\ntime.sleep(1000)"), TC_INTERRUPTED);
     tc_interrupt(vm);
     assert_ok(tc_run(vm, "for i in range(100000): pass"));
     assert_ok(tc_configure(vm, TC_OPTION_CATCHABLE_INTERRUPTS, 1));
-    assert_ok(run_until_alarm("try:\n  while True: pass\nexcept KeyboardInterrupt: pass"));
+    assert_ok(run_until_alarm(swallowing_loop));
 }
 
 static const char long_kernels[] = "import mindspore as ms\n"
