@@ -119,7 +119,8 @@ static bool nest_measure(Nest *nest, VM *vm, Value value, Flavour flavour) {
     *nest = (Nest){.vm = vm, .flavour = flavour, .dtype = DTYPE_FLOAT64};
     if (!nest_walk(nest, value, 0))
         return false;
-    if (flavour == FLAVOUR_TENSOR && nest->dtype == DTYPE_FLOAT64 && !value_is_array(value))
+    if (flavour == FLAVOUR_TENSOR && nest->dtype == DTYPE_FLOAT64 && !value_is_array(value) &&
+        flavour_of(&value, 1) != FLAVOUR_NUMPY)
         nest->dtype = DTYPE_FLOAT32;
     return true;
 }

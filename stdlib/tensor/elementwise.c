@@ -10,6 +10,13 @@ Value array_unary(VM *vm, Primitive primitive, Value x) {
     return scope_result(&scope, tensor_unary(scope.runtime, primitive, scope_operand(&scope, x)));
 }
 
+/* Like a Python number, a sequence of them takes the dtype of a tensor that is of its own kind. */
+static Tensor *as_weak_operand(Runtime *runtime, Tensor *sequence, const Tensor *other) {
+    if (!sequence || !other || dtype_kind(sequence->dtype) != dtype_kind(other->dtype))
+        return sequence;
+    return temporary(runtime, tensor_cast(runtime, sequence, other->dtype));
+}
+
 /* For operands that are not both tensors with their elements at hand, nor such a tensor and a Python number. */
 static Value binary_in_general(VM *vm, Primitive primitive, Value left, Value right) {
     if (flavour_of((Value[]){left, right}, 2) == FLAVOUR_NUMPY && tensor_state(vm)->numpy)
@@ -23,7 +30,12 @@ static Value binary_in_general(VM *vm, Primitive primitive, Value left, Value ri
     Tensor *first = scope_operand(&scope, on_left ? right : left);
     if (on_left || on_right)
         return scope_result(&scope, tensor_binary_number(scope.runtime, primitive, first, number, on_left));
-    return scope_result(&scope, tensor_binary(scope.runtime, primitive, first, scope_operand(&scope, right)));
+    Tensor *second = scope_operand(&scope, right);
+    if (value_is_list_or_tuple(left) && value_is_tensor(right))
+        first = as_weak_operand(scope.runtime, first, second);
+    else if (value_is_list_or_tuple(right) && value_is_tensor(left))
+        second = as_weak_operand(scope.runtime, second, first);
+    return scope_result(&scope, tensor_binary(scope.runtime, primitive, first, second));
 }
 
 /* The value of a Tensor that is filled, or NULL. */

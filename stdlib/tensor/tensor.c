@@ -31,6 +31,9 @@ static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Val
 static Value tensor_compare(VM *vm, CompareOperator operation, Value self, Value other) {
     static const Primitive primitives[] = {PRIMITIVE_LESS,      PRIMITIVE_LESS_EQUAL, PRIMITIVE_EQUAL,
                                            PRIMITIVE_NOT_EQUAL, PRIMITIVE_GREATER,    PRIMITIVE_GREATER_EQUAL};
+    /* A tensor equals no sequence, so that `in`, `count` and `index` can search one that holds both. */
+    if (value_is_list_or_tuple(other) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
+        return VALUE_NOT_IMPLEMENTED;
     return LIKELY(is_operand(other)) ? array_binary(vm, primitives[operation], self, other) : VALUE_NOT_IMPLEMENTED;
 }
 
@@ -68,19 +71,38 @@ NATIVE(tensor_astype) {
     return variable ? array_cast(vm, self, args[0]) : VALUE_EMPTY;
 }
 
-/* The sizes or axes come one by one, or as one sequence. Two axes by themselves are swapped. */
-NATIVE(tensor_rearrange) {
-    bool permutes = vm->variant;
-    if (permutes && count == 2 && args[0].tag == TAG_INT && args[1].tag == TAG_INT)
-        return array_swap_axes(vm, self, args[0].integer, args[1].integer);
-    if (permutes && count == 0)
-        return array_permute(vm, self, VALUE_NONE);
-    Value listed = count == 1 ? value_retain(args[0]) : tuple_from_array(vm, args, count);
-    if (value_is_empty(listed))
-        return VALUE_EMPTY;
-    Value result = permutes ? array_permute(vm, self, listed) : array_reshape(vm, self, listed);
+/* Sizes or axes come one by one, or as one sequence. */
+static Value rearrange(VM *vm, Value self, Value (*operation)(VM *, Value, Value), const Value *items, size_t count) {
+    Value listed = count == 1 ? value_retain(items[0]) : tuple_from_array(vm, items, count);
+    Value result = value_is_empty(listed) ? listed : operation(vm, self, listed);
     value_release(vm, listed);
     return result;
+}
+
+NATIVE(tensor_reshape_method) {
+    bool by_name = !value_is_empty(args[0]);
+    if (by_name == (count > 1))
+        return vm_raise(vm, TypeError, "reshape: give the shape once, by position or by name");
+    return by_name ? array_reshape(vm, self, args[0]) : rearrange(vm, self, array_reshape, args + 1, count - 1);
+}
+
+/* Two axes by themselves are swapped. */
+NATIVE(tensor_transpose_method) {
+    enum { NAMED = 2 };
+    Value axes[] = {args[0], args[1]};
+    const Value *given = args + NAMED;
+    size_t given_count = count - NAMED;
+    if (!value_is_empty(axes[0]) || !value_is_empty(axes[1])) {
+        if (given_count == 1 && value_is_empty(axes[0]))
+            axes[0] = given[--given_count];
+        if (given_count || axes[0].tag != TAG_INT || axes[1].tag != TAG_INT)
+            return vm_raise(vm, TypeError, "transpose: 'dim0' and 'dim1' must both be ints");
+        given = axes;
+        given_count = 2;
+    }
+    if (given_count == 2 && given[0].tag == TAG_INT && given[1].tag == TAG_INT)
+        return array_swap_axes(vm, self, given[0].integer, given[1].integer);
+    return given_count ? rearrange(vm, self, array_permute, given, given_count) : array_permute(vm, self, VALUE_NONE);
 }
 
 NATIVE(tensor_swapaxes) {
@@ -108,8 +130,8 @@ static const NativeSpec methods[] = {
     {"__new__", tensor_allocate},
     {"asnumpy", tensor_asnumpy, ""},
     {"astype", tensor_astype, "dtype, copy: bool = True"},
-    {"reshape", tensor_rearrange, "*shape", NATIVE_PLAIN, false},
-    {"transpose", tensor_rearrange, "*axes", NATIVE_PLAIN, true},
+    {"reshape", tensor_reshape_method, "*sizes, shape = _"},
+    {"transpose", tensor_transpose_method, "*axes, dim0 = _, dim1 = _"},
     {"swapaxes", tensor_swapaxes, "axis0: int, axis1: int"},
     UNARY("abs", ABS),
     UNARY("neg", NEGATIVE),
