@@ -280,7 +280,7 @@ static Value array_iterate(VM *vm, Value self) {
     if (!variable)
         return VALUE_EMPTY;
     if (variable_shape(variable)->rank == 0)
-        return vm_raise(vm, TypeError, 
+        return vm_raise(vm, TypeError,
                         value_is_tensor(self) ? "Cannot iterate over a scalar tensor." : "iteration over a 0-d array");
     ArrayIterator *iterator = object_new(vm, &iterator_type);
     if (iterator) {
