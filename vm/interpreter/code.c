@@ -291,14 +291,24 @@ bool code_load(VM *vm, Code *code) {
     return true;
 }
 
+static bool store_doc(VM *vm, const Code *code, Value names) {
+    Value doc = str_new(vm, code->info.doc.bytes, code->info.doc.length);
+    bool stored = !value_is_empty(doc) && value_set_item(vm, names, value_object(NAME(vm, __doc__)), doc);
+    value_release(vm, doc);
+    return stored;
+}
+
 Value code_run(VM *vm, Code *code, Dict *globals, Value names) {
     if (code->info.capture_count)
         return vm_raise(vm, TypeError, "code object passed to exec() may not contain free variables");
+    if (value_is_empty(names))
+        names = value_object(globals);
+    if (code->info.flags & CODE_HAS_DOC && code->info.flags & (CODE_MODULE | CODE_NAMESPACE) &&
+        !store_doc(vm, code, names))
+        return VALUE_EMPTY;
     Value function = value_object(function_new(vm, code, globals));
     if (value_is_empty(function))
         return function;
-    if (value_is_empty(names))
-        names = value_object(globals);
     return after_releasing(vm, function,
                            value_call(vm, function, &names, code->info.flags & CODE_NAMESPACE ? 1 : 0, NULL));
 }

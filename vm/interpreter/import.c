@@ -43,8 +43,6 @@ static Value run_module(VM *vm, Str *name, Code *code, Value file, Value path) {
     bool listed = module && module_add(vm, module, "__package__", str_new(vm, name->bytes, package_length)) &&
                   (value_is_empty(file) || module_add(vm, module, "__file__", value_retain(file))) &&
                   (value_is_empty(path) || module_add(vm, module, "__path__", value_retain(path))) &&
-                  (!code || !(code->info.flags & CODE_HAS_DOC) ||
-                   module_add(vm, module, "__doc__", str_new(vm, code->info.doc.bytes, code->info.doc.length))) &&
                   dict_set_str(vm, vm->modules, name, value_object(module));
     if (listed && code && !value_discard(vm, code_run(vm, code, module->globals, VALUE_EMPTY)))
         value_release(vm, dict_pop_str(vm, vm->modules, name));
