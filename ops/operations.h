@@ -53,6 +53,9 @@ Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimu
 Tensor *tensor_scan(Runtime *runtime, Tensor *x, Combine combine, int64_t axis, bool reverse);
 Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending);
 
+/* The first `count` of those indices along the axis, which is far less work when they are few. */
+Tensor *tensor_argsort_first(Runtime *runtime, Tensor *x, int64_t axis, bool descending, int64_t count);
+
 /* `sorted` has one axis, or the same leading axes as `values`. */
 Tensor *tensor_search_sorted(Runtime *runtime, Tensor *sorted, Tensor *values, bool after_equals);
 

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { SLAB_SIZE = 32 * 1024 };
+enum { SLAB_SIZE = 32 * 1024, HUGE_PAGE_SIZE = 2 << 20 };
 
 typedef struct Slab {
     struct Slab *next;
@@ -154,9 +155,14 @@ void *memory_allocate_slowly(Allocator *allocator, size_t size) {
 }
 
 void *memory_allocate_aligned(Allocator *allocator, size_t size) {
-    void *block = allocate_from_system(allocator, size, MEMORY_VECTOR_ALIGNMENT);
-    if (block)
-        allocator->live_bytes += size;
+    /* Huge pages spare a large array most of its page faults and address translations. They are only advice. */
+    bool is_huge = size >= HUGE_PAGE_SIZE;
+    void *block = allocate_from_system(allocator, size, is_huge ? HUGE_PAGE_SIZE : MEMORY_VECTOR_ALIGNMENT);
+    if (!block)
+        return NULL;
+    if (is_huge)
+        madvise(block, size - size % HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    allocator->live_bytes += size;
     return block;
 }
 

@@ -20,6 +20,7 @@ typedef struct ReduceAttributes {
  *                The axis is dropped.
  * SCAN(x):       the running, inclusive `combine` along `axis`, from its end if `reverse`.
  * ARGSORT(x):    the int64 indices of a stable sort along `axis`, descending if `reverse`. NaN is the largest value.
+ *                If `wanted` is not 0, only so many at the start of each line will be read.
  * SEARCH_SORTED(sorted, values): for shapes (..., n) and (..., m), the int64 place of each value in its row: before its
  *                equals, or with `reverse` after them.
  * GATHER(x, index): out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. Both have any strides, and the same
@@ -31,6 +32,7 @@ typedef struct AxisAttributes {
     int axis;
     Combine combine;
     bool reverse;
+    int wanted;
 } AxisAttributes;
 
 /* CHECK_INDEX(index): the same index as int64, counted from the start; ERROR_INDEX if not in [-size, size). */

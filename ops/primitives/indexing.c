@@ -194,8 +194,7 @@ Tensor *tensor_nonzero(Runtime *runtime, Tensor *x) {
     for (int64_t i = 0; i < count; i++)
         shape.sizes[0] += set[i] != 0;
     Tensor *result = KEEP(tensor_new(runtime, DTYPE_INT64, &shape, (void **)&places));
-    for (int64_t i = 0; result && i < count; i++)
-        if (set[i])
-            *places++ = i;
+    for (int64_t i = 0, found = 0; result && found < shape.sizes[0]; found += set[i++] != 0)
+        places[found] = i;
     return give(runtime, mark, result);
 }

@@ -77,9 +77,26 @@ const Descriptor reduce_descriptor = {
     .takes_strides = true,
 };
 
+/* Only a reduction of the last axes can be fused. These are those of `axes`, if they are worth summing first. */
+static AxisSet rows_within(const Tensor *x, AxisSet axes) {
+    AxisSet rows = 0;
+    int64_t length = 1;
+    for (int axis = x->shape.rank; axis-- > 0 && axes >> axis & 1; length *= x->shape.sizes[axis])
+        rows |= 1u << axis;
+    bool is_exact_enough = x->dtype == DTYPE_FLOAT32 || x->dtype == DTYPE_FLOAT64;
+    return rows != axes && length >= 16 && is_exact_enough && layout_is_dense(&x->layout) ? rows : 0;
+}
+
 Tensor *tensor_reduce(Runtime *runtime, Tensor *x, Combine combine, AxisSet axes, bool keep_axes) {
     if (!x || !(axes &= all_axes(x->shape.rank)))
         return tensor_retain(x);
+    AxisSet rows = runtime->recording_depth > 0 && combine == COMBINE_ADD ? rows_within(x, axes) : 0;
+    if (rows) {
+        Tensor *sums = tensor_reduce(runtime, x, combine, rows, keep_axes);
+        Tensor *result = tensor_reduce(runtime, sums, combine, axes & ~rows, keep_axes);
+        tensor_release(runtime, sums);
+        return result;
+    }
     ReduceAttributes reduce = {axes, combine, keep_axes};
     return apply(runtime, PRIMITIVE_REDUCE, 1, &x, &reduce, sizeof reduce);
 }
@@ -191,6 +208,18 @@ Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimu
 
 Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending) {
     return apply_along(runtime, PRIMITIVE_ARGSORT, x, axis, COMBINE_SET, descending);
+}
+
+Tensor *tensor_argsort_first(Runtime *runtime, Tensor *x, int64_t axis, bool descending, int64_t count) {
+    AxisAttributes along = {.reverse = descending};
+    if (!x || !axis_resolve(axis, x->shape.rank, "argsort", &along.axis, &runtime->error))
+        return NULL;
+    count = count < 0 ? 0 : count < x->shape.sizes[along.axis] ? count : x->shape.sizes[along.axis];
+    along.wanted = count < INT32_MAX ? (int)count : 0;
+    Tensor *order = apply(runtime, PRIMITIVE_ARGSORT, 1, &x, &along, sizeof along);
+    Tensor *first = tensor_narrow(runtime, order, along.axis, 0, count);
+    tensor_release(runtime, order);
+    return first;
 }
 
 static bool infer_search_sorted(Runtime *runtime, Call *call) {

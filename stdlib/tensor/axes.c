@@ -46,7 +46,10 @@ NATIVE(scan) {
 NATIVE(argsort) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Tensor *x = scope_operand(&scope, args[0]);
-    return scope_result(&scope, tensor_argsort(scope.runtime, x, args[1].integer, args[2].integer));
+    if (value_is_none(args[3]))
+        return scope_result(&scope, tensor_argsort(scope.runtime, x, args[1].integer, args[2].integer));
+    return scope_result(&scope,
+                        tensor_argsort_first(scope.runtime, x, args[1].integer, args[2].integer, args[3].integer));
 }
 
 /* Enters the scope of an operation on two operands, which it brings to one dtype. */
@@ -156,7 +159,7 @@ const NativeSpec axis_functions[] = {
     {"argmax", arg_reduce, "x, axis: int", NATIVE_PLAIN, false},
     {"argmin", arg_reduce, "x, axis: int", NATIVE_PLAIN, true},
     {"scan", scan, "x, combine: int, axis: int, reverse: bool = False"},
-    {"argsort", argsort, "x, axis: int = -1, descending: bool = False"},
+    {"argsort", argsort, "x, axis: int = -1, descending: bool = False, count: int? = None"},
     {"search_sorted", search_sorted, "sorted, values, after_equals: bool = False"},
     {"gather", gather, "x, axis: int, index", NATIVE_PLAIN, false},
     {"take", gather, "x, axis: int, index", NATIVE_PLAIN, true},

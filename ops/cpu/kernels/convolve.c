@@ -1,263 +1,51 @@
-/* Convolution and its two adjoints, as matrix products over sheets: see sheet.h. */
+/* Chooses how a convolution, or either of its adjoints, becomes matrix products. */
+#include "ops/cpu/kernels/pixels.h"
 #include "ops/cpu/kernels/sheet.h"
 
 #include <string.h>
 
-/* The weight's gradient is summed in this many shares if it is small, whatever the number of threads. */
-enum { SMALL_WEIGHT = 1 << 15, SMALL_WEIGHT_SHARES = 16 };
-
-typedef struct Job {
-    const Cpu *cpu;
-    const VectorKernels *kernels;
-    const Operand *image, *map, *weight, *bias;
-    int64_t size; /* Of an element. */
-    Sheet sheet;
-    int64_t depth; /* A group's image channels times taps. */
-    int64_t parts, shares;
-    int threads;
-    int64_t *offsets;
-    char *shared, *scratch;
-    int64_t margin_bytes, map_bytes, thread_bytes;
-} Job;
-
-/* A thread's scratch is a margin of zeros, the map's lines, and the image's. */
-static char *map_lines(const Job *job, int thread) {
-    return job->scratch + thread * job->thread_bytes + job->margin_bytes;
+/* With nothing to sum over, the result is its bias. */
+static void fill_with_bias(const Cpu *cpu, const Operand *result, const Operand *bias) {
+    int64_t plane = product_of(result->sizes + 2, result->rank - 2);
+    memset(result->address, 0, (size_t)(operand_count(result) * dtype_size(result->dtype)));
+    for (int64_t image = 0; bias && image < result->sizes[0]; image++)
+        block_convert(&cpu->vectors, result->dtype,
+                      stream_at(dense_stream(result->address, plane), result->dtype, image * result->sizes[1], 0),
+                      result->dtype, (Stream){bias->address, 1, 0}, result->sizes[1], plane);
 }
 
-static char *image_lines(const Job *job, int thread) {
-    return map_lines(job, thread) + job->map_bytes;
+/* Each image of a pointwise convolution is a matrix as it lies. */
+static bool multiply_planes(Cpu *cpu, const Task *task, int64_t plane) {
+    int64_t batch = task->output.sizes[0], rows = task->output.sizes[1], depth = task->inputs[0].sizes[1];
+    int64_t sizes[] = {batch, rows, plane};
+    bool is_forward = task->primitive == PRIMITIVE_CONVOLVE;
+    Dtype dtype = task->output.dtype;
+    Operand inputs[] = {
+        {task->inputs[1].address, (int64_t[]){batch, rows, depth},
+         (int64_t[]){0, is_forward ? depth : 1, is_forward ? 1 : rows}, 3, dtype, false},
+        {task->inputs[0].address, (int64_t[]){batch, depth, plane}, (int64_t[]){depth * plane, plane, 1}, 3, dtype,
+         false},
+        {task->input_count > 2 ? task->inputs[2].address : NULL, sizes, (int64_t[]){0, 1, 0}, 3, dtype, false}};
+    Operand output = {task->output.address, sizes, (int64_t[]){rows * plane, plane, 1}, 3, dtype, false};
+    return cpu_matmul(cpu, &(Task){PRIMITIVE_MATMUL, task->input_count, inputs, output, NULL, 0});
 }
 
-static char *weight_of_group(const Job *job, char *weight, int64_t group) {
-    return weight + group * job->sheet.map_channels * job->depth * job->size;
-}
-
-static void plan(Job *job, const Cpu *cpu, const Task *task) {
-    job->cpu = cpu;
-    job->kernels = vector_kernels(&cpu->vectors, task->output.dtype);
-    job->size = dtype_size(task->output.dtype);
-    Sheet *sheet = &job->sheet;
-    sheet_plan(sheet, task->attributes, task->primitive, job->image, job->map, job->kernels->lanes);
-    job->depth = sheet->image_channels * sheet->taps;
-    job->parts = sheet->groups * sheet->bunches * sheet->bands;
-    double work = (double)job->depth * (double)(sheet->map_channels + 4) * (double)sheet->line_stride / 3;
-    job->threads = cpu_threads_for(cpu, job->parts, work);
-}
-
-static bool allocate(Job *job, Cpu *cpu, int64_t offsets, int64_t shared_bytes) {
-    const Sheet *sheet = &job->sheet;
-    int64_t offset_bytes = align_up(offsets * (int64_t)sizeof(int64_t));
-    job->margin_bytes = align_up(sheet->reach * job->size);
-    job->map_bytes = align_up(sheet->map_channels * sheet->line_stride * job->size);
-    job->thread_bytes = job->margin_bytes + job->map_bytes +
-                        align_up(sheet->image_channels * sheet->phases * sheet->line_stride * job->size);
-    char *scratch =
-        cpu_scratch(cpu, (size_t)(offset_bytes + align_up(shared_bytes) + job->thread_bytes * job->threads));
-    if (!scratch)
-        return false;
-    job->offsets = (int64_t *)scratch;
-    job->shared = scratch + offset_bytes;
-    job->scratch = job->shared + align_up(shared_bytes);
-    return true;
-}
-
-/* Where the run of each channel and tap starts in the image's lines. */
-static void find_runs(const Job *job) {
-    const Sheet *sheet = &job->sheet;
-    for (int64_t tap = 0; tap < sheet->taps; tap++) {
-        int64_t phase, offset = sheet_locate_tap(sheet, tap, &phase);
-        for (int64_t channel = 0; channel < sheet->image_channels; channel++)
-            job->offsets[channel * sheet->taps + tap] = (channel * sheet->phases + phase) * sheet->line_stride + offset;
-    }
-}
-
-static void clear(const Operand *operand) {
-    memset(operand->address, 0, (size_t)(operand_count(operand) * dtype_size(operand->dtype)));
-}
-
-static void convolve_parts(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    const Sheet *sheet = &job->sheet;
-    for (int64_t number = begin; number < end; number++) {
-        Part part = sheet_part(sheet, number);
-        Product product = {.rows = sheet->map_channels,
-                           .columns = part.run,
-                           .depth = job->depth,
-                           .a = weight_of_group(job, job->weight->address, part.group),
-                           .a_row_stride = job->depth,
-                           .a_depth_stride = 1,
-                           .b = image_lines(job, thread),
-                           .b_offsets = job->offsets,
-                           .b_panel_stride = job->kernels->panel_width,
-                           .c = map_lines(job, thread),
-                           .c_row_stride = sheet->line_stride};
-        if (job->bias)
-            product.addend = (Stream){(char *)job->bias->address + part.group * sheet->map_channels * job->size, 1, 0};
-        sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
-        job->kernels->multiply(&product);
-        sheet_move_map(job->cpu, sheet, &part, job->map, map_lines(job, thread), true);
-    }
-}
-
-/* With no channels to sum over, the map is its bias. */
-static void fill_with_bias(const Cpu *cpu, const Operand *map, const Operand *bias) {
-    int64_t plane = product_of(map->sizes + 2, map->rank - 2);
-    clear(map);
-    for (int64_t image = 0; bias && image < map->sizes[0]; image++)
-        block_convert(&cpu->vectors, map->dtype,
-                      stream_at(dense_stream(map->address, plane), map->dtype, image * map->sizes[1], 0), map->dtype,
-                      (Stream){bias->address, 1, 0}, map->sizes[1], plane);
-}
-
-bool cpu_convolve(Cpu *cpu, const Task *task) {
+static bool convolve(Cpu *cpu, const Task *task) {
     if (dtype_is_half(task->output.dtype))
-        return cpu_run_widened(cpu, task, cpu_convolve);
-    Job job = {.image = &task->inputs[0], .weight = &task->inputs[1], .map = &task->output};
-    job.bias = task->input_count > 2 ? &task->inputs[2] : NULL;
-    if (operand_count(job.weight) == 0) {
-        fill_with_bias(cpu, job.map, job.bias);
+        return cpu_run_widened(cpu, task, convolve);
+    if (operand_count(&task->inputs[1]) == 0 ||
+        (task->primitive != PRIMITIVE_CONVOLVE && operand_count(&task->inputs[0]) == 0)) {
+        fill_with_bias(cpu, &task->output, convolution_of(task).bias);
         return true;
     }
-    plan(&job, cpu, task);
-    if (!allocate(&job, cpu, job.depth, 0))
-        return false;
-    find_runs(&job);
-    parallel_for(cpu, job.threads, job.parts, convolve_parts, &job);
-    return true;
+    const Window *window = task->attributes;
+    int64_t plane = product_of(window->map, window->rank);
+    if (task->primitive != PRIMITIVE_CONVOLVE_WEIGHT && window->groups == 1 && window_is_pointwise(window) &&
+        plane >= 128)
+        return multiply_planes(cpu, task, plane);
+    return (cpu_prefers_pixels(cpu, task) ? cpu_convolve_pixels : cpu_convolve_sheets)(cpu, task);
 }
 
-/* Each phase of the image is a product of its own, over its own taps. `offsets` holds each phase's first row of b, and
- * then the rows' offsets; `shared` has the weight to match, as (group, image channel, row). */
-static void arrange_by_phase(const Job *job) {
-    const Sheet *sheet = &job->sheet;
-    int64_t *starts = job->offsets, *offsets = starts + sheet->phases + 2, phase;
-    int64_t rows = sheet->taps * sheet->map_channels;
-    memset(starts, 0, (size_t)(sheet->phases + 2) * sizeof *starts);
-    for (int64_t tap = 0; tap < sheet->taps; tap++) {
-        sheet_locate_tap(sheet, tap, &phase);
-        starts[phase + 2] += sheet->map_channels;
-    }
-    for (phase = 2; phase < sheet->phases + 2; phase++)
-        starts[phase] += starts[phase - 1];
-    for (int64_t tap = 0; tap < sheet->taps; tap++) {
-        int64_t offset = sheet_locate_tap(sheet, tap, &phase), row = starts[phase + 1];
-        starts[phase + 1] += sheet->map_channels;
-        for (int64_t channel = 0; channel < sheet->map_channels; channel++)
-            offsets[row + channel] = channel * sheet->line_stride - offset;
-        for (int64_t group = 0; group < sheet->groups; group++)
-            block_convert(
-                &job->cpu->vectors, job->weight->dtype,
-                dense_stream(weight_of_group(job, job->shared, group) + row * job->size, rows), job->weight->dtype,
-                (Stream){weight_of_group(job, job->weight->address, group) + tap * job->size, sheet->taps, job->depth},
-                sheet->image_channels, sheet->map_channels);
-    }
-}
-
-static void transpose_part(const Job *job, const Part *part, int thread) {
-    const Sheet *sheet = &job->sheet;
-    const int64_t *starts = job->offsets, *offsets = starts + sheet->phases + 2;
-    sheet_move_map(job->cpu, sheet, part, job->map, map_lines(job, thread), false);
-    for (int64_t phase = 0; phase < sheet->phases; phase++)
-        job->kernels->multiply(
-            &(Product){.rows = sheet->image_channels,
-                       .columns = part->images * sheet->plane,
-                       .depth = starts[phase + 1] - starts[phase],
-                       .a = weight_of_group(job, job->shared, part->group) + starts[phase] * job->size,
-                       .a_row_stride = sheet->taps * sheet->map_channels,
-                       .a_depth_stride = 1,
-                       .b = map_lines(job, thread),
-                       .b_offsets = offsets + starts[phase],
-                       .b_panel_stride = job->kernels->panel_width,
-                       .c = image_lines(job, thread) + phase * sheet->line_stride * job->size,
-                       .c_row_stride = sheet->phases * sheet->line_stride});
-    sheet_move_image(job->cpu, sheet, part, job->image, image_lines(job, thread), true);
-}
-
-/* An image's bands overlap, so one thread does them all. */
-static void transpose_bunches(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    const Sheet *sheet = &job->sheet;
-    int64_t bytes = sheet->image_channels * product_of(job->image->sizes + 2, job->image->rank - 2) * job->size;
-    memset(map_lines(job, thread) - job->margin_bytes, 0, (size_t)job->margin_bytes);
-    for (int64_t number = begin * sheet->bands; number < end * sheet->bands; number++) {
-        Part part = sheet_part(sheet, number);
-        for (int64_t i = part.first_image; part.first_position == 0 && i < part.first_image + part.images; i++)
-            memset((char *)job->image->address + (i * sheet->groups + part.group) * bytes, 0, (size_t)bytes);
-        transpose_part(job, &part, thread);
-    }
-}
-
-bool cpu_convolve_transposed(Cpu *cpu, const Task *task) {
-    if (dtype_is_half(task->output.dtype))
-        return cpu_run_widened(cpu, task, cpu_convolve_transposed);
-    Job job = {.map = &task->inputs[0], .weight = &task->inputs[1], .image = &task->output};
-    if (operand_count(job.map) == 0 || operand_count(job.weight) == 0) {
-        clear(job.image);
-        return true;
-    }
-    plan(&job, cpu, task);
-    const Sheet *sheet = &job.sheet;
-    if (!allocate(&job, cpu, sheet->phases + 2 + sheet->taps * sheet->map_channels,
-                  operand_count(job.weight) * job.size))
-        return false;
-    arrange_by_phase(&job);
-    int64_t bunches = sheet->groups * sheet->bunches;
-    parallel_for(cpu, (int)smaller(job.threads, bunches), bunches, transpose_bunches, &job);
-    return true;
-}
-
-/* Each share of a group's parts has its own sum, in `shared` if there are several. */
-static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    const Sheet *sheet = &job->sheet;
-    int64_t parts = sheet->bunches * sheet->bands;
-    for (int64_t item = begin; item < end; item++) {
-        int64_t group = item / job->shares, share = item % job->shares, first = parts * share / job->shares;
-        char *sum =
-            weight_of_group(job, job->shares > 1 ? job->shared : job->weight->address, share * sheet->groups + group);
-        for (int64_t number = first; number < parts * (share + 1) / job->shares; number++) {
-            Part part = sheet_part(sheet, group * parts + number);
-            sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
-            sheet_move_map(job->cpu, sheet, &part, job->map, map_lines(job, thread), false);
-            job->kernels->multiply_by_dots(&(Product){.rows = sheet->map_channels,
-                                                      .columns = job->depth,
-                                                      .depth = part.run,
-                                                      .a = map_lines(job, thread),
-                                                      .a_row_stride = sheet->line_stride,
-                                                      .b = image_lines(job, thread),
-                                                      .b_offsets = job->offsets,
-                                                      .c = sum,
-                                                      .c_row_stride = job->depth,
-                                                      .addend = dense_stream(number > first ? sum : NULL, job->depth)});
-        }
-    }
-}
-
-bool cpu_convolve_weight(Cpu *cpu, const Task *task) {
-    if (dtype_is_half(task->output.dtype))
-        return cpu_run_widened(cpu, task, cpu_convolve_weight);
-    Job job = {.image = &task->inputs[0], .map = &task->inputs[1], .weight = &task->output};
-    if (operand_count(job.map) == 0) {
-        clear(job.weight);
-        return true;
-    }
-    plan(&job, cpu, task);
-    int64_t count = operand_count(job.weight), groups = job.sheet.groups;
-    job.shares =
-        smaller(job.parts / groups, divide_up(count <= SMALL_WEIGHT ? SMALL_WEIGHT_SHARES : job.threads, groups));
-    if (!allocate(&job, cpu, job.depth, job.shares > 1 ? job.shares * count * job.size : 0))
-        return false;
-    find_runs(&job);
-    parallel_for(cpu, (int)smaller(job.threads, groups * job.shares), groups * job.shares, sum_shares, &job);
-    if (job.shares > 1) {
-        Call call = {.vectors = &cpu->vectors,
-                     .primitive = PRIMITIVE_ADD,
-                     .from = job.weight->dtype,
-                     .to = job.weight->dtype,
-                     .streams = {dense_stream(job.weight->address, 1), {job.shared, 1, count}}};
-        call_prepare_reduction(&call);
-        call.loop(&call, count, job.shares);
-    }
-    return true;
-}
+bool cpu_convolve(Cpu *cpu, const Task *task) __attribute__((alias("convolve")));
+bool cpu_convolve_transposed(Cpu *cpu, const Task *task) __attribute__((alias("convolve")));
+bool cpu_convolve_weight(Cpu *cpu, const Task *task) __attribute__((alias("convolve")));

@@ -20,12 +20,13 @@ static bool check_indices(Cpu *cpu, const Operand *index, int64_t size, int axis
             space_extend(&space, index->sizes[k], 1, &index->strides[k]);
     space_finish(&space);
     int last = space.rank - 1;
-    int64_t point[MAX_RANK] = {0};
+    const Operand own = *index;
+    int64_t point[MAX_RANK] = {0}, length = space.sizes[last], stride = space.strides[0][last];
     for (int64_t lines = product_of(space.sizes, last); lines > 0; lines--, index_advance(point, space.sizes, last)) {
         int64_t start = index_offset(point, space.strides[0], last);
-        for (int64_t i = 0; i < space.sizes[last]; i++) {
-            int64_t value = index_at(index, start + i * space.strides[0][last]);
-            if (UNLIKELY(value < -size || value >= size))
+        for (int64_t i = 0; i < length; i++) {
+            int64_t value = index_at(&own, start + i * stride);
+            if (UNLIKELY((uint64_t)value + (uint64_t)size >= 2 * (uint64_t)size))
                 return error_set(cpu->host->error, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)value, axis,
                                  (long long)size);
         }
@@ -59,7 +60,8 @@ typedef struct Job {
     int64_t size, stride; /* Of the table's indexed axis. */
     Space space;
     Tiling tiling;
-    bool moves_lines; /* Whether each line has one index, and so is one run of `call`. */
+    bool moves_lines;         /* Whether each line has one index, and so is one run of `call`. */
+    bool gathers_along_lines; /* Whether each line is picked from one dense line, by dense indices. */
     Call call;
 } Job;
 
@@ -84,6 +86,16 @@ static inline __attribute__((always_inline)) void move_elements(const Job *job, 
     }
 }
 
+#define DEFINE_GATHER(name, Item, Index)                                                                               \
+    static void name(char *items, const char *table, const void *indices, int64_t count, int64_t length) {             \
+        for (int64_t i = 0; i < count; i++)                                                                            \
+            memcpy(items + i * sizeof(Item), table + from_start(((const Index *)indices)[i], length) * sizeof(Item),   \
+                   sizeof(Item));                                                                                      \
+    }
+
+DEFINE_GATHER(gather_words_by_int32, uint32_t, int32_t)
+DEFINE_GATHER(gather_words_by_int64, uint32_t, int64_t)
+
 static void move_line(const Job *job, Call *call, char *table, int64_t index, char *items, int64_t count) {
     int64_t size = dtype_size(job->table->dtype);
     if (job->moves_lines) {
@@ -91,6 +103,9 @@ static void move_line(const Job *job, Call *call, char *table, int64_t index, ch
         call->streams[0].address = call->streams[1].address = job->gathers ? items : line;
         call->streams[primitive_arity(call->primitive)].address = job->gathers ? line : items;
         call->loop(call, 1, count);
+    } else if (job->gathers_along_lines && size == 4) {
+        (job->index->dtype == DTYPE_INT32 ? gather_words_by_int32 : gather_words_by_int64)(
+            items, table, (char *)job->index->address + index * dtype_size(job->index->dtype), count, job->size);
     } else if (call->primitive == PRIMITIVE_COPY && size == 4) {
         move_elements(job, table, index, items, count, 4, PRIMITIVE_COPY);
     } else if (call->primitive == PRIMITIVE_COPY && size == 8) {
@@ -127,6 +142,8 @@ static bool move(Cpu *cpu, Job *job, int axis, Primitive primitive) {
                      (int64_t[]){k == axis ? 0 : table->strides[k], index->strides[k], job->items->strides[k]});
     space_finish(space);
     job->moves_lines = space->strides[INDEX][space->rank - 1] == 0 && space->strides[TABLE][space->rank - 1] != 0;
+    job->gathers_along_lines = job->gathers && job->stride == 1 && space->strides[TABLE][space->rank - 1] == 0 &&
+                               space->strides[INDEX][space->rank - 1] == 1;
     job->tiling = tiling_of(space->sizes, space->rank, -1, 1 << 14, 1 << 14);
 
     Call *call = &job->call;

@@ -11,7 +11,11 @@ enum {
     BLOCK_ROWS = 96,       /* Of a transposed a, packed at a time. */
     NEAR_BYTES = 32 << 10, /* A matrix that spans no more is read where it lies. */
     FEW_ROWS = 12,         /* With no more, packing b costs more than it saves. */
-    STREAMED_DEPTH = 16,   /* How many rows of an unpacked b are read side by side. */
+    FAR_BYTES = 512 << 10, /* A larger b takes so long to fetch that the products had better be done meanwhile, */
+    STREAMED_ROWS = 48,    /* so with no more rows than this it is not packed either. */
+    STREAMED_DEPTH = 32,   /* How many rows of an unpacked b are read side by side. */
+    TURNED_ROWS = 192,
+    DOTTED_COLUMNS = 64, /* So that they stay in the second cache from one strip of rows to the next. */
     PRODUCTS_PER_WORK = 3,
 };
 
@@ -29,6 +33,7 @@ typedef struct Job {
     Matrices whole;
     Space batch;
     bool by_dots, packs_a, packs_b;
+    bool turns; /* Each tile is done transposed, so that the small a is packed and the large b is not. */
     int64_t tile_rows, tile_columns, block_depth, row_tiles, column_tiles;
     char *scratch;
     int64_t packed_b_bytes, thread_bytes;
@@ -53,6 +58,10 @@ static void pack_b(const Job *job, Product *product, Stream b, char *packed) {
     product->b_stride =
         product->columns > panel_width / 2 ? panel_width : round_up(product->columns, job->kernels->lanes);
     product->b_panel_stride = product->depth * product->b_stride;
+    if (b.column_stride == 1) {
+        job->kernels->pack(product, b.address, b.row_stride);
+        return;
+    }
     for (int64_t column = 0; column < product->columns; column += panel_width) {
         int64_t width = smaller(panel_width, product->columns - column);
         if (width & (job->kernels->lanes - 1))
@@ -140,6 +149,22 @@ static void multiply_tile(const Job *job, Matrices *tile, char *scratch) {
         (dtype_size(job->dtype) == 4 ? multiply_uint32 : multiply_uint64)(*tile);
 }
 
+static Matrices turned(const Matrices *matrices, void *result) {
+    return (Matrices){matrices->columns,
+                      matrices->rows,
+                      matrices->depth,
+                      transposed(matrices->b),
+                      transposed(matrices->a),
+                      transposed(matrices->addend),
+                      dense_stream(result, matrices->rows)};
+}
+
+static void multiply_turned(const Job *job, const Matrices *tile, char *scratch) {
+    Matrices other = turned(tile, scratch + job->packed_b_bytes);
+    multiply_tile(job, &other, scratch);
+    block_convert(job->vectors, job->dtype, tile->c, job->dtype, transposed(other.c), tile->rows, tile->columns);
+}
+
 static void multiply_tiles(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     const Matrices *whole = &job->whole;
@@ -160,7 +185,10 @@ static void multiply_tiles(void *context, int64_t begin, int64_t end, int thread
             if (streams[k]->address)
                 streams[k]->address +=
                     index_offset(index, job->batch.strides[k], job->batch.rank) * dtype_size(job->dtype);
-        multiply_tile(job, &tile, job->scratch + thread * job->thread_bytes);
+        if (job->turns)
+            multiply_turned(job, &tile, job->scratch + thread * job->thread_bytes);
+        else
+            multiply_tile(job, &tile, job->scratch + thread * job->thread_bytes);
     }
 }
 
@@ -185,13 +213,7 @@ static void fold_batch(Matrices *whole, Space *batch) {
 
 /* A matrix times a column is done as a row times a matrix, where there are whole vectors to work on. */
 static void turn_column_into_row(Matrices *whole, Space *batch) {
-    *whole = (Matrices){1,
-                        whole->rows,
-                        whole->depth,
-                        transposed(whole->b),
-                        transposed(whole->a),
-                        transposed(whole->addend),
-                        dense_stream(whole->c.address, whole->rows)};
+    *whole = turned(whole, whole->c.address);
     for (int axis = 0; axis < batch->rank; axis++) {
         int64_t stride = batch->strides[A][axis];
         batch->strides[A][axis] = batch->strides[B][axis];
@@ -229,9 +251,17 @@ static void choose_method(Job *job) {
     bool is_skinny = rows <= 2 || (rows <= FEW_ROWS && rows * 16 <= depth) || (whole->columns <= 8 && depth >= 64);
     job->by_dots = is_skinny && whole->a.column_stride == 1 && whole->b.row_stride == 1 && depth > 1;
     bool b_is_near = depth * whole->b.row_stride * size <= NEAR_BYTES;
-    job->packs_b = whole->b.column_stride != 1 || (rows > FEW_ROWS && !b_is_near);
-    job->packs_a = rows > 1 && whole->a.column_stride != 1 && depth * whole->a.column_stride * size > NEAR_BYTES;
-    int64_t most = job->by_dots ? 1 << 14 : job->packs_b || b_is_near ? BLOCK_DEPTH * 4 / size : STREAMED_DEPTH;
+    bool b_is_far = job->kernels && depth * whole->columns * size > FAR_BYTES;
+    bool is_streamed = rows <= FEW_ROWS || (b_is_far && rows <= STREAMED_ROWS && whole->columns >= BLOCK_COLUMNS);
+    job->turns = b_is_far && !job->by_dots && whole->b.row_stride == 1 && rows <= TURNED_ROWS && 4 * rows <= depth &&
+                 4 * rows <= whole->columns;
+    job->packs_b = job->turns || whole->b.column_stride != 1 || (!is_streamed && !b_is_near);
+    job->packs_a =
+        !job->turns && rows > 1 && whole->a.column_stride != 1 && depth * whole->a.column_stride * size > NEAR_BYTES;
+    int64_t most = job->by_dots                ? 1 << 14
+                   : job->turns                ? BLOCK_DEPTH * BLOCK_COLUMNS * 4 / size / round_up(rows, 64)
+                   : job->packs_b || b_is_near ? BLOCK_DEPTH * 4 / size
+                                               : STREAMED_DEPTH;
     job->block_depth = depth <= most ? depth : round_up(divide_up(depth, divide_up(depth, most)), 8);
 }
 
@@ -242,7 +272,7 @@ static void choose_tiles(Job *job, int64_t matrices, int threads) {
                     : job->kernels ? job->kernels->panel_width
                                    : 16,
             wanted = threads > 1 ? 4 * threads : 1;
-    int64_t widest = job->packs_b || job->by_dots ? BLOCK_COLUMNS : 4 * BLOCK_COLUMNS;
+    int64_t widest = job->by_dots ? DOTTED_COLUMNS : job->packs_b && !job->turns ? BLOCK_COLUMNS : 4 * BLOCK_COLUMNS;
     job->tile_rows = whole->rows;
     job->tile_columns = whole->columns;
     if (whole->columns > widest)
@@ -251,7 +281,8 @@ static void choose_tiles(Job *job, int64_t matrices, int threads) {
         job->row_tiles = divide_up(whole->rows, job->tile_rows);
         job->column_tiles = divide_up(whole->columns, job->tile_columns);
         int64_t tiles = matrices * job->row_tiles * job->column_tiles;
-        bool can_narrow = job->tile_columns > grain, can_shorten = job->tile_rows > (tiles < threads ? 12 : 96);
+        bool can_narrow = job->tile_columns > grain,
+             can_shorten = !job->turns && job->tile_rows > (tiles < threads ? 12 : 96);
         if (tiles >= wanted || (!can_narrow && !can_shorten))
             return;
         if (can_narrow && (!can_shorten || 2 * job->tile_columns > job->tile_rows))
@@ -293,8 +324,10 @@ bool cpu_matmul(Cpu *cpu, const Task *task) {
     choose_tiles(&job, matrices, threads);
 
     int64_t depth = job.by_dots ? 0 : job.block_depth;
-    job.packed_b_bytes = align_up(depth * round_up(job.tile_columns, 64) * size);
-    job.thread_bytes = job.packed_b_bytes + (job.packs_a ? BLOCK_ROWS * round_up(depth, 16) * size : 0);
+    job.packed_b_bytes = align_up(depth * round_up(job.turns ? job.tile_rows : job.tile_columns, 64) * size);
+    job.thread_bytes = job.packed_b_bytes + (job.turns     ? align_up(job.tile_rows * job.tile_columns * size)
+                                             : job.packs_a ? BLOCK_ROWS * round_up(depth, 16) * size
+                                                           : 0);
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads))))
         return false;
     int64_t tiles = matrices * job.row_tiles * job.column_tiles;

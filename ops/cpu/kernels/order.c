@@ -133,21 +133,40 @@ static void sort_entries(Cpu *cpu, Entry *entries, Entry *spare, int64_t count) 
             sort_entries(cpu, entries + start, spare, ends[digit] - start);
 }
 
+/* Lists the entries of a line that may be among the first `wanted`, and gives their count. Whenever there are too many
+ * they are sorted and cut short, which sets a bar that most later ones fail. */
+static inline __attribute__((always_inline)) int64_t list_entries(const Job *job, Dtype dtype, int64_t start,
+                                                                  int64_t wanted, Entry *entries) {
+    const void *items = job->task->inputs[0].address;
+    const Lines lines = job->lines;
+    uint64_t flip = job->reverse ? UINT64_MAX : 0, bar = UINT64_MAX;
+    int64_t count = 0;
+    for (int64_t i = 0; i < lines.length && goes_on(job->cpu, i); i++) {
+        uint64_t key = key_at(dtype, items, start + i * lines.stride) ^ flip;
+        if (key > bar)
+            continue;
+        entries[count++] = (Entry){key, i};
+        if (count > 2 * wanted + INSERTION_LIMIT / 2) {
+            sort_entries(job->cpu, entries, entries + lines.length, count);
+            count = wanted;
+            bar = entries[wanted - 1].key;
+        }
+    }
+    return count;
+}
+
 static void sort_lines(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
-    const Operand *input = &job->task->inputs[0];
+    Dtype dtype = job->task->inputs[0].dtype;
     Lines lines = job->lines;
+    int64_t wanted = ((const AxisAttributes *)job->task->attributes)->wanted ?: lines.length;
     Entry *entries = (Entry *)job->scratch + 2 * lines.length * thread;
     for (int64_t line = begin; line < end; line++) {
         int64_t start = line_start(lines, line);
-        for (int64_t i = 0; i < lines.length; i++) {
-            if (!goes_on(job->cpu, i))
-                return;
-            uint64_t key = key_at(input->dtype, input->address, start + i * lines.stride);
-            entries[i] = (Entry){job->reverse ? ~key : key, i};
-        }
-        sort_entries(job->cpu, entries, entries + lines.length, lines.length);
-        for (int64_t i = 0; i < lines.length && goes_on(job->cpu, i); i++)
+        int64_t count = dtype == DTYPE_FLOAT32 ? list_entries(job, DTYPE_FLOAT32, start, wanted, entries)
+                                               : list_entries(job, dtype, start, wanted, entries);
+        sort_entries(job->cpu, entries, entries + lines.length, count);
+        for (int64_t i = 0; i < smaller(wanted, count) && goes_on(job->cpu, i); i++)
             ((int64_t *)job->task->output.address)[start + i * lines.stride] = entries[i].place;
     }
 }

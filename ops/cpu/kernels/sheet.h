@@ -50,3 +50,6 @@ void sheet_move_image(const Cpu *cpu, const Sheet *sheet, const Part *part, cons
                       bool to_array);
 void sheet_move_map(const Cpu *cpu, const Sheet *sheet, const Part *part, const Operand *map, char *lines,
                     bool to_array);
+
+/* A convolution or either adjoint, in float32 or float64, with something to sum over. */
+Kernel cpu_convolve_sheets;

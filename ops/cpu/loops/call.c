@@ -124,18 +124,22 @@ static void cast_families(const Call *call, void *output, const void *input, Pie
         cast_dense(call->vectors, to, output, from, input, piece);
 }
 
-static Loop *vector_loop(const VectorSet *vectors, const VectorKernels *kernels, Primitive primitive) {
-    Loop *loop = kernels ? kernels->map(primitive) : NULL;
-    return !loop && kernels && vectors->functions[kernels == vectors->float64][primitive] ? kernels->map_function
-                                                                                          : loop;
+static Loop *vector_loop(const VectorSet *vectors, Primitive primitive, Dtype dtype) {
+    const VectorKernels *kernels = movers_for(vectors, dtype);
+    if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64)
+        return kernels->map(primitive)
+                   ?: vectors->functions[dtype == DTYPE_FLOAT64][primitive] ? kernels->map_function
+                                                                            : NULL;
+    if (kernels && (primitive == PRIMITIVE_COPY || primitive == PRIMITIVE_SELECT))
+        return kernels->map(primitive);
+    return kernels && dtype_kind(dtype) == KIND_SIGNED ? kernels->map_integers(primitive) : NULL;
 }
 
 static void run_piece(const Call *call, int64_t row, int64_t column, Piece piece) {
     Stage stages[4];
     Dtype family = dtype_family(call->from);
-    const VectorKernels *kernels = vector_kernels(call->vectors, family);
     Call inner;
-    inner.loop = vector_loop(call->vectors, kernels, call->primitive);
+    inner.loop = vector_loop(call->vectors, call->primitive, family);
     inner.vectors = call->vectors;
     inner.primitive = call->primitive;
     const void *inputs[3] = {0};
@@ -184,18 +188,15 @@ static void direct_cast_loop(const Call *call, int64_t rows, int64_t columns) {
 void call_prepare(Call *call) {
     if (call->primitive == PRIMITIVE_CAST && call->from == call->to)
         call->primitive = PRIMITIVE_COPY;
-    bool only_moves = call->primitive == PRIMITIVE_COPY || call->primitive == PRIMITIVE_SELECT;
-    const VectorKernels *kernels =
-        only_moves ? movers_for(call->vectors, call->from) : vector_kernels(call->vectors, call->from);
     bool is_contiguous = call->streams[0].column_stride == 1;
     for (int k = primitive_arity(call->primitive); k > 0; k--)
         is_contiguous &= (uint64_t)call->streams[k].column_stride <= 1;
-    if (is_contiguous && (call->loop = vector_loop(call->vectors, kernels, call->primitive)))
+    if (is_contiguous && (call->loop = vector_loop(call->vectors, call->primitive, call->from)))
         return;
     if (call->primitive == PRIMITIVE_COPY)
         call->loop = copy_loop;
     else if (call->primitive == PRIMITIVE_CAST && is_contiguous && call->streams[1].column_stride == 1 &&
-             dense_cast(call->to, call->from))
+             (dense_cast(call->to, call->from) || call->vectors->float32->cast(call->to, call->from)))
         call->loop = direct_cast_loop;
     else
         call->loop = staged_loop;

@@ -5,6 +5,8 @@
 #define REAL_BITS 32
 #endif
 
+#include "ops/cpu/vector/casts.h"
+#include "ops/cpu/vector/depthwise.h"
 #include "ops/cpu/vector/maps.h"
 #include "ops/cpu/vector/pooling.h"
 #include "ops/cpu/vector/products.h"
@@ -21,13 +23,16 @@ const VectorKernels VECTOR_TABLE = {
     .panel_width = PANEL_WIDTH,
     .sleef_suffix = SLEEF_SUFFIX,
     .map = choose_map,
+    .map_integers = choose_integer_map,
     .map_function = map_function,
     .reduce_along = choose_along,
     .reduce_across = choose_across,
     .cast = choose_cast,
     .transpose = transpose,
+    .pack = pack,
     .multiply = multiply,
     .multiply_by_dots = multiply_by_dots,
+    .convolve_channels = convolve_channels,
     .find_maxima = find_maxima,
     .sum_windows = sum_windows,
     .find_value = find_value,

@@ -13,9 +13,12 @@ typedef struct Product {
     const void *b;
     const int64_t *b_offsets;
     int64_t b_stride, b_panel_stride;
-    bool b_is_far; /* Whether its rows should be fetched ahead of their use. */
+    bool b_is_far; /* Whether as many rows again, which follow its own, should be fetched for the next product. */
     void *c;
     int64_t c_row_stride;
+    /* If not NULL, the row of a, or of c and the addend, that stands for each. Rows of c may then overlap. Not for
+     * dots. */
+    const int64_t *a_rows, *c_rows;
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
 } Product;
 
@@ -24,9 +27,10 @@ typedef struct Product {
     UNARY(NEGATIVE)                                                                                                    \
     UNARY(ABS)                                                                                                         \
     UNARY(SQUARE)                                                                                                      \
-    UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD)       \
-        BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT)         \
-            BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
+    UNARY(RELU)                                                                                                        \
+    UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT)  \
+        BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT)    \
+            BINARY(SIGMOID_GRADIENT)
 
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {
@@ -56,12 +60,21 @@ typedef struct Pooling {
     const Span *spans[MAX_WINDOW_RANK]; /* What each window has inside the image: its offset there, and its count. */
 } Pooling;
 
+/* The arrays of a depthwise convolution, with their channels innermost. Offsets are into the image. */
+typedef struct Depthwise {
+    int64_t positions, taps, channels;
+    const int64_t *window_offsets, *tap_offsets;
+    void *image, *map, *weight;
+    const void *bias;
+} Depthwise;
+
 typedef struct VectorKernels {
     int lanes, panel_width, chain_width;
     const char *sleef_suffix; /* NULL if SLEEF has no functions on these vectors. */
 
     /* These give NULL for what they leave to the dense loops. */
     Loop *(*map)(Primitive primitive);           /* Column strides are 1, or for an input 0. */
+    Loop *(*map_integers)(Primitive primitive);  /* Likewise, for signed integers as wide as the floats. */
     Loop *(*reduce_along)(Primitive primitive);  /* The input's column stride is 1. */
     Loop *(*reduce_across)(Primitive primitive); /* Its row stride is 1. */
     DenseLoop *(*cast)(Dtype to, Dtype from);
@@ -74,8 +87,13 @@ typedef struct VectorKernels {
     /* The lines of b are its rows. They come in panels of `panel_width` columns, `b_panel_stride` apart, and are read
      * up to a whole number of vectors. */
     void (*multiply)(const Product *product);
+    /* Fills such a b from a matrix whose rows are dense and `stride` apart. */
+    void (*pack)(const Product *product, const void *rows, int64_t stride);
     /* The lines of b are its columns, and the rows of a are dense. */
     void (*multiply_by_dots)(const Product *product);
+
+    /* CONVOLVE sets the map. Its adjoints add to the image or to the weight. */
+    void (*convolve_channels)(Primitive primitive, const Depthwise *arrays);
 
     /* Each window's first maximum and its place in the plane, as an integer of the same width; or 0 and -1. */
     void (*find_maxima)(const Pooling *pooling, int64_t plane, void *maxima, void *places);

@@ -3,7 +3,6 @@
 
 #include "ops/cpu/vector/functions.h"
 #include "ops/cpu/vector/kernels.h"
-#include "ops/tensor/half.h"
 
 /* Bools travel as masks. `function` is SLEEF's for the primitive, or NULL. */
 typedef Vector Operation(Vector a, Vector b, Vector c, void *function);
@@ -94,6 +93,8 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
     X(CEIL, 1, false, -vector_floor(-a))                                                                               \
     X(ROUND, 1, false, vector_round(a))                                                                                \
     X(TRUNC, 1, false, with_sign(vector_floor(magnitude(a)), sign_of(a)))                                              \
+    X(IS_NAN, 1, true, ~(magnitude(a) <= (Real)INFINITY))                                                              \
+    X(IS_FINITE, 1, true, magnitude(a) < (Real)INFINITY)                                                               \
     X(ADD, 2, false, a + b)                                                                                            \
     X(SUBTRACT, 2, false, a - b)                                                                                       \
     X(MULTIPLY, 2, false, (a * b))                                                                                     \
@@ -118,6 +119,19 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
 #define MAPS(X) SHARED_MAPS(X)
 #endif
 
+#define INTEGER_MAPS(X)                                                                                                \
+    X(ADD, 2, false, (Bits)a + (Bits)b)                                                                                \
+    X(SUBTRACT, 2, false, (Bits)a - (Bits)b)                                                                           \
+    X(MULTIPLY, 2, false, ((Bits)a * (Bits)b))                                                                         \
+    X(MAXIMUM, 2, false, choose((Mask)a > (Mask)b, a, b))                                                              \
+    X(MINIMUM, 2, false, choose((Mask)a < (Mask)b, a, b))                                                              \
+    X(EQUAL, 2, true, (Mask)a == (Mask)b)                                                                              \
+    X(NOT_EQUAL, 2, true, (Mask)a != (Mask)b)                                                                          \
+    X(LESS, 2, true, (Mask)a < (Mask)b)                                                                                \
+    X(LESS_EQUAL, 2, true, (Mask)a <= (Mask)b)                                                                         \
+    X(GREATER, 2, true, (Mask)a > (Mask)b)                                                                             \
+    X(GREATER_EQUAL, 2, true, (Mask)a >= (Mask)b)
+
 #define FUNCTION_OF(call) (call)->vectors->functions[BY_TYPE(0, 1)][(call)->primitive]
 
 #define DEFINE_MAP(name, arity, gives_bool, value)                                                                     \
@@ -129,7 +143,9 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
         map_block(operation_##name, (Signature){arity, arity == 3, gives_bool, FUNCTION_OF(call)}, call, rows,         \
                   columns);                                                                                            \
     }
+#define DEFINE_INTEGER_MAP(name, ...) DEFINE_MAP(integer_##name, __VA_ARGS__)
 MAPS(DEFINE_MAP)
+INTEGER_MAPS(DEFINE_INTEGER_MAP)
 DEFINE_MAP(unary, 1, false, ((Vector(*)(Vector))function)(a))
 DEFINE_MAP(binary, 2, false, ((Vector(*)(Vector, Vector))function)(a, b))
 
@@ -147,51 +163,12 @@ static Loop *choose_map(Primitive primitive) {
     }
 }
 
-#if REAL_BITS == 32 && (defined HAS_AVX512 || defined HAS_AVX2)
-#ifdef HAS_AVX512
-#define FROM_FLOAT16(halves) _mm512_cvtph_ps((__m256i)(halves))
-#define TO_FLOAT16(values) _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
-#else
-#define FROM_FLOAT16(halves) _mm256_cvtph_ps((__m128i)(halves))
-#define TO_FLOAT16(values) _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
-#endif
-
-typedef VECTOR_OF(uint16_t) Halves;
-
-INLINE Halves to_bfloat16(Vector a) {
-    Bits bits = (Bits)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
-    Vector kept = choose(magnitude(a) <= INFINITY, (Vector)rounded, (Vector)(bits | 0x400000));
-    return __builtin_convertvector((Bits)kept >> 16, Halves);
-}
-
-#define DEFINE_CAST(name, To, From, vector_value, scalar_function)                                                     \
-    static void name(void *output, const void *const inputs[], int64_t count) {                                        \
-        const From *from = inputs[0];                                                                                  \
-        To *to = output;                                                                                               \
-        for (; count >= LANES; count -= LANES, from += LANES, to += LANES) {                                           \
-            VECTOR_OF(From) a;                                                                                         \
-            memcpy(&a, from, sizeof a);                                                                                \
-            VECTOR_OF(To) value = (VECTOR_OF(To))(vector_value);                                                       \
-            memcpy(to, &value, sizeof value);                                                                          \
-        }                                                                                                              \
-        for (int64_t i = 0; i < count; i++)                                                                            \
-            to[i] = scalar_function(from[i]);                                                                          \
+static Loop *choose_integer_map(Primitive primitive) {
+    switch (primitive) {
+#define X(name, arity, gives_bool, value)                                                                              \
+    case PRIMITIVE_##name: return map_integer_##name;
+        INTEGER_MAPS(X)
+#undef X
+    default: return NULL;
     }
-
-DEFINE_CAST(widen_float16, float, uint16_t, FROM_FLOAT16(a), float_from_float16)
-DEFINE_CAST(narrow_float16, uint16_t, float, TO_FLOAT16(a), float16_from_float)
-DEFINE_CAST(widen_bfloat16, float, uint16_t, __builtin_convertvector(a, Bits) << 16, float_from_bfloat16)
-DEFINE_CAST(narrow_bfloat16, uint16_t, float, to_bfloat16(a), bfloat16_from_float)
-
-static DenseLoop *choose_cast(Dtype to, Dtype from) {
-    if (to == DTYPE_FLOAT32 && dtype_is_half(from))
-        return from == DTYPE_FLOAT16 ? widen_float16 : widen_bfloat16;
-    if (from == DTYPE_FLOAT32 && dtype_is_half(to))
-        return to == DTYPE_FLOAT16 ? narrow_float16 : narrow_bfloat16;
-    return NULL;
 }
-#else
-static DenseLoop *choose_cast(__attribute__((unused)) Dtype to, __attribute__((unused)) Dtype from) {
-    return NULL;
-}
-#endif

@@ -22,27 +22,33 @@ INLINE void finish_vector(const Product *product, int64_t row, int64_t column, V
     store_some((Real *)product->c + row * product->c_row_stride + column, sum, count);
 }
 
+INLINE int64_t row_in(const int64_t *rows, int64_t row) {
+    return rows ? rows[row] : row;
+}
+
 INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, const Real *b, int height, int vectors) {
     Vector sums[STRIP_HEIGHT][PANEL_VECTORS];
+    const Real *a[STRIP_HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
+        a[i] = (const Real *)shared->a + row_in(shared->a_rows, row + i) * shared->a_row_stride;
+        const Real *c = (Real *)shared->c + row_in(shared->c_rows, row + i) * shared->c_row_stride + column;
         UNROLLED for (int j = 0; j < vectors; j++) {
             sums[i][j] = splat(0);
-            __builtin_prefetch((Real *)shared->c + (row + i) * shared->c_row_stride + column + j * LANES, 1);
+            __builtin_prefetch(c + j * LANES, 1);
         }
     }
-    const int64_t *offsets = shared->b_offsets, a_row_stride = shared->a_row_stride, depth = shared->depth;
+    const int64_t *offsets = shared->b_offsets, next_strip = height * shared->a_row_stride, depth = shared->depth;
     const int64_t b_stride = shared->b_stride, a_depth_stride = shared->a_depth_stride;
-    const Real *a = (const Real *)shared->a + row * a_row_stride;
-    for (int64_t k = 0, offset = 0; k < depth;) {
+    for (int64_t k = 0, offset = 0, place = 0; k < depth;) {
         /* The next strip of a is fetched while this one is used. */
-        UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a + (height + i) * a_row_stride, 0, 2);
+        UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a[i] + place + next_strip, 0, 2);
         for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
-             k++, offset += b_stride, a += a_depth_stride) {
+             k++, offset += b_stride, place += a_depth_stride) {
             const Real *items = b + (offsets ? offsets[k] : offset);
             Vector line[PANEL_VECTORS];
             UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
             UNROLLED for (int i = 0; i < height; i++) {
-                Vector factor = splat(a[i * a_row_stride]);
+                Vector factor = splat(a[i][place]);
                 UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
             }
         }
@@ -50,12 +56,13 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
     const Product product = *shared; /* A copy, which the stores cannot be thought to change. */
     int64_t last = product.columns - column - (vectors - 1) * LANES;
     UNROLLED for (int i = 0; i < height; i++) {
+        int64_t own = row_in(product.c_rows, row + i);
         UNROLLED for (int j = 0; j < vectors - 1; j++)
-            finish_vector(&product, row + i, column + j * LANES, sums[i][j], LANES);
+            finish_vector(&product, own, column + j * LANES, sums[i][j], LANES);
         if (last >= LANES)
-            finish_vector(&product, row + i, column + (vectors - 1) * LANES, sums[i][vectors - 1], LANES);
+            finish_vector(&product, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], LANES);
         else
-            finish_vector(&product, row + i, column + (vectors - 1) * LANES, sums[i][vectors - 1], last);
+            finish_vector(&product, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], last);
     }
 }
 
@@ -74,25 +81,30 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
 TILES(X)
 #undef X
 
-/* After a block's last panels come the first of the next block's rows. */
-static void fetch_later_panel(const Product *product, int64_t column) {
-    column += 2 * PANEL_WIDTH;
-    const Real *items =
-        (const Real *)product->b +
-        (column < product->columns ? column : column - product->columns + product->depth * product->b_stride);
-    for (int64_t k = 0; k < product->depth; k++, items += product->b_stride)
-        UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LINE_ITEMS) __builtin_prefetch(items + i, 0, 2);
+/* The rows of b that follow a product's own are fetched in order, a few cache lines before each tile. */
+typedef struct Fetching {
+    int64_t row, column, lines;
+} Fetching;
+
+INLINE void fetch_later_rows(const Product *product, Fetching *next) {
+    for (int64_t left = next->lines; left > 0 && next->row < 2 * product->depth; left--) {
+        __builtin_prefetch((const Real *)product->b + next->row * product->b_stride + next->column, 0, 2);
+        if ((next->column += LINE_ITEMS) >= product->columns)
+            *next = (Fetching){next->row + 1, 0, next->lines};
+    }
 }
 
 static void multiply(const Product *product) {
+    Fetching next = {product->depth, 0, 0};
+    if (product->b_is_far)
+        next.lines = product->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((product->rows - 1) / STRIP_HEIGHT + 1) + 1;
     for (int64_t row = 0, height; row < product->rows; row += height) {
         int64_t left = product->rows - row;
         height = left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : left >= 2 ? 2 : 1;
         const Real *b = product->b;
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
             int64_t width = product->columns - column;
-            if (product->b_is_far && row == 0)
-                fetch_later_panel(product, column);
+            fetch_later_rows(product, &next);
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
     case height * 8 + vectors: tile_##height##_##vectors(product, row, column, b); break;
@@ -100,6 +112,25 @@ static void multiply(const Product *product) {
 #undef X
             default: __builtin_unreachable();
             }
+        }
+    }
+}
+
+static void pack(const Product *product, const void *rows, int64_t stride) {
+    enum { ROWS_AHEAD = 6 };
+    const int64_t columns = product->columns, panel_stride = product->b_panel_stride;
+    for (int64_t k = 0; k < product->depth; k++) {
+        const Real *from = (const Real *)rows + k * stride;
+        Real *to = (Real *)product->b + k * product->b_stride;
+        int64_t left = columns;
+        for (; left >= PANEL_WIDTH; left -= PANEL_WIDTH, from += PANEL_WIDTH, to += panel_stride) {
+            UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LINE_ITEMS)
+                __builtin_prefetch(from + ROWS_AHEAD * stride + i, 0, 2);
+            UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LANES) store(to + i, load(from + i));
+        }
+        for (; left > 0; left -= LANES, from += LANES, to += LANES) {
+            __builtin_prefetch(from + 2 * ROWS_AHEAD * stride, 0, 2);
+            store(to, load_part(from, left < LANES ? left : LANES));
         }
     }
 }
@@ -200,12 +231,18 @@ INLINE void transpose_square(Real *to, int64_t to_stride, const Real *from, int6
 static void transpose(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
                       int64_t columns) {
     enum { BAND = 256 }; /* Of rows, whose cache lines stay near while they are filled. */
+    bool is_large = (from_stride * columns + to_stride * rows) * sizeof(Real) > 128 << 10;
     for (int64_t band = 0; band < rows; band += BAND) {
         for (int64_t column = 0; column < columns; column += LANES) {
             for (int64_t row = band; row < rows && row < band + BAND; row += LANES) {
                 Real *target = (Real *)to + row * to_stride + column;
                 const Real *source = (const Real *)from + column * from_stride + row;
                 int64_t height = rows - row, width = columns - column;
+                /* Each line is too short, or too far from the last, for the processor to see what comes next. */
+                for (int i = 0; i < LANES && is_large; i++) {
+                    __builtin_prefetch(source + (LANES + i) * from_stride, 0, 2);
+                    __builtin_prefetch(target + i * to_stride + LINE_ITEMS, 1, 2);
+                }
                 if (height >= LANES && width >= LANES)
                     transpose_square(target, to_stride, source, from_stride, LANES, LANES);
                 else

@@ -24,7 +24,15 @@ INLINE Vector combine_row(Combiner *combine, Real identity, const Real *items, i
 INLINE void reduce_along(Combiner *combine, Real identity, const Call *call, int64_t rows, int64_t columns) {
     Real *output = (Real *)call->streams[0].address;
     const Stream *input = &call->streams[1];
-    for (int64_t row = 0; row < rows; row += 4) {
+    int64_t row = 0;
+    for (; columns <= LANES && row + 4 <= rows; row += 4) {
+        const Real *items = (const Real *)input->address + row * input->row_stride;
+        Vector values[4];
+        UNROLLED for (int k = 0; k < 4; k++) values[k] =
+            choose(first_lanes(columns), load_part(items + k * input->row_stride, columns), splat(identity));
+        fold_four(combine, values, output + row);
+    }
+    for (; row < rows; row += 4) {
         int64_t count = rows - row < 4 ? rows - row : 4;
         Vector totals[4];
         for (int k = 0; k < 4; k++)

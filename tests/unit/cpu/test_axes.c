@@ -86,7 +86,7 @@ TEST(scans_match_a_plain_loop) {
         int rank = random_shape(sizes, round % 50 == 0);
         Sample input = sample_of(random_dtype(DTYPE_COUNT), rank, sizes, DENSE),
                output = sample_of(input.dtype, rank, sizes, DENSE);
-        AxisAttributes attributes = {(int)random_below(rank), prepare_values(&input), random_below(2)};
+        AxisAttributes attributes = {(int)random_below(rank), prepare_values(&input), random_below(2), 0};
         RUN(PRIMITIVE_SCAN, &attributes, &output, input);
         int64_t length = sizes[attributes.axis], stride = input.strides[attributes.axis];
         for (int64_t start = 0; start < count_of(&input); start++) {
@@ -120,10 +120,15 @@ TEST(sorts_are_stable_and_extremes_come_first) {
         Sample order = sample_of(DTYPE_INT64, rank, sizes, DENSE), extremes = sample_of(DTYPE_INT64, rank, kept, DENSE);
         RUN(PRIMITIVE_ARGSORT, &attributes, &order, input);
         RUN(PRIMITIVE_ARG_REDUCE, &attributes, &extremes, input);
+        Sample best_few = sample_of(DTYPE_INT64, rank, sizes, DENSE);
+        attributes.wanted = (int)smaller(sizes[attributes.axis], ONE_OF(1, 3, 40));
+        RUN(PRIMITIVE_ARGSORT, &attributes, &best_few, input);
         int64_t length = sizes[attributes.axis], stride = input.strides[attributes.axis],
                 sign = attributes.reverse ? -1 : 1;
         for (int64_t line = 0; line < count_of(&extremes); line++) {
             int64_t start = line / stride * stride * length + line % stride, best = 0;
+            for (int64_t i = 0; i < attributes.wanted; i++)
+                assert_element(&best_few, start + i * stride, nth_real(&order, start + i * stride), 0);
             for (int64_t i = 1; i < length; i++) {
                 int64_t before = (int64_t)nth_real(&order, start + (i - 1) * stride),
                         after = (int64_t)nth_real(&order, start + i * stride);
@@ -167,7 +172,7 @@ TEST(gathers_and_scatters_match_a_plain_loop) {
                updates = sample_of(dtype, rank, picks, random_below(3));
         Sample scattered = sample_of(dtype, rank, sizes, DENSE),
                wanted = sample_of(DTYPE_COMPLEX128, rank, sizes, DENSE);
-        AxisAttributes attributes = {axis, random_below(4) ? prepare_values(&updates) : COMBINE_SET, false};
+        AxisAttributes attributes = {axis, random_below(4) ? prepare_values(&updates) : COMBINE_SET, false, 0};
         RUN(PRIMITIVE_CAST, NULL, &wanted, scattered);
         RUN(PRIMITIVE_GATHER, &attributes, &gathered, table, indices);
         RUN(PRIMITIVE_SCATTER, &attributes, &scattered, table, indices, updates);

@@ -52,6 +52,12 @@ TEST(large_products_match_a_plain_loop) {
                      ONE_OF(1, 5, 12, 101, 256), ONE_OF(1, 6, 128, 300, 1100), ONE_OF(40, 128, 530));
 }
 
+TEST(few_rows_by_a_large_matrix_match_a_plain_loop) {
+    for (int round = 0; round < 16; round++)
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64), ONE_OF(1, 1, 2), ONE_OF(13, 32, 45, 70), ONE_OF(320, 333),
+                     ONE_OF(420, 800));
+}
+
 typedef struct Scene {
     Window window;
     Slide slides[MAX_WINDOW_RANK];
@@ -59,12 +65,21 @@ typedef struct Scene {
     int64_t taps, image_plane, map_plane;
 } Scene;
 
-static Scene random_scene(Dtype dtype, bool is_large, bool pools) {
+typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS } SceneKind;
+
+static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
+    bool is_large = kind == LARGE, is_pointwise = kind != SMALL && random_below(5) == 0;
     Scene scene = {.window = {.rank = is_large ? (int)ONE_OF(1, 2, 2) : 1 + (int)random_below(3)}};
     Window *window = &scene.window;
     int64_t batch = ONE_OF(1, 2, 5), image_channels = pools ? 1 : ONE_OF(1, 2, 7),
             map_channels = pools ? 1 : ONE_OF(1, 3, 8);
     window->groups = ONE_OF(1, 1, 3);
+    if (kind == MANY_CHANNELS) {
+        window->groups = ONE_OF(1, 1, 16, 37);
+        image_channels = window->groups > 1 ? 1 : ONE_OF(16, 35);
+        map_channels = window->groups > 1 ? 1 : ONE_OF(32, 70);
+        batch = ONE_OF(1, 3, 12);
+    }
     int64_t image[5] = {batch, window->groups * image_channels}, map[5] = {batch, window->groups * map_channels};
     int64_t weight[5] = {map[1], image_channels};
     for (int k = 0; k < window->rank; k++) {
@@ -72,11 +87,15 @@ static Scene random_scene(Dtype dtype, bool is_large, bool pools) {
         window->stride[k] = ONE_OF(1, 1, 2, 2, 3);
         window->dilation[k] = ONE_OF(1, 1, 1, 2, 4);
         window->padding[k] = ONE_OF(0, 0, 1, 3);
+        if (is_pointwise) {
+            weight[k + 2] = window->size[k] = window->stride[k] = 1;
+            window->padding[k] = 0;
+        }
         image[k + 2] = window->image[k] = !is_large           ? 1 + random_below(36 / window->rank / window->rank + 1)
                                           : window->rank == 1 ? 2500
                                                               : 52;
-        int64_t room =
-            window->image[k] + window->padding[k] + ONE_OF(0, 0, 2) - (window->size[k] - 1) * window->dilation[k];
+        int64_t room = window->image[k] + window->padding[k] + (is_pointwise ? 0 : ONE_OF(0, 0, 2)) -
+                       (window->size[k] - 1) * window->dilation[k];
         map[k + 2] = window->map[k] = larger(0, room - 1) / window->stride[k] + 1;
     }
     slides_of(window, scene.slides);
@@ -120,8 +139,8 @@ static double *doubles_like(const Sample *sample, bool is_copy) {
     for (int64_t n = 0, count = count_of(sample); n < count; n++)                                                      \
     assert_element(sample, n, (wanted)[n], 0)
 
-static void check_convolutions(Dtype dtype, bool is_large, bool has_bias) {
-    Scene scene = random_scene(dtype, is_large, false);
+static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
+    Scene scene = random_scene(dtype, kind, false);
     Sample image = like(&scene.image), map = like(&scene.map), weight = like(&scene.weight);
     Sample bias = sample_of(map.dtype, 1, &map.sizes[1], DENSE);
     assert_true(
@@ -154,8 +173,13 @@ static void check_convolutions(Dtype dtype, bool is_large, bool has_bias) {
 
 TEST(convolutions_match_a_plain_loop) {
     for (int round = 0; round < 250; round++)
-        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16), round % 16 == 0,
-                           round % 2);
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16),
+                           round % 16 ? SMALL : LARGE, round % 2);
+}
+
+TEST(convolutions_of_many_channels_match_a_plain_loop) {
+    for (int round = 0; round < 40; round++)
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64), MANY_CHANNELS, round % 2);
 }
 
 static uint64_t delegated;
@@ -179,14 +203,14 @@ TEST(onednn_matches_a_plain_loop) {
                      ONE_OF(0, 1, 67));
     uint64_t products = delegated;
     for (int round = 0; round < 60; round++)
-        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), round % 16 == 0, round % 2);
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), round % 16 ? SMALL : LARGE, round % 2);
     assert_true(products >= 10 && delegated >= products + 30);
 }
 
 TEST(pooling_matches_a_plain_loop) {
     for (int round = 0; round < 300; round++) {
         Scene scene = random_scene(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_INT16),
-                                   round % 16 == 0, true);
+                                   round % 16 ? SMALL : LARGE, true);
         bool is_float = dtype_is_float(scene.image.dtype);
         for (int k = 0; is_float && k < round % 3; k++)
             set_value(scene.image.dtype, nth_element(&scene.image, random_below(count_of(&scene.image))),
@@ -244,8 +268,12 @@ TEST(a_lack_of_memory_is_reported_and_survived) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        DEVICE_TEST(small_products_match_a_plain_loop),         DEVICE_TEST(large_products_match_a_plain_loop),
-        DEVICE_TEST(convolutions_match_a_plain_loop),           DEVICE_TEST(pooling_matches_a_plain_loop),
+        DEVICE_TEST(small_products_match_a_plain_loop),
+        DEVICE_TEST(large_products_match_a_plain_loop),
+        DEVICE_TEST(convolutions_match_a_plain_loop),
+        DEVICE_TEST(pooling_matches_a_plain_loop),
+        DEVICE_TEST(few_rows_by_a_large_matrix_match_a_plain_loop),
+        DEVICE_TEST(convolutions_of_many_channels_match_a_plain_loop),
         DEVICE_TEST(a_lack_of_memory_is_reported_and_survived),
     };
     const struct CMUnitTest plugin_tests[] = {DEVICE_TEST(onednn_matches_a_plain_loop)};
