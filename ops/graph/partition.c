@@ -2,7 +2,8 @@
 
 /* Merging two groups can make a cycle through a node outside both. So each node first gets a stage, such that an edge
  * which cannot be fused always leads to a later one; nodes of one stage that fusable edges connect can then be merged
- * freely. Such a family is cut into clusters, in recorded order, wherever one kernel could not hold more. */
+ * freely, and so can those that read all of one input. Such a family is cut into clusters, in recorded order, wherever
+ * one kernel could not hold more. */
 typedef struct Note {
     uint32_t stage, latest_stage;
     uint32_t family;       /* A union-find forest. */
@@ -23,6 +24,10 @@ typedef struct Partitioner {
 #define FOR_EDGES(edge, node)                                                                                          \
     for (uint32_t edge = self->plan->nodes[node].first_edge, end = node_edges_end(self->recording, node);              \
          (edge) < end; (edge)++)
+
+static uint32_t table_mask(const Plan *plan) {
+    return (4u << (31 - __builtin_clz((uint32_t)plan->node_count))) - 1;
+}
 
 /* Numbers differ from run to run and views from edge to edge, so only whole edges show that work is repeated. */
 static bool hash_work(const Partitioner *self, uint32_t node, uint32_t *hash) {
@@ -54,7 +59,7 @@ static bool same_work(const Plan *plan, const Node *a, const Node *b) {
 /* Points every edge at the first node that does its source's work. Each hash remembers one node, which is enough. */
 static bool merge_repeats(Partitioner *self, Arena *arena) {
     Plan *plan = self->plan;
-    uint32_t mask = (4u << (31 - __builtin_clz((uint32_t)plan->node_count))) - 1;
+    uint32_t mask = table_mask(plan);
     uint32_t *seen = arena_allocate(arena, (size_t)mask + 1, sizeof *seen);
     uint32_t *stand_in = arena_allocate(arena, plan->node_count, sizeof *stand_in);
     if (!seen || !stand_in)
@@ -137,6 +142,30 @@ static void form_families(Partitioner *self) {
     }
 }
 
+/* Nodes of one stage that range over the same value have the same space, and can share one pass over it. */
+static bool join_siblings(Partitioner *self, Arena *arena) {
+    const Plan *plan = self->plan;
+    Note *notes = self->notes;
+    uint32_t mask = table_mask(plan);
+    struct Reading {
+        uint32_t source, reader; /* No node reads anything before an input or a result is there, so 0 is no reader. */
+    } *readings = arena_allocate(arena, (size_t)mask + 1, sizeof *readings);
+    for (uint32_t node = 0; readings && plan->fusion && node < plan->node_count; node++) {
+        if (!notes[node].needed || !plan->nodes[node].fusable || node_reads_rows(&plan->nodes[node]))
+            continue;
+        FOR_EDGES (edge, node) {
+            if (!plan->edges[edge].same_shape)
+                continue;
+            uint32_t source = plan->sources[edge];
+            struct Reading *earlier = &readings[(source + notes[node].stage * 0x9e3779b1u) & mask];
+            if (earlier->reader && earlier->source == source && notes[earlier->reader].stage == notes[node].stage)
+                notes[family_of(notes, node)].family = family_of(notes, earlier->reader);
+            *earlier = (struct Reading){source, node};
+        }
+    }
+    return readings;
+}
+
 static bool can_join(const Cluster *cluster, const Node *node) {
     int operands = cluster->loads + cluster->stores + NAMED_INPUTS + 1;
     if (operands > GROUP_MAX_OPERANDS || operands + cluster->members + 1 > GROUP_MAX_STEPS)
@@ -199,6 +228,8 @@ bool partition_recording(const Recording *recording, Plan *plan, Arena *arena, P
     find_needed(&self);
     assign_stages(&self);
     form_families(&self);
+    if (!join_siblings(&self, arena))
+        return false;
     cut_into_clusters(&self);
     return true;
 }

@@ -62,9 +62,12 @@ static bool dies_here(const Scheduler *self, uint32_t node) {
 static uint8_t replaceable_input(const Scheduler *self, const FusedLaunch *fused, const Step *store, uint32_t *taken) {
     const Plan *plan = self->plan;
     const Group *group = &fused->group;
-    for (const Step *step = group->steps; step < store && !group->has_rows; step++) {
+    /* Other devices may load a row again after they have stored part of it. */
+    if (group->has_rows && (store->per_row || plan->device != self->runtime->cpu))
+        return NO_OPERAND;
+    for (const Step *step = group->steps; step < store; step++) {
         uint32_t edge = fused->operands[step->operand].place;
-        if (step->kind != STEP_LOAD || *taken >> step->operand & 1 || step->dtype != store->dtype ||
+        if (step->kind != STEP_LOAD || step->per_row || *taken >> step->operand & 1 || step->dtype != store->dtype ||
             !edge_is_whole(&plan->edges[edge]) || !dies_here(self, plan->sources[edge]))
             continue;
         int readers = 0;

@@ -15,11 +15,21 @@ static Tensor *widen(Runtime *runtime, Tensor *x) {
     return x && dtype_is_half(x->dtype) ? CAST(x, DTYPE_FLOAT32) : x;
 }
 
-/* Gives x less its mean, and the reciprocal of its deviation. */
-static Tensor *centre(Runtime *runtime, Tensor *x, const Composite *composite, Tensor **scale) {
-    Tensor *centred = SUBTRACT(x, MEAN(x, composite->axes));
-    *scale = UNARY(RSQRT, WITH(ADD, MEAN(SQUARE(centred), composite->axes), composite->epsilon));
-    return centred;
+typedef struct Moments {
+    Tensor *mean, *centred;
+    Tensor *scale; /* The reciprocal of the deviation. */
+} Moments;
+
+static Moments moments_of(Runtime *runtime, Tensor *x, const Composite *composite) {
+    Tensor *mean = MEAN(x, composite->axes), *centred = SUBTRACT(x, mean);
+    return (Moments){mean, centred,
+                     UNARY(RSQRT, WITH(ADD, MEAN(SQUARE(centred), composite->axes), composite->epsilon))};
+}
+
+/* Unless the axes are the last ones, a kernel ends at each moment. Subtracting again is then cheaper than storing. */
+static Tensor *centred_again(Runtime *runtime, Tensor *x, const Composite *composite, const Moments *moments) {
+    bool is_one_kernel = x && (composite->axes | (composite->axes - 1)) == all_axes(x->shape.rank);
+    return is_one_kernel ? moments->centred : SUBTRACT(x, moments->mean);
 }
 
 /* GELU is x times this gate. The approximation, (1 + tanh(u)) / 2, is the sigmoid of 2u. */
@@ -45,12 +55,13 @@ static Tensor *formula(Runtime *runtime, Primitive primitive, const Composite *c
     if (primitive == PRIMITIVE_GELU)
         return TIMES(gate(runtime, x, composite->approximate), x);
     if (primitive == PRIMITIVE_NORMALIZE) {
-        Tensor *scale, *centred = centre(runtime, x, composite, &scale);
-        return TIMES(centred, scale);
+        Moments moments = moments_of(runtime, x, composite);
+        return TIMES(centred_again(runtime, x, composite, &moments), moments.scale);
     }
     Tensor *shifted = SUBTRACT(x, REDUCE(MAXIMUM, x, composite->axes)), *raised = UNARY(EXP, shifted);
     Tensor *total = REDUCE(ADD, raised, composite->axes);
-    return primitive == PRIMITIVE_SOFTMAX ? OVER(raised, total) : SUBTRACT(shifted, UNARY(LOG, total));
+    return primitive == PRIMITIVE_SOFTMAX ? TIMES(raised, FROM(DIVIDE, 1, total))
+                                          : SUBTRACT(shifted, UNARY(LOG, total));
 }
 
 static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
@@ -64,9 +75,10 @@ static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
         return TIMES(SUBTRACT(g, REDUCE(ADD, TIMES(g, out), axes)), out);
     if (backward->primitive == PRIMITIVE_LOG_SOFTMAX)
         return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
-    Tensor *scale, *centred = centre(runtime, x, composite, &scale), *normal = TIMES(centred, scale);
-    Tensor *along_normal = TIMES(normal, MEAN(TIMES(g, normal), axes));
-    return TIMES(SUBTRACT(SUBTRACT(g, along_normal), MEAN(g, axes)), scale);
+    Moments moments = moments_of(runtime, x, composite);
+    Tensor *slope = TIMES(MEAN(TIMES(g, moments.centred), axes), SQUARE(moments.scale)), *offset = MEAN(g, axes);
+    Tensor *explained = ADD(TIMES(centred_again(runtime, x, composite, &moments), slope), offset);
+    return TIMES(SUBTRACT(g, explained), moments.scale);
 }
 
 static bool infer_composite(Runtime *runtime, Call *call) {

@@ -6,11 +6,27 @@
 
 #include <string.h>
 
+/* From the first gradient of this many elements on, the pass is recorded, in PyNative mode too: no script can look at
+ * its steps, and fusing them saves far more than it costs. */
+enum { FUSED_ELEMENTS = 1 << 14 };
+
 typedef struct Walk {
     Runtime *runtime;
     Tape *tape;
     Tensor **gradients; /* One for each entry: owned, or NULL for none so far. */
+    bool is_recording;
 } Walk;
+
+static void start_recording(Walk *walk) {
+    runtime_enter_graph(walk->runtime);
+    walk->is_recording = true;
+}
+
+static bool stop_recording(Walk *walk) {
+    bool was_recording = walk->is_recording;
+    walk->is_recording = false;
+    return !was_recording || runtime_leave_graph(walk->runtime);
+}
 
 /* Sums away the axes along which `shape` was broadcast. */
 static Tensor *unbroadcast(Runtime *runtime, Tensor *gradient, const Shape *shape) {
@@ -83,6 +99,8 @@ static bool pull_call(Walk *walk, const Entry *entry, Tensor *gradient) {
     backward.out = entry->output;
     backward.gradient = gradient;
 
+    if (!walk->is_recording && tensor_count(gradient) >= FUSED_ELEMENTS)
+        start_recording(walk);
     bool done = true;
     if (descriptor->fused_gradient)
         runtime_enter_graph(runtime);
@@ -117,6 +135,8 @@ static bool pull_foreign(Walk *walk, uint32_t index) {
         reached += walk->gradients[index + i] != NULL;
     if (!reached)
         return true;
+    if (!stop_recording(walk))
+        return false;
 
     Scratch scratch;
     Tensor **inputs = scratch_open(runtime, &scratch, 2 * (input_count + output_count), sizeof(Tensor *));
@@ -210,12 +230,13 @@ bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback) {
     tape_end(runtime, tape);
     size_t count = tape->entries.count;
     Scratch scratch;
-    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *))};
+    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *)), false};
     if (!walk.gradients)
         return false;
     memset(walk.gradients, 0, count * sizeof(Tensor *));
     tape->spent = pullback->last;
-    bool done = plant_seeds(&walk, pullback) && walk_down(&walk, pullback->last) && collect(&walk, pullback);
+    bool done = plant_seeds(&walk, pullback) && walk_down(&walk, pullback->last);
+    done = stop_recording(&walk) && done && collect(&walk, pullback);
     for (size_t i = 0; i < count; i++)
         tensor_release(runtime, walk.gradients[i]);
     scratch_close(runtime, &scratch);
