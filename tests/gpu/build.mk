@@ -3,7 +3,7 @@
 #   make test-cuda       a sample on the emulator, then the real NVRTC on an eighth of its kernels; part of `make test`
 #   make test-cuda-full  all of gpu-check on the emulator, then the real NVRTC on every kernel
 #   make gpu-check       on a real GPU; STAGE=... picks stages, and EMULATE=1 rehearses them on the emulator
-#   make dist            a tarball in which gpu-check runs with no network; there, REBUILD=1 builds it afresh
+#   make dist            a relocatable tarball, in which gpu-check runs too; there, REBUILD=1 builds it afresh
 
 GPU_COMPARE := $(BUILD)/gpu-compare
 GPU_COMPILE := $(BUILD)/gpu-compile
@@ -43,16 +43,16 @@ test-cuda-full: $(GPU_COMPILE)
 	@$(call compile_for_real,*)
 
 dist: all $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
-	@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz
+	+@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz
 
 # In the tarball, its own programs are used if they run on this machine.
 CHECKED := $(BUILD)
-ifneq ($(wildcard prebuilt),)
-export CPATH := $(abspath prebuilt/include)$(CPATH:%=:%)
-export LIBRARY_PATH := $(abspath prebuilt/lib)$(LIBRARY_PATH:%=:%)
-export LD_LIBRARY_PATH := $(abspath prebuilt/lib)$(LD_LIBRARY_PATH:%=:%)
-PREBUILT_RUNS := $(shell LD_LIBRARY_PATH=prebuilt/lib prebuilt/bin/tensorc -c 'print(1)' 2>/dev/null)
-CHECKED := $(if $(REBUILD),$(BUILD),$(if $(PREBUILT_RUNS),prebuilt/bin,$(BUILD)))
+ifneq ($(wildcard lib/tensorc),)
+export CPATH := $(abspath lib/tensorc/include)$(CPATH:%=:%)
+export LIBRARY_PATH := $(abspath lib/tensorc)$(LIBRARY_PATH:%=:%)
+export LD_LIBRARY_PATH := $(abspath lib/tensorc)$(LD_LIBRARY_PATH:%=:%)
+PREBUILT_RUNS := $(shell bin/tensorc -c 'print(1)' 2>/dev/null)
+CHECKED := $(if $(REBUILD),$(BUILD),$(if $(PREBUILT_RUNS),bin,$(BUILD)))
 endif
 
 gpu-check:

@@ -8,9 +8,12 @@ PRODUCTS += $(BUILD)/libtensorc.so $(BUILD)/libtensorc.a
 # The distribution's static archives are not built for shared libraries, so this one takes their shared twins.
 SHARED_LIBRARIES = $(patsubst -l:lib%.a,-l%,$(CORE_LIBRARIES))
 
+# `make dist` puts the libraries that tensorc needs in lib/tensorc. Unlike a RUNPATH, an RPATH serves theirs in turn too.
+FIND_CARRIED = -Wl,--disable-new-dtags -Wl,-rpath,'$$ORIGIN/../lib/tensorc'
+
 $(BUILD)/libtensorc.so: $(BUILD)/libinternal.a vm/api/exports.map
 	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=vm/api/exports.map \
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=vm/api/exports.map $(FIND_CARRIED) \
 	    -Wl,--whole-archive $< -Wl,--no-whole-archive $(SHARED_LIBRARIES) -o $@
 	@ln -sf libtensorc.so $(BUILD)/$(SONAME)
 

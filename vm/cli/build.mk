@@ -5,4 +5,4 @@ PRODUCTS += $(BUILD)/tensorc
 
 $(BUILD)/tensorc: $(call objects_of,$(call sources_in,vm/cli)) $(BUILD)/libinternal.a
 	@echo "  LINK  $@"
-	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
+	@$(LINK) $^ $(CORE_LIBRARIES) $(FIND_CARRIED) -o $@
