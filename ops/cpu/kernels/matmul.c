@@ -265,7 +265,8 @@ static void choose_method(Job *job) {
     job->block_depth = depth <= most ? depth : round_up(divide_up(depth, divide_up(depth, most)), 8);
 }
 
-/* Halves the tiles, along their longer side, until each thread can have several. */
+/* Halves the tiles, along their longer side, until each thread can have several. Each tile packs for itself, so if
+ * there is packing it is enough that they share out evenly. */
 static void choose_tiles(Job *job, int64_t matrices, int threads) {
     const Matrices *whole = &job->whole;
     int64_t grain = job->by_dots   ? 4
@@ -283,7 +284,10 @@ static void choose_tiles(Job *job, int64_t matrices, int threads) {
         int64_t tiles = matrices * job->row_tiles * job->column_tiles;
         bool can_narrow = job->tile_columns > grain,
              can_shorten = !job->turns && job->tile_rows > (tiles < threads ? 12 : 96);
-        if (tiles >= wanted || (!can_narrow && !can_shorten))
+        bool is_even = (job->packs_a || job->packs_b) &&
+                       (double)round_up(tiles, threads) * (double)(job->tile_rows * job->tile_columns) <=
+                           1.05 * (double)(matrices * whole->rows * whole->columns);
+        if (tiles >= wanted || is_even || (!can_narrow && !can_shorten))
             return;
         if (can_narrow && (!can_shorten || 2 * job->tile_columns > job->tile_rows))
             job->tile_columns = round_up(divide_up(job->tile_columns, 2), grain);
