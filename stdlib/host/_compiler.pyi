@@ -1,5 +1,6 @@
 """What can be told about a source without running it."""
 
+def built_in_modules() -> list[str]: ...
 def listing(source: bytes, name: str) -> str: ...
 def survey(
     source: bytes, name: str

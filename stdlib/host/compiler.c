@@ -118,9 +118,24 @@ NATIVE(compiler_survey) {
     return result;
 }
 
+NATIVE(compiler_built_in_modules) {
+    const Library *library = vm->library;
+    List *names = list_new(vm, library->embedded_count + library->native_count);
+    for (size_t i = 0; names && i < library->embedded_count + library->native_count; i++) {
+        const char *name =
+            i < library->native_count ? library->native[i]->name : library->embedded[i - library->native_count].name;
+        if (!list_append_owned(vm, names, str_new(vm, name, strlen(name)))) {
+            object_release(vm, names);
+            return VALUE_EMPTY;
+        }
+    }
+    return value_object(names);
+}
+
 const ModuleSpec compiler_module = {
     .name = "_compiler",
     .functions = (const NativeSpec[]){{"listing", compiler_listing, "source: bytes, name: str"},
                                       {"survey", compiler_survey, "source: bytes, name: str"},
+                                      {"built_in_modules", compiler_built_in_modules, ""},
                                       {0}},
 };

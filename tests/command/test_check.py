@@ -32,6 +32,14 @@ class Check(CommandTest):
         )
         self.assertFalse((self.folder / "ran").exists())
 
+    def test_a_folder_stands_for_its_scripts(self):
+        self.write("common.py", "")
+        self.write("models/net.py", "import common, socket")
+        self.write(".hidden/a.py", "import socket")
+        self.assertEqual(
+            self.run_command("check", ".", code=1).stdout, "models/net.py:1: import: no module named 'socket'\n"
+        )
+
     def test_a_script_that_lacks_nothing(self):
         script = "from math import *\nimport os\nclass A:\n    b = pi\n    c = b\nos.mine = [len(x) for x in __file__]"
         self.assertIn("Nothing is lacking", self.run_command("check", self.write("a.py", script)).stdout)

@@ -89,7 +89,14 @@ class Repl(CommandTest):
         terminal.type(".ded\t", until="ent")
         self.assertIn("dedent(text)", terminal.type(")\n"))
         self.assertRegex(terminal.type("str.isa\t", until="isascii"), "isalnum +isalpha")
+        terminal.type("\x15from collec\t", until="tions")
+        terminal.type(" import Ordered\t", until="Dict")
         terminal.leave("\x15\x04")
+
+    def test_keys_move_by_words(self):
+        terminal = Terminal(self.environment)
+        self.assertIn("\n1230", terminal.type("10 * 23\x1b[1;5D1\n"))
+        terminal.leave("quit\n")
 
     def test_history_outlasts_the_session(self):
         terminal = Terminal(self.environment)
@@ -105,6 +112,12 @@ class Repl(CommandTest):
             self.assertEqual("\x1b[1;31mZeroDivisionError" in terminal.type("1 / 0\n"), not no_colour)
             terminal.leave()
         self.assertNotIn("\x1b", self.run_command("-c", "1 / 0", code=1).stderr)
+
+    def test_pasted_code_may_be_indented_or_have_prompts(self):
+        indented = "    x = 2\n    if x:\n        x + 1\n    else:\n        0\n    x + 2\n"
+        prompted = ">>> def f():\n...     return x * 5\n...\n>>> f()\n"
+        result = self.run_command("-i", input=f"{indented}{prompted}help = 7\nhelp\nexit\n1")
+        self.assertEqual((result.stdout, result.stderr), ("3\n4\n10\n7\n", ""))
 
     def test_through_a_pipe(self):
         result = self.run_command("-i", self.write("a.tc", "x = 5"), input=f"x\n1 +\n{PASTED}'text'\nif x: x + 1")

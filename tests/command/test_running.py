@@ -1,3 +1,4 @@
+import select
 import signal
 import subprocess
 
@@ -19,6 +20,8 @@ class Running(CommandTest):
             "--device tpu",
             "check",
             "--dump-bytecode",
+            "--dump-graph a.py",
+            "--profile trace.json a.py",
         ):
             self.assertIn(line.split()[0], self.run_command(*line.split(), code=2).stderr)
 
@@ -57,6 +60,12 @@ class Running(CommandTest):
             result = subprocess.run([TENSORC, "-c", "print(1)"], stdout=full, stderr=subprocess.PIPE, text=True)
         self.assertEqual(result.returncode, 1)
         self.assertIn("cannot write", result.stderr)
+
+    def test_unbuffered_output_comes_before_the_end(self):
+        with subprocess.Popen([TENSORC, "-u", "-c", "print(1)\nwhile True: pass"], stdout=subprocess.PIPE) as process:
+            is_ready = select.select([process.stdout], [], [], 30)[0]
+            process.kill()
+        self.assertTrue(is_ready and process.returncode == -signal.SIGKILL)
 
     def test_ctrl_c_runs_finally_blocks(self):
         code = "try:\n  print(flush=True)\n  while True: pass\nfinally: print(*[i for i in range(3)])"

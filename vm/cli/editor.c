@@ -16,9 +16,16 @@ enum { HISTORY_LENGTH = 1000 };
 
 /* clang-format off */
 #define LIBEDIT_FUNCTIONS(X)                                                                                           \
-    X(el_init) X(el_end) X(el_set) X(el_wset) X(el_gets) X(el_line) X(el_insertstr)                                    \
+    X(el_init) X(el_end) X(el_set) X(el_wset) X(el_gets) X(el_line) X(el_insertstr) X(el_source)                       \
     X(history_init) X(history_end) X(history)
 /* clang-format on */
+
+/* The keys that readline has by default, and libedit lacks. */
+static const char *const keys[][2] = {
+    {"^I", "complete"},           {"^R", "em-inc-search-prev"}, {"^W", "ed-delete-prev-word"},
+    {"^U", "vi-kill-line-prev"},  {"\\e[1;5C", "em-next-word"}, {"\\e[1;5D", "ed-prev-word"},
+    {"\\e[1~", "ed-move-to-beg"}, {"\\e[4~", "ed-move-to-end"},
+};
 
 struct Editor {
     tc_vm *vm;
@@ -108,9 +115,10 @@ Editor *editor_open(tc_vm *vm) {
         editor->el_set(editor->terminal, EL_EDITOR, "emacs");
         editor->el_set(editor->terminal, EL_PROMPT, current_prompt);
         editor->el_wset(editor->terminal, EL_ADDFN, L"complete", L"Complete a name", complete); /* el_set leaks. */
-        editor->el_set(editor->terminal, EL_BIND, "^I", "complete", NULL);
-        editor->el_set(editor->terminal, EL_BIND, "^R", "em-inc-search-prev", NULL);
-        editor->el_set(editor->terminal, EL_BIND, "^W", "ed-delete-prev-word", NULL);
+        editor->el_set(editor->terminal, EL_SIGNAL, 1); /* To follow a resize, and to come back from Ctrl-Z. */
+        for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+            editor->el_set(editor->terminal, EL_BIND, keys[i][0], keys[i][1], NULL);
+        editor->el_source(editor->terminal, NULL);
         open_history(editor);
     }
     return editor;

@@ -98,6 +98,8 @@ static tc_status run(tc_vm *vm, const Options *options) {
 int main(int argc, char **argv) {
     Options options = options_parse(argc, argv);
     options.interactive |= options.action == ACTION_STANDARD_INPUT && isatty(STDIN_FILENO);
+    if (options.unbuffered)
+        setvbuf(stdout, NULL, _IONBF, 0);
     tc_vm *vm;
     if (tc_open(&vm) != TC_OK) {
         fputs("tensorc: out of memory\n", stderr);

@@ -11,7 +11,7 @@ static const char help[] =
     "       tensorc [OPTION...] -c CODE [ARGUMENT...]  run the code\n"
     "       tensorc [OPTION...] test [-v] [-k EXPRESSION] [PATH[::TEST]...]\n"
     "                                                  run tests, as pytest does\n"
-    "       tensorc check SCRIPT...                    list what a script needs and tensorc lacks\n"
+    "       tensorc check PATH...                      list what scripts need and tensorc lacks\n"
     "       tensorc [OPTION...]                        start the REPL, or run a script that is piped in\n"
     "\n"
     "Runs and trains models written in MindSpore's Python style.\n"
@@ -20,6 +20,7 @@ static const char help[] =
     "  --mode pynative|graph  the mode to start in (default: pynative)\n"
     "  --threads N            threads for tensor kernels (default: one for each processor)\n"
     "  -i                     start the REPL after the script, or on a pipe\n"
+    "  -u                     write output at once, even to a pipe or a file\n"
     "\n"
     "  --stats                print counters at exit, and the graph flushes by source line\n"
     "  --profile[=FILE.json]  print time by operation and source line, or write a Chrome trace\n"
@@ -70,16 +71,28 @@ static int thread_count(void) {
     return count;
 }
 
+static bool has_ending(const char *path, const char *ending) {
+    return strcmp(strrchr(path, '.') ?: "", ending) == 0;
+}
+
+/* A forgotten file name must not cost the user their script. */
+static const char *report_path(const char *option) {
+    if (has_ending(optarg, ".py") || has_ending(optarg, ".tc"))
+        refuse("%s needs a file to write, and will not overwrite the script '%s'", option, optarg);
+    return optarg;
+}
+
 static void take_option(Options *options, int option, const char *word) {
     switch (option) {
     case 'c': options->action = ACTION_CODE, options->subject = optarg; break;
     case 'i': options->interactive = true; break;
+    case 'u': options->unbuffered = true; break;
     case DEVICE: options->device = is_second_choice("--device", "cpu", "gpu") ? TC_DEVICE_GPU : TC_DEVICE_CPU; break;
     case MODE: options->graph_mode = is_second_choice("--mode", "pynative", "graph"); break;
     case THREADS: options->threads = thread_count(); break;
     case STATS: options->stats = true; break;
-    case PROFILE: options->profile_path = optarg ?: ""; break;
-    case DUMP_GRAPH: options->graph_path = optarg; break;
+    case PROFILE: options->profile_path = optarg ? report_path("--profile") : ""; break;
+    case DUMP_GRAPH: options->graph_path = report_path("--dump-graph"); break;
     case DUMP_BYTECODE: options->dump_bytecode = true; break;
     case FULL_TRACEBACK: options->full_traceback = true; break;
     case 'h': fputs(help, stdout); exit(EXIT_SUCCESS);
@@ -93,7 +106,7 @@ Options options_parse(int argc, char **argv) {
     Options options = {.action = ACTION_STANDARD_INPUT, .subject = ""};
     while (options.action != ACTION_CODE) {
         const char *word = argv[optind];
-        int option = getopt_long(argc, argv, "+:c:ihV", long_options, NULL);
+        int option = getopt_long(argc, argv, "+:c:iuhV", long_options, NULL);
         if (option == -1)
             break;
         take_option(&options, option, word);
@@ -108,6 +121,11 @@ Options options_parse(int argc, char **argv) {
     options.arguments = argv + optind;
     if (options.action == ACTION_CHECK && !options.arguments[0])
         refuse("check needs a script");
+    if (options.action == ACTION_CHECK && options.arguments[0][0] == '-')
+        take_option(&options, strcmp(*options.arguments, "--help") && strcmp(*options.arguments, "-h") ? '?' : 'h',
+                    *options.arguments);
+    if (options.profile_path && options.action == ACTION_SCRIPT && has_ending(options.subject, ".json"))
+        refuse("--profile takes its file after an equals sign: --profile=%s", options.subject);
     if (options.dump_bytecode && options.action != ACTION_SCRIPT && options.action != ACTION_CODE)
         refuse("--dump-bytecode needs a script, or -c");
     return options;

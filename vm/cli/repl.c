@@ -15,7 +15,8 @@ typedef struct Repl {
     tc_vm *vm;
     char *text; /* The lines that have not run yet. */
     size_t length;
-    bool has_block, exits;
+    size_t margin; /* The indentation of their first, which all lose. */
+    bool has_prompts, has_block, exits;
     int exit_code;
 } Repl;
 
@@ -66,11 +67,49 @@ static void append_line(Repl *repl, const char *line) {
     repl->length += length + 1;
 }
 
-static void take_line(Repl *repl, const char *line) {
+static bool has_prompt(const char *line, const char *prompt) {
+    return strncmp(line, prompt, 3) == 0 && (!line[3] || isspace((unsigned char)line[3]));
+}
+
+/* Code may be pasted from the inside of a function, or from a transcript with its prompts. */
+static const char *without_margin(const Repl *repl, const char *line) {
+    size_t indent = strspn(line, " \t");
+    line += indent < repl->margin ? indent : repl->margin;
+    if (repl->has_prompts && (has_prompt(line, ">>>") || has_prompt(line, "...")))
+        line += line[3] == ' ' ? 4 : 3;
+    return line;
+}
+
+/* These words work without their brackets, unless they are the user's own variables. */
+static const char *with_brackets(tc_vm *vm, const char *line) {
+    static const char *const calls[] = {"exit()", "quit()", "help()"};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        if (strcspn(line, "\r\n") != 4 || strncmp(line, calls[i], 4) != 0)
+            continue;
+        char question[32];
+        tc_value answer;
+        int is_variable = 0;
+        snprintf(question, sizeof question, "'%.4s' in globals()", line);
+        (void)(tc_evaluate(vm, question, &answer) || tc_to_bool(vm, answer, &is_variable) || tc_release(vm, answer));
+        return is_variable ? line : calls[i];
+    }
+    return line;
+}
+
+static const char *start_statement(Repl *repl, const char *line) {
+    repl->margin = strspn(line, " \t");
+    repl->has_prompts = has_prompt(line + repl->margin, ">>>");
+    line = with_brackets(repl->vm, without_margin(repl, line));
+    repl->has_block = opens_block(line);
+    return line;
+}
+
+static void take_line(Repl *repl, const char *typed) {
+    const char *line = without_margin(repl, typed);
     if (repl->length && repl->has_block && may_follow_block(line))
         run_pending(repl, true);
     if (!repl->length)
-        repl->has_block = opens_block(line);
+        line = start_statement(repl, typed);
     if (!repl->exits)
         append_line(repl, line);
     size_t length = strcspn(line, "\r\n");
