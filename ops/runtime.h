@@ -8,7 +8,8 @@
 #include "ops/distributed/transport.h"
 #include "ops/tensor/tensor.h"
 
-/* The running counters behind tensorc.stats(). The allocator has the host's `system_allocations` and `peak_bytes`. */
+/* The running counters behind tensorc.stats(); a host trip brings a tensor back from the GPU.
+ * The allocator has the host's `system_allocations` and `peak_bytes`. */
 #define RUNTIME_COUNTERS(X) X(kernels) X(plans) X(plan_hits) X(flushes) X(host_trips) X(device_allocations)
 
 typedef struct Counters {

@@ -98,8 +98,6 @@ struct Device {
     void (*close)(Device *device);
 
     bool (*run)(Device *device, const Task *task);
-    /* NULL if the device runs everything. A task that it turns down makes a counted trip to the CPU. */
-    bool (*supports)(Device *device, const Task *task);
 
     /* A plan keeps what `compile` gives for as long as it lives. `group` lives as long. */
     void *(*compile)(Device *device, const Group *group);

@@ -2,56 +2,7 @@
 
 #include <time.h>
 
-/* An operand's elements, brought to the host. */
-typedef struct Visitor {
-    Block *block;
-    char *origin; /* Where the block's first byte lies on the device. */
-    size_t size;
-} Visitor;
-
-static bool visit_host(Runtime *runtime, Device *device, Operand *operand, Visitor *visitor) {
-    int64_t lowest = 0, highest = 0, item_size = dtype_size(operand->dtype);
-    for (int axis = 0; axis < operand->rank; axis++) {
-        if (operand->sizes[axis] == 0)
-            return true;
-        *(operand->strides[axis] < 0 ? &lowest : &highest) += operand->strides[axis] * (operand->sizes[axis] - 1);
-    }
-    if (operand->immediate)
-        return true;
-    visitor->origin = (char *)operand->address + lowest * item_size;
-    visitor->size = (size_t)((highest - lowest + 1) * item_size);
-    if (!(visitor->block = pool_take(&runtime->host_pool, visitor->size)))
-        return false;
-    operand->address = (char *)visitor->block->address - lowest * item_size;
-    return device->download(device, visitor->block->address, visitor->origin, visitor->size);
-}
-
-static bool run_on_host(Runtime *runtime, Device *device, const Task *task) {
-    Operand inputs[NAMED_INPUTS];
-    Visitor visitors[NAMED_INPUTS] = {0}, output = {0};
-    Task local = *task;
-    local.inputs = inputs;
-    runtime->counters.host_trips++;
-    bool done = visit_host(runtime, device, &local.output, &output);
-    for (int i = 0; done && i < task->input_count; i++) {
-        inputs[i] = task->inputs[i];
-        done = visit_host(runtime, device, &inputs[i], &visitors[i]);
-    }
-    done = done && runtime->cpu->run(runtime->cpu, &local) &&
-           (!output.block || device->upload(device, output.origin, output.block->address, output.size));
-    pool_give(&runtime->host_pool, output.block);
-    for (int i = 0; i < NAMED_INPUTS; i++)
-        pool_give(&runtime->host_pool, visitors[i].block);
-    return done;
-}
-
-static inline bool submit(Runtime *runtime, Device *device, const Task *task) {
-    if (device->supports && !device->supports(device, task))
-        return run_on_host(runtime, device, task);
-    return device->run(device, task);
-}
-
-static bool run_elementwise(Runtime *runtime, Device *device, const Task *task) {
+static bool run_elementwise(Device *device, const Task *task) {
     int count = task->input_count, rank = task->output.rank;
     int64_t sizes[MAX_RANK], strides[NAMED_INPUTS + 1][MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
@@ -70,28 +21,27 @@ static bool run_elementwise(Runtime *runtime, Device *device, const Task *task) 
         inputs[i] = (Operand){input->address, sizes, strides[i], rank, input->dtype, input->immediate};
     }
     Operand output = {task->output.address, sizes, strides[count], rank, task->output.dtype, false};
-    return submit(runtime, device, &(Task){task->primitive, count, inputs, output, NULL, 0});
+    return device->run(device, &(Task){task->primitive, count, inputs, output, NULL, 0});
 }
 
-bool kernel_copy(Runtime *runtime, Device *device, const Operand *output, const Operand *input, Combine combine) {
+bool kernel_copy(Device *device, const Operand *output, const Operand *input, Combine combine) {
     for (int axis = 0; axis < output->rank; axis++)
         if (output->sizes[axis] == 0)
             return true;
     Operand inputs[] = {*input, *output};
     bool adds = combine == COMBINE_ADD;
-    return run_elementwise(runtime, device,
-                           &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, *output, NULL, 0});
+    return run_elementwise(device, &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, *output, NULL, 0});
 }
 
 static inline bool run_task(Runtime *runtime, Device *device, const Task *task) {
     if (primitive_is_elementwise(task->primitive))
-        return run_elementwise(runtime, device, task);
+        return run_elementwise(device, task);
     const Descriptor *descriptor = descriptor_of(task->primitive);
     if (descriptor->overwrites && task->output.address != task->inputs[0].address &&
-        !kernel_copy(runtime, device, &task->output, &task->inputs[0], COMBINE_SET))
+        !kernel_copy(device, &task->output, &task->inputs[0], COMBINE_SET))
         return false;
     runtime->may_yet_fail |= descriptor->fallible && device != runtime->cpu;
-    return descriptor->run ? descriptor->run(runtime, device, task) : submit(runtime, device, task);
+    return descriptor->run ? descriptor->run(runtime, device, task) : device->run(device, task);
 }
 
 static double seconds_now(void) {

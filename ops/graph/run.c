@@ -144,7 +144,7 @@ static bool straighten_rows(const Run *run, const FusedLaunch *fused, int leadin
         *copies = copy;
         Operand from = {bound->addresses[i], bound->sizes, bound->strides[i], bound->rank, dtype, false};
         Operand to = {copy->address, bound->sizes, strides, bound->rank, dtype, false};
-        if (!kernel_copy(run->runtime, run->device, &to, &from, COMBINE_SET))
+        if (!kernel_copy(run->device, &to, &from, COMBINE_SET))
             return false;
         bound->addresses[i] = copy->address;
         memcpy(bound->strides[i], strides, sizeof strides);

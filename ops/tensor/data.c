@@ -45,6 +45,7 @@ void data_keep_only(Runtime *runtime, Data *data, const Device *device) {
 static void *download(Runtime *runtime, Data *data) {
     if (!data_allocate(runtime, data, runtime->cpu))
         return NULL;
+    runtime->counters.host_trips++;
     if (data->size == 0 || runtime->gpu->download(runtime->gpu, data->host, data->device_block->address, data->size))
         return data->host;
     free_host_copy(runtime, data);
