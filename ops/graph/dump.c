@@ -1,12 +1,23 @@
 /* Describes a recording to the dump hook, node by node, with the kernel that each is to run in. */
 #include "ops/graph/partition.h"
 
+/* An input is shown as it was first used. Those edges come right after it. */
+static Dtype dtype_of(const Recording *recording, uint32_t node) {
+    const Node *own = &recording->nodes.items[node];
+    if (own->primitive != NODE_INPUT)
+        return own->dtype;
+    const Edge *edge = recording->edges.items + own->first_edge;
+    while (edge->source != node)
+        edge++;
+    return edge->dtype;
+}
+
 static void describe_result(Buffer *type, const Recording *recording, uint32_t node) {
     const int64_t *words = recording->words.items + recording->details.items[node].shape;
     Shape shape = {.rank = (int)words[0]};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.sizes[axis] = words[1 + axis];
-    buffer_printf(type, "%s %s", dtype_name(recording->nodes.items[node].dtype), shape_text(&shape).text);
+    buffer_printf(type, "%s %s", dtype_name(dtype_of(recording, node)), shape_text(&shape).text);
 }
 
 static void describe_operands(Buffer *operands, Buffer *numbers, const Recording *recording, const Plan *plan,
@@ -27,14 +38,12 @@ static bool dump_node(Runtime *runtime, const Plan *plan, uint32_t node, uint32_
     const Node *own = &recording->nodes.items[node];
     Buffer type = {.allocator = runtime->allocator}, operands = type, numbers = type;
     DumpedNode dumped = {.number = node, .kernel = -1, .name = "input"};
-    if (own->primitive == NODE_INPUT) {
-        buffer_printf(&type, "%zu bytes", recording->details.items[node].data->size);
-    } else {
+    describe_result(&type, recording, node);
+    if (own->primitive != NODE_INPUT) {
         dumped.name = own->primitive == PRIMITIVE_REDUCE ? combine_name(own->combine) : primitive_name(own->primitive);
         dumped.kernel = cluster;
         dumped.is_kept = own->live;
         dumped.site = recording->details.items[node].site;
-        describe_result(&type, recording, node);
         describe_operands(&operands, &numbers, recording, plan, node);
     }
     dumped.type = type.bytes;

@@ -16,19 +16,18 @@ typedef struct Run {
     int64_t *words;
 } Run;
 
-static inline Operand operand_of_edge(const Run *run, uint32_t edge) {
+/* In place, since copying an operand that was just written field by field stalls the processor. */
+static inline void describe_edge(const Run *run, uint32_t edge, Operand *operand) {
     int64_t *words = run->words + run->layouts[edge];
-    Dtype dtype = run->plan->edges[edge].dtype;
     uint32_t source = run->plan->sources[edge];
-    if (source == NO_NODE)
-        return (Operand){.address = words, .dtype = dtype, .immediate = true};
+    *operand = (Operand){.address = words, .dtype = run->plan->edges[edge].dtype, .immediate = source == NO_NODE};
+    if (operand->immediate)
+        return;
     int64_t rank = words[0];
-    return (Operand){run->details[source].address + words[1 + 2 * rank] * dtype_size(dtype),
-                     words + 1,
-                     words + 1 + rank,
-                     (int)rank,
-                     dtype,
-                     false};
+    operand->address = run->details[source].address + words[1 + 2 * rank] * dtype_size(operand->dtype);
+    operand->sizes = words + 1;
+    operand->strides = words + 1 + rank;
+    operand->rank = (int)rank;
 }
 
 /* Gives the number of elements. */
@@ -80,7 +79,7 @@ static bool run_node(const Run *run, const Launch *launch) {
     if (!inputs)
         return false;
     for (int i = 0; i < input_count; i++)
-        inputs[i] = operand_of_edge(run, node->first_edge + (uint32_t)i);
+        describe_edge(run, node->first_edge + (uint32_t)i, &inputs[i]);
     const int64_t *shape = run->words + detail->shape;
     int rank = (int)shape[0];
     int64_t strides[MAX_RANK], count = fill_dense_strides(rank, shape + 1, strides);
@@ -99,7 +98,8 @@ static bool run_node(const Run *run, const Launch *launch) {
 
 /* Fills in one operand's strides over a space whose first `leading` axes number the rows. */
 static void bind_input(const Run *run, const FusedLaunch *fused, int index, int leading, GroupRun *bound) {
-    Operand operand = operand_of_edge(run, fused->operands[index].place);
+    Operand operand;
+    describe_edge(run, fused->operands[index].place, &operand);
     uint32_t reader = fused->operands[index].reader;
     int64_t *strides = bound->strides[index];
     bound->addresses[index] = operand.address;

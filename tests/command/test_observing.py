@@ -27,6 +27,7 @@ class Observing(CommandTest):
         text = self.run_command("--dump-graph", "-", self.script).stdout
         self.assertRegex(text, r"graph 1: 5 operations in \d kernels?, run 3 times")
         self.assertRegex(text, r"fused:\n +%\d = multiply\(%0, 2\) : float32 \(3,\) +# model.tc:5  y = ")
+        self.assertIn("%0 = input : float32 (3,)", text)
         self.assertIn("run by model.tc:6  if y.sum() > 0:", text)
         self.assertIn("then graph 2, 2 times, from model.tc:7  return y * y", text)
         self.assertIn("then graph 3, 1 time, from model.tc:8  return -y", text)

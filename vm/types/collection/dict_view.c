@@ -57,7 +57,7 @@ static Value iterator_next(VM *vm, Value self) {
     }
     if (iterator->view.part == DICT_ITEMS)
         return tuple_recycled(vm, &iterator->spare, (Value[]){value_retain(entry->key), value_retain(entry->value)}, 2);
-    return value_retain(iterator->view.part == DICT_KEYS ? entry->key : entry->value);
+    return value_retain(value_load(iterator->view.part == DICT_KEYS ? &entry->key : &entry->value));
 }
 
 #define DICT_ITERATOR(type_name)                                                                                       \
