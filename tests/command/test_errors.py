@@ -46,3 +46,5 @@ class Errors(CommandTest):
     def test_a_misspelt_keyword_gets_a_suggestion(self):
         errors = self.run_command("-c", "def f(kernel_size=1): pass\nf(kernal_size=3)", code=1).stderr
         self.assertTrue(errors.endswith("argument 'kernal_size'. Did you mean: 'kernel_size'?\n"), errors)
+        errors = self.run_command("-c", "def f(has_bias=1): pass\nf(bias=3)", code=1).stderr
+        self.assertIn("Did you mean: 'has_bias'?", errors)

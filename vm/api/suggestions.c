@@ -86,6 +86,10 @@ static Str *nearest_parameter(VM *vm, ExceptionObject *exception) {
         search.wanted = as_str(name);
         for (uint32_t i = code->info.positional_only_count; i < end; i++)
             consider(&search, value_object(code->local_names[i]));
+        /* Failing that, one of which it is a part: `bias` for `has_bias`. */
+        for (uint32_t i = code->info.positional_only_count; i < end && !search.best; i++)
+            if (search.wanted->length > 2 && strstr(code->local_names[i]->bytes, search.wanted->bytes))
+                search.best = code->local_names[i];
     }
     object_retain(search.best);
     value_release(vm, name);
