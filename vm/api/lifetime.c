@@ -2,6 +2,7 @@
 #include "ops/runtime.h"
 #include "vm/api/host.h"
 #include "vm/api/traceback.h"
+#include "vm/interpreter/import.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -49,9 +50,24 @@ static Module *add_module(VM *vm, Str *name) {
     return module;
 }
 
+/* Makes "a.b" an attribute of a, as importing it would. */
+static Value add_submodule(VM *vm, Str *name, const char *dot) {
+    Value parent = str_new(vm, name->bytes, dot - name->bytes);
+    if (!value_is_empty(parent))
+        value_replace(vm, &parent, import_module(vm, as_str(parent), 0, NULL));
+    Str *last = value_is_empty(parent) ? NULL : vm_intern_text(vm, dot + 1);
+    Value module = value_object(last ? add_module(vm, name) : NULL);
+    if (!value_is_empty(module) && !value_set_attribute(vm, parent, last, module))
+        value_replace(vm, &module, VALUE_EMPTY);
+    value_release(vm, parent);
+    return module;
+}
+
 tc_status tc_new_module(tc_vm *vm, const char *name, tc_value *result) {
     BEGIN_CALL(call, vm);
-    return call_give(&call, value_object(add_module(vm, call_text(&call, name))), result);
+    Str *text = call_text(&call, name);
+    const char *dot = text ? strrchr(text->bytes, '.') : NULL;
+    return call_give(&call, dot ? add_submodule(vm, text, dot) : value_object(add_module(vm, text)), result);
 }
 
 tc_status tc_open(tc_vm **result) {

@@ -121,9 +121,9 @@ Options options_parse(int argc, char **argv) {
     options.arguments = argv + optind;
     if (options.action == ACTION_CHECK && !options.arguments[0])
         refuse("check needs a script");
-    if (options.action == ACTION_CHECK && options.arguments[0][0] == '-')
-        take_option(&options, strcmp(*options.arguments, "--help") && strcmp(*options.arguments, "-h") ? '?' : 'h',
-                    *options.arguments);
+    const char *first = options.arguments[0];
+    if (options.action == ACTION_CHECK && *first == '-')
+        take_option(&options, strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 ? 'h' : '?', first);
     if (options.profile_path && options.action == ACTION_SCRIPT && has_ending(options.subject, ".json"))
         refuse("--profile takes its file after an equals sign: --profile=%s", options.subject);
     if (options.dump_bytecode && options.action != ACTION_SCRIPT && options.action != ACTION_CODE)

@@ -273,7 +273,7 @@ typedef tc_status tc_function(tc_vm *vm, void *context, const tc_value *argument
 tc_status tc_new_function(tc_vm *vm, const char *name, tc_function *function, void *context, tc_releaser *release,
                           tc_value *result);
 
-/* An empty module that scripts can import by `name`. Fill it with tc_set_attribute. */
+/* An empty module that scripts can import by `name`. Fill it with tc_set_attribute. For "a.b", make a first. */
 tc_status tc_new_module(tc_vm *vm, const char *name, tc_value *result);
 
 /* A tensor operation that works under `grad` and in Graph mode, made of two functions that may read tensors' values.
@@ -282,7 +282,7 @@ tc_status tc_new_module(tc_vm *vm, const char *name, tc_value *result);
  *     backward(inputs..., output, gradient)  gives a tuple, with a gradient or None for each input
  *
  * `gradient` has the form of `output`. With one input, its gradient needs no tuple. `backward` may be TC_NONE: asking
- * for a gradient is then an error, as asking for a second derivative always is. */
+ * for a gradient is then an error, as asking for a second derivative, `jvp` or `vmap` always is. */
 tc_status tc_new_operation(tc_vm *vm, const char *name, tc_value forward, tc_value backward, tc_value *result);
 
 #ifdef __GNUC__

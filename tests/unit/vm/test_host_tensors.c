@@ -117,6 +117,9 @@ TEST(host_operations_have_gradients_in_both_modes) {
     assert_raises(tc_run(vm, "ms.grad(lambda x: blind(x, 1))(x)"), "NotImplementedError");
     assert_raises(tc_run(vm, "ms.jit(f)(ms.Tensor([1.0, 2.0, 3.0]))"), "ValueError");
     assert_raises(tc_run(vm, "ms.vmap(f)(ms.Tensor([[1.0, 2.0], [3.0, 4.0]]))"), "RuntimeError");
+    assert_ok(tc_new_operation(vm, "short", evaluate("abs"), evaluate("lambda x, y, g: g[:1]"), &operation) ||
+              tc_set_global(vm, "short", operation));
+    assert_raises(tc_run(vm, "ms.grad(short)(x)"), "ValueError");
     assert_misuse(tc_new_operation(vm, "broken", TC_NONE, TC_NONE, &operation));
 }
 

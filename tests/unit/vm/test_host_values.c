@@ -126,6 +126,8 @@ TEST(a_function_releases_its_context_once) {
     assert_ok(tc_new_function(vm, "apply", apply, &releases, count_release, &function));
     assert_ok(tc_new_module(vm, "host", &module) || tc_set_attribute(vm, module, "apply", function));
     assert_ok(tc_release(vm, function) || tc_run(vm, "import host\nassert host.apply(abs, -2) == 2"));
+    assert_ok(tc_new_module(vm, "host.part", NULL) || tc_run(vm, "import host.part\nhost.part.__name__"));
+    assert_raises(tc_new_module(vm, "absent.part", NULL), "ModuleNotFoundError");
     assert_int_equal(releases, 0);
     assert_ok(tc_run(vm, "del host.apply\nimport gc\ngc.collect()"));
     assert_int_equal(releases, 1);
