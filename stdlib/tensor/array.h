@@ -115,8 +115,8 @@ Tensor *value_to_tensor(VM *vm, Value value, Flavour flavour, const Dtype *dtype
 
 /* All of NumPy's indexing, in the flavour of `self`. A basic index gives an alias, even of rank 0.
  * `combine` other than COMBINE_SET accumulates over repeated indices, as `numpy.add.at` does. */
-Value array_get_item(VM *vm, Value self, Value key);
-MUST_CHECK bool array_write_item(VM *vm, Value self, Value key, Value value, Combine combine);
+Value array_get_item(VM *vm, Value self, Value subscript);
+MUST_CHECK bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine combine);
 
 /* The `unary` slot of `array_type`: __index__, __int__ and __float__. */
 Value array_convert(VM *vm, UnaryOperator operation, Value self);

@@ -42,7 +42,7 @@ int value_as_weak_scalar(VM *vm, Value value, Scalar *scalar);
 Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype);
 
 Value array_matmul(VM *vm, Value left, Value right);
-Value array_cast(VM *vm, Value x, Value dtype);
+Value array_cast(VM *vm, Value x, Value wanted);
 Value array_reshape(VM *vm, Value x, Value shape);
 Value array_permute(VM *vm, Value x, Value axes);
 Value array_swap_axes(VM *vm, Value x, int64_t first, int64_t second);

@@ -69,6 +69,13 @@ static bool nest_array(Nest *nest, Value array, int depth) {
     return read;
 }
 
+/* An int past 64 bits is read as a real, which no integer dtype may then take. */
+static bool fits(VM *vm, Value value, Scalar scalar, Flavour flavour, Dtype dtype) {
+    return LIKELY(scalar.kind != KIND_FLOAT || !dtype_is_integer(dtype) || !value_is_int(value)) ||
+           vm_fail(vm, flavour == FLAVOUR_NUMPY ? OverflowError : RuntimeError, "Python int too large to convert to %s",
+                   dtype_name(dtype));
+}
+
 static bool nest_walk(Nest *nest, Value value, int depth);
 
 static bool nest_sequence(Nest *nest, Value sequence, int depth) {
@@ -97,6 +104,8 @@ static bool nest_walk(Nest *nest, Value value, int depth) {
         if (!nest_element(nest, depth, dtype_of_kind(scalar.kind)))
             return false;
         if (nest->next) {
+            if (!fits(nest->vm, value, scalar, nest->flavour, nest->dtype))
+                return false;
             scalar_store(scalar, nest->dtype, nest->next);
             nest->next += dtype_size(nest->dtype);
         }
@@ -161,7 +170,7 @@ Tensor *value_to_tensor(VM *vm, Value value, Flavour flavour, const Dtype *dtype
     if (value_is_array(value))
         tensor = tensor_from_array(vm, value, flavour, dtype);
     else if (dtype && value_as_scalar(value, &scalar))
-        tensor = tensor_scalar(vm_runtime(vm), *dtype, scalar);
+        tensor = fits(vm, value, scalar, flavour, *dtype) ? tensor_scalar(vm_runtime(vm), *dtype, scalar) : NULL;
     else
         tensor = tensor_from_nest(vm, value, flavour, dtype);
     if (UNLIKELY(!tensor))

@@ -76,7 +76,27 @@ static int axes_of_item(const Item *item) {
     return item->kind != ITEM_NEW_AXIS && item->kind != ITEM_ELLIPSIS;
 }
 
+/* For a Tensor, a short list that holds more than numbers stands for a tuple, as it did in early NumPy. */
+static bool stands_for_tuple(const Scope *scope, Value value) {
+    if (scope->flavour != FLAVOUR_TENSOR || !value_is_list_or_tuple(value))
+        return false;
+    ValueSpan items = sequence_items(value);
+    for (size_t i = 0; items.count <= MAX_KEY_ITEMS && i < items.count; i++) {
+        Value item = items.items[i];
+        if (value_is_list_or_tuple(item) || value_is_tensor(item) || value_is_slice(item) || item.tag == TAG_NONE ||
+            item.tag == TAG_ELLIPSIS)
+            return true;
+    }
+    return false;
+}
+
 static bool read_key(Scope *scope, Value value, Key *key) {
+    if (!value_is_tuple(value) && stands_for_tuple(scope, value)) {
+        Value tuple = tuple_from_iterable(scope->vm, value);
+        bool read = !value_is_empty(tuple) && read_key(scope, tuple, key);
+        value_release(scope->vm, tuple);
+        return read;
+    }
     ValueSpan items = value_is_tuple(value) ? sequence_items(value) : (ValueSpan){&value, 1};
     if (items.count > MAX_KEY_ITEMS)
         return vm_fail(scope->vm, IndexError, "too many indices for array");
@@ -112,17 +132,19 @@ static bool add_whole_axes(VM *vm, View *view, const Shape *source, int *axis, i
     return true;
 }
 
-static bool add_mask_axes(VM *vm, View *view, const Shape *source, int *axis, const Shape *mask) {
+static bool add_mask_axes(const Scope *scope, View *view, const Shape *source, int *axis, const Shape *mask) {
+    VM *vm = scope->vm;
     for (int i = 0; i < mask->rank; i++)
         if (mask->sizes[i] != source->sizes[*axis + i])
-            return vm_fail(vm, IndexError,
+            return vm_fail(vm, scope->flavour == FLAVOUR_TENSOR ? ValueError : IndexError,
                            "boolean index did not match indexed array along dimension %d; dimension is %lld but "
                            "corresponding boolean dimension is %lld",
                            *axis + i, (long long)source->sizes[*axis + i], (long long)mask->sizes[i]);
     return mask->rank ? add_whole_axes(vm, view, source, axis, mask->rank) : add_axis(vm, view, NEW_AXIS, 1, 1);
 }
 
-static bool add_item(VM *vm, Key *key, Item *item, const Shape *source, int *axis) {
+static bool add_item(const Scope *scope, Key *key, Item *item, const Shape *source, int *axis) {
+    VM *vm = scope->vm;
     View *view = &key->view;
     item->source_axis = *axis;
     item->view_axis = view->shape.rank;
@@ -141,7 +163,7 @@ static bool add_item(VM *vm, Key *key, Item *item, const Shape *source, int *axi
     case ITEM_NEW_AXIS: return add_axis(vm, view, NEW_AXIS, 1, 1);
     case ITEM_ELLIPSIS: return add_whole_axes(vm, view, source, axis, source->rank - key->axes_used);
     case ITEM_INDEX: return add_whole_axes(vm, view, source, axis, 1);
-    default: return add_mask_axes(vm, view, source, axis, &item->tensor->shape);
+    default: return add_mask_axes(scope, view, source, axis, &item->tensor->shape);
     }
 }
 
@@ -159,7 +181,7 @@ static Variable *apply_key(Scope *scope, Value self, Value value, Key *key) {
     key->view = (View){VIEW_SLICE};
     int axis = 0;
     for (int i = 0; i < key->count; i++)
-        if (!add_item(scope->vm, key, &key->items[i], source, &axis))
+        if (!add_item(scope, key, &key->items[i], source, &axis))
             return NULL;
     return add_whole_axes(scope->vm, &key->view, source, &axis, source->rank - axis) ? variable : NULL;
 }
@@ -249,10 +271,10 @@ static void fold_clear(Runtime *runtime, Fold *fold) {
     variable_clear(runtime, &fold->arranged);
 }
 
-Value array_get_item(VM *vm, Value self, Value value) {
+Value array_get_item(VM *vm, Value self, Value subscript) {
     Scope scope = scope_enter(vm, flavour_of(&self, 1));
     Key key;
-    Variable *variable = apply_key(&scope, self, value, &key);
+    Variable *variable = apply_key(&scope, self, subscript, &key);
     if (!variable || key.advanced_count == 0)
         return scope_leave(&scope, variable) ? array_view(vm, self, &key.view) : VALUE_EMPTY;
     Fold fold = {0};

@@ -115,7 +115,29 @@ NATIVE(stats) {
              dict_set_text(vm, dict, "peak_bytes", value_int((int64_t)allocator.peak_bytes));
     for (size_t i = 0; filled && i < COUNT_OF(counters.of_devices) && counters.of_devices[i].name; i++)
         filled = dict_set_text(vm, dict, counters.of_devices[i].name, value_int((int64_t)counters.of_devices[i].value));
+    vm->allocator.system_allocations = allocator.system_allocations; /* Reading the counters does not count. */
     return finish_dict(vm, dict, filled);
+}
+
+static Pool *current_pool(VM *vm) {
+    Runtime *runtime = vm_runtime(vm);
+    return runtime->device == runtime->cpu ? &runtime->host_pool : &runtime->device_pool;
+}
+
+NATIVE(pool_bytes) {
+    const Pool *pool = current_pool(vm);
+    int64_t counts[] = {(int64_t)pool->used_bytes, (int64_t)pool->most_used_bytes, (int64_t)pool->cached_bytes};
+    return tuple_from_integers(vm, counts, COUNT_OF(counts));
+}
+
+NATIVE(reset_pool_peak) {
+    current_pool(vm)->most_used_bytes = current_pool(vm)->used_bytes;
+    return VALUE_NONE;
+}
+
+NATIVE(trim_pool) {
+    pool_trim(current_pool(vm));
+    return VALUE_NONE;
 }
 
 NATIVE(flushes) {
@@ -241,6 +263,9 @@ static const NativeSpec functions[] = {
      "allow_tf32: bool? = None, gpu_number: int? = None"},
     {"settings", settings, ""},
     {"stats", stats, ""},
+    {"pool_bytes", pool_bytes, ""},
+    {"reset_pool_peak", reset_pool_peak, ""},
+    {"trim_pool", trim_pool, ""},
     {"flushes", flushes, ""},
     {"set_tensor_class", set_tensor_class, "cls: type"},
     {0},

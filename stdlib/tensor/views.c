@@ -174,6 +174,14 @@ NATIVE(describe_layout) {
     return wants_offset ? value_int(layout.offset) : value_bool(layout_is_dense(&layout));
 }
 
+NATIVE(address) {
+    Variable *variable = operand_variable(vm, args[0], "address");
+    if (variable && shape_count(variable_shape(variable)) == 0)
+        return value_int(0);
+    const void *first = variable ? variable_elements(vm_runtime(vm), variable, true, &(Layout){0}) : NULL;
+    return first ? value_int((intptr_t)first) : raise_runtime_error(vm);
+}
+
 /* ---- Joining and padding ---- */
 
 static Tensor *join_parts(Scope *scope, const Tuple *parts, int64_t axis, bool stacked) {
@@ -265,6 +273,7 @@ const NativeSpec view_functions[] = {
     {"shares_memory", shares_memory, "a, b"},
     {"is_dense", describe_layout, "x", NATIVE_PLAIN, false},
     {"storage_offset", describe_layout, "x", NATIVE_PLAIN, true},
+    {"address", address, "x"},
     {"concatenate", join, "parts, axis: int = 0", NATIVE_PLAIN, false},
     {"stack", join, "parts, axis: int = 0", NATIVE_PLAIN, true},
     {"pad", pad, "x, before, after, value = 0"},
