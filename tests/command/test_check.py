@@ -45,3 +45,17 @@ class Check(CommandTest):
         self.assertIn("Nothing is lacking", self.run_command("check", self.write("a.py", script)).stdout)
         self.assertIn("name: absent", self.run_command("check", self.write("a.py", "absent()"), code=1).stdout)
         self.assertIn("No such file", self.run_command("check", "b.py", code=1).stderr)
+
+    def test_what_a_program_never_reaches_is_left_out(self):
+        script = """
+            def unused():
+                first()
+            def helper():
+                second()
+            class Used:
+                run = helper
+            if __name__ == "__main__":
+                Used()
+            """
+        self.assertEqual(self.run_command("check", self.write("a.py", script), code=1).stdout, "a.py:4: name: second\n")
+        self.assertIn("name: first", self.run_command("check", ".", code=1).stdout)
