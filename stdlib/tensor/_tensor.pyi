@@ -324,6 +324,7 @@ class CellBase:
     """A call goes to `construct`, or to `_call_guarded` if `_guarded` is set; under GRAPH_MODE, in Graph mode."""
 
     _guarded: bool
+    _kept_forward: Any  # Of `Cell`.
     def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 def is_recording() -> bool: ...
