@@ -133,8 +133,8 @@ static Tensor *rounded_to_bytes(Runtime *runtime, const Shape *shape, const floa
     void *elements;
     Tensor *result = tensor_new(runtime, DTYPE_UINT8, shape, &elements);
     for (int64_t i = 0, count = result ? shape_count(shape) : 0; i < count; i++) {
-        float value = values[i] > 0 ? values[i] : 0;
-        ((uint8_t *)elements)[i] = (int)((value < 255 ? value : 255) + 0.5F);
+        float raised = values[i] > 0 ? values[i] + 0.5F : 0;
+        ((uint8_t *)elements)[i] = (int)(raised < 255 ? raised : 255);
     }
     return result;
 }
