@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SLAB_SIZE = 32 * 1024, HUGE_PAGE_SIZE = 2 << 20 };
+enum { SLAB_SIZE = 32 * 1024, LARGEST_SPARE = 32 * 1024, HUGE_PAGE_SIZE = 2 << 20 };
 
 typedef struct Slab {
     struct Slab *next;
@@ -20,7 +20,22 @@ void allocator_init(Allocator *allocator, bool pooled) {
     *allocator = (Allocator){.pooled_limit = pooled ? MEMORY_SMALL_LIMIT + 1 : 0, .limit = PTRDIFF_MAX};
 }
 
+static void *take_spare(Allocator *allocator, size_t index) {
+    struct SpareBlock *spare = &allocator->spares[index];
+    void *block = spare->block;
+    memmove(spare, spare + 1, (--allocator->spare_count - index) * sizeof *spare);
+    return block;
+}
+
+static void release_spares(Allocator *allocator, size_t kept) {
+    while (allocator->spare_count > kept) {
+        memory_refund(allocator, allocator->spares[0].size);
+        free(take_spare(allocator, 0));
+    }
+}
+
 void allocator_finish(Allocator *allocator) {
+    release_spares(allocator, 0);
     while (allocator->slabs) {
         Slab *slab = allocator->slabs;
         allocator->slabs = slab->next;
@@ -96,6 +111,7 @@ static bool reclaim(Allocator *allocator) {
     size_t before = allocator->system_bytes;
     if (allocator->reclaim)
         allocator->reclaim(allocator->reclaim_owner);
+    release_spares(allocator, 0);
     release_empty_slabs(allocator);
     return allocator->system_bytes < before;
 }
@@ -146,9 +162,16 @@ static void *allocate_from_slab(Allocator *allocator, size_t size) {
     return allocator->slab_next - rounded;
 }
 
+static void *allocate_unpooled(Allocator *allocator, size_t size) {
+    for (size_t index = allocator->spare_count; index-- > 0;)
+        if (allocator->spares[index].size == size)
+            return take_spare(allocator, index);
+    return allocate_from_system(allocator, size, MEMORY_GRAIN);
+}
+
 void *memory_allocate_slowly(Allocator *allocator, size_t size) {
-    void *block = size < allocator->pooled_limit ? allocate_from_slab(allocator, size)
-                                                 : allocate_from_system(allocator, size, MEMORY_GRAIN);
+    void *block =
+        size < allocator->pooled_limit ? allocate_from_slab(allocator, size) : allocate_unpooled(allocator, size);
     if (block)
         allocator->live_bytes += size;
     return block;
@@ -164,6 +187,16 @@ void *memory_allocate_aligned(Allocator *allocator, size_t size) {
         madvise(block, size - size % HUGE_PAGE_SIZE, MADV_HUGEPAGE);
     allocator->live_bytes += size;
     return block;
+}
+
+void memory_free_slowly(Allocator *allocator, void *block, size_t size) {
+    if (!allocator->pooled_limit || size > LARGEST_SPARE) {
+        memory_free_to_system(allocator, block, size);
+        return;
+    }
+    release_spares(allocator, MEMORY_SPARE_COUNT - 1);
+    allocator->spares[allocator->spare_count++] = (struct SpareBlock){block, size};
+    allocator->live_bytes -= size;
 }
 
 void memory_free_to_system(Allocator *allocator, void *block, size_t size) {

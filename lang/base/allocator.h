@@ -14,7 +14,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MUST_CHECK __attribute__((warn_unused_result))
 
-enum { MEMORY_GRAIN = 16, MEMORY_SMALL_LIMIT = 512, MEMORY_VECTOR_ALIGNMENT = 64 };
+enum { MEMORY_GRAIN = 16, MEMORY_SMALL_LIMIT = 512, MEMORY_SPARE_COUNT = 16, MEMORY_VECTOR_ALIGNMENT = 64 };
 
 typedef struct FreeBlock {
     struct FreeBlock *next;
@@ -24,6 +24,13 @@ typedef struct Allocator {
     FreeBlock *free_lists[MEMORY_SMALL_LIMIT / MEMORY_GRAIN + 1];
     size_t pooled_limit; /* Blocks below this size are pooled; 0 sends every block to the system. */
     size_t live_bytes;   /* Asked for and not yet freed: zero at the end, or something leaked. */
+
+    /* Middling blocks that were freed lately, the latest last, so that a loop with long tuples allocates nothing. */
+    struct SpareBlock {
+        void *block;
+        size_t size;
+    } spares[MEMORY_SPARE_COUNT];
+    size_t spare_count;
 
     struct Slab *slabs;
     char *slab_next, *slab_end;
@@ -52,6 +59,7 @@ MUST_CHECK bool memory_charge(Allocator *allocator, size_t size);
 void memory_refund(Allocator *allocator, size_t size);
 
 void *memory_allocate_slowly(Allocator *allocator, size_t size);
+void memory_free_slowly(Allocator *allocator, void *block, size_t size);
 void memory_free_to_system(Allocator *allocator, void *block, size_t size);
 
 static inline size_t memory_size_class(size_t size) {
@@ -88,7 +96,7 @@ static inline void memory_free(Allocator *allocator, void *block, size_t size) {
         *list = block;
         allocator->live_bytes -= size;
     } else {
-        memory_free_to_system(allocator, block, size);
+        memory_free_slowly(allocator, block, size);
     }
 }
 

@@ -16,9 +16,9 @@ def count(step, steps=int(sys.argv[5])):
             step()
         return tensorc.stats()
 
-    run(3)
-    before, after = run(3), run(steps)
-    made = ", ".join(f"{after[name] - before[name]} {name}" for name in ("plans", "allocations"))
+    # Reading the counters allocates too, so what a run of no steps makes is taken off.
+    first, before, after = run(3), run(0), run(steps)
+    made = ", ".join(f"{after[name] - 2 * before[name] + first[name]} {name}" for name in ("plans", "allocations"))
     print(f"{harness.WORKLOAD}, {harness.MODE}: {made} in {steps} steps")
 
 

@@ -7,6 +7,7 @@
 enum {
     /* A packed block of b, BLOCK_DEPTH by BLOCK_COLUMNS in float32, stays in the second cache while a passes by. */
     BLOCK_DEPTH = 384,
+    WIDE_BLOCK_DEPTH = 512,
     BLOCK_COLUMNS = 256,
     BLOCK_ROWS = 96,       /* Of a transposed a, packed at a time. */
     NEAR_BYTES = 32 << 10, /* A matrix that spans no more is read where it lies. */
@@ -258,9 +259,11 @@ static void choose_method(Job *job) {
     job->packs_b = job->turns || whole->b.column_stride != 1 || (!is_streamed && !b_is_near);
     job->packs_a =
         !job->turns && rows > 1 && whole->a.column_stride != 1 && depth * whole->a.column_stride * size > NEAR_BYTES;
+    /* Processors with the widest vectors all have a second cache of 1 MiB or more. */
+    int64_t deepest = (job->vectors->float32->lanes == 16 ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH) * 4 / size;
     int64_t most = job->by_dots                ? 1 << 14
-                   : job->turns                ? BLOCK_DEPTH * BLOCK_COLUMNS * 4 / size / round_up(rows, 64)
-                   : job->packs_b || b_is_near ? BLOCK_DEPTH * 4 / size
+                   : job->turns                ? deepest * BLOCK_COLUMNS / round_up(rows, 64)
+                   : job->packs_b || b_is_near ? deepest
                                                : STREAMED_DEPTH;
     job->block_depth = depth <= most ? depth : round_up(divide_up(depth, divide_up(depth, most)), 8);
 }

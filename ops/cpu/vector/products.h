@@ -26,7 +26,9 @@ INLINE int64_t row_in(const int64_t *rows, int64_t row) {
     return rows ? rows[row] : row;
 }
 
-INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, const Real *b, int height, int vectors) {
+/* A tile `is_hungry` if it reads a packed panel about as fast as the second cache can give it. */
+INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, const Real *b, int height, int vectors,
+                          bool is_hungry) {
     Vector sums[STRIP_HEIGHT][PANEL_VECTORS];
     const Real *a[STRIP_HEIGHT];
     UNROLLED for (int i = 0; i < height; i++) {
@@ -37,16 +39,25 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
             __builtin_prefetch(c + j * LANES, 1);
         }
     }
-    const int64_t *offsets = shared->b_offsets, next_strip = height * shared->a_row_stride, depth = shared->depth;
+    const int64_t *offsets = is_hungry ? NULL : shared->b_offsets, next_strip = height * shared->a_row_stride,
+                  depth = shared->depth;
     const int64_t b_stride = shared->b_stride, a_depth_stride = shared->a_depth_stride;
     for (int64_t k = 0, offset = 0, place = 0; k < depth;) {
         /* The next strip of a is fetched while this one is used. */
-        UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a[i] + place + next_strip, 0, 2);
+        UNROLLED for (int i = 0; i < height; i++) {
+            __builtin_prefetch(a[i] + place + next_strip, 0, 2);
+            if (is_hungry)
+                __builtin_prefetch(a[i] + place + LINE_ITEMS);
+        }
         for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
              k++, offset += b_stride, place += a_depth_stride) {
             const Real *items = b + (offsets ? offsets[k] : offset);
             Vector line[PANEL_VECTORS];
-            UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
+            UNROLLED for (int j = 0; j < vectors; j++) {
+                line[j] = load(items + j * LANES);
+                if (is_hungry)
+                    __builtin_prefetch(items + 6 * PANEL_WIDTH + j * LANES);
+            }
             UNROLLED for (int i = 0; i < height; i++) {
                 Vector factor = splat(a[i][place]);
                 UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
@@ -76,10 +87,14 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
 #define X(height, vectors)                                                                                             \
     __attribute__((noinline)) static void tile_##height##_##vectors(const Product *product, int64_t row,               \
                                                                     int64_t column, const Real *b) {                   \
-        multiply_tile(product, row, column, b, height, vectors);                                                       \
+        multiply_tile(product, row, column, b, height, vectors, false);                                                \
     }
 TILES(X)
 #undef X
+
+__attribute__((noinline)) static void hungry_tile(const Product *product, int64_t row, int64_t column, const Real *b) {
+    multiply_tile(product, row, column, b, STRIP_HEIGHT, PANEL_VECTORS, true);
+}
 
 /* The rows of b that follow a product's own are fetched in order, a few cache lines before each tile. */
 typedef struct Fetching {
@@ -95,6 +110,8 @@ INLINE void fetch_later_rows(const Product *product, Fetching *next) {
 }
 
 static void multiply(const Product *product) {
+    bool is_hungry = VECTOR_BYTES == 64 && !product->b_offsets && product->b_stride == PANEL_WIDTH &&
+                     product->depth * product->columns * sizeof(Real) > 24 << 10;
     Fetching next = {product->depth, 0, 0};
     if (product->b_is_far)
         next.lines = product->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((product->rows - 1) / STRIP_HEIGHT + 1) + 1;
@@ -105,6 +122,10 @@ static void multiply(const Product *product) {
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
             int64_t width = product->columns - column;
             fetch_later_rows(product, &next);
+            if (is_hungry && height == STRIP_HEIGHT && width >= PANEL_WIDTH) {
+                hungry_tile(product, row, column, b);
+                continue;
+            }
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
     case height * 8 + vectors: tile_##height##_##vectors(product, row, column, b); break;
