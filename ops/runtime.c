@@ -23,7 +23,8 @@ static void reclaim(void *runtime) {
     pool_trim(&((Runtime *)runtime)->host_pool);
 }
 
-Runtime *runtime_new(Allocator *allocator) {
+Runtime *runtime_new(Allocator *allocator, Error *error) {
+    error_out_of_memory(error);
     Runtime *runtime = memory_allocate_zeroed(allocator, 1, sizeof *runtime);
     if (!runtime)
         return NULL;
@@ -37,6 +38,8 @@ Runtime *runtime_new(Allocator *allocator) {
     runtime->recording = memory_allocate_zeroed(allocator, 1, sizeof *runtime->recording);
     runtime->device = runtime->cpu = cpu_open(&runtime->host);
     if (!runtime->recording || !runtime->cpu) {
+        if (!runtime->cpu)
+            *error = runtime->error;
         runtime_free(runtime);
         return NULL;
     }

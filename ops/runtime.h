@@ -74,8 +74,8 @@ struct Runtime {
     Array(Tensor *) temporaries;
 };
 
-/* NULL if memory is out. Every tensor, variable and tape must be gone before runtime_free. */
-Runtime *runtime_new(Allocator *allocator);
+/* NULL, with `error` set, if it fails. Every tensor, variable and tape must be gone before runtime_free. */
+Runtime *runtime_new(Allocator *allocator, Error *error);
 void runtime_free(Runtime *runtime);
 
 /* Chooses where later operations run; tensors move on first use. The error says why there is no GPU. */

@@ -194,10 +194,11 @@ static bool start_runtime(VM *vm) {
     TensorState *state = construct && guarded ? vm_allocate(vm, sizeof *state) : NULL;
     if (!state)
         return false;
-    Runtime *runtime = runtime_new(&vm->allocator);
+    Error error;
+    Runtime *runtime = runtime_new(&vm->allocator, &error);
     if (!runtime) {
         vm_deallocate(vm, state, sizeof *state);
-        vm_raise_out_of_memory(vm);
+        vm_raise_error(vm, &error);
         return false;
     }
     *state = (TensorState){

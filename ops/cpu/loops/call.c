@@ -12,6 +12,8 @@ typedef struct Stage {
     _Alignas(MEMORY_VECTOR_ALIGNMENT) char bytes[STAGE_BYTES];
 } Stage;
 
+typedef uint32_t Word __attribute__((may_alias));
+
 typedef struct Piece {
     int64_t rows, columns;
 } Piece;
@@ -48,6 +50,10 @@ static inline __attribute__((always_inline)) void copy_sized(Stream to, Stream f
             memcpy(item, source, (size_t)size);
             for (int64_t i = 0; i < piece.columns; i++)
                 memcpy(target + i * size, item, (size_t)size);
+        } else if (to.column_stride == 1 && from.column_stride == 2 && size == sizeof(float)) {
+#pragma GCC ivdep
+            for (int64_t i = 0; i < piece.columns; i++)
+                ((Word *)target)[i] = ((const Word *)source)[2 * i];
         } else {
             for (int64_t i = 0; i < piece.columns; i++)
                 memmove(target + i * to.column_stride * size, source + i * from.column_stride * size, (size_t)size);
@@ -142,28 +148,34 @@ static void run_piece(const Call *call, int64_t row, int64_t column, Piece piece
     inner.loop = vector_loop(call->vectors, call->primitive, family);
     inner.vectors = call->vectors;
     inner.primitive = call->primitive;
+    /* A vector loop can go row by row, so long rows that it can read or write as they lie are not staged. */
+    bool by_rows = inner.loop && piece.rows > 1 && piece.columns >= 32;
     const void *inputs[3] = {0};
     for (int k = 1; k <= primitive_arity(call->primitive); k++) {
-        Stream stream = stream_at(call->streams[k], call_dtype(call, k), row, column);
+        Dtype dtype = call_dtype(call, k);
+        Stream stream = inner.streams[k] = stream_at(call->streams[k], dtype, row, column);
+        if (by_rows && dtype_family(dtype) == dtype && (uint64_t)stream.column_stride <= 1)
+            continue;
         bool stays_single = inner.loop && stream.row_stride == 0 && stream.column_stride == 0;
-        inputs[k - 1] =
-            stage_in(call->vectors, call_dtype(call, k), stream, stays_single ? (Piece){1, 1} : piece, &stages[k]);
-        inner.streams[k] = (Stream){(char *)inputs[k - 1], 0, !stays_single};
+        inputs[k - 1] = stage_in(call->vectors, dtype, stream, stays_single ? (Piece){1, 1} : piece, &stages[k]);
+        inner.streams[k] = (Stream){(char *)inputs[k - 1], stays_single ? 0 : piece.columns, !stays_single};
     }
     Stream target = stream_at(call->streams[0], call->to, row, column);
-    const void *values = inputs[0];
-    if (call->primitive != PRIMITIVE_CAST || dtype_family(call->to) != family) {
-        char *output = dtype_family(call->to) == call->to && is_dense(target, piece) ? target.address : stages[0].bytes;
-        inner.streams[0] = dense_stream(output, 0);
-        if (call->primitive == PRIMITIVE_CAST)
-            cast_families(call, output, inputs[0], piece);
-        else if (inner.loop)
-            inner.loop(&inner, 1, piece.rows * piece.columns);
-        else
-            dense_loop(call->primitive, family)(output, inputs, piece.rows * piece.columns);
-        values = output;
+    if (call->primitive == PRIMITIVE_CAST && dtype_family(call->to) == family) {
+        stage_out(call->vectors, call->to, target, piece, inputs[0]);
+        return;
     }
-    stage_out(call->vectors, call->to, target, piece, values);
+    bool is_direct =
+        dtype_family(call->to) == call->to && (by_rows ? target.column_stride == 1 : is_dense(target, piece));
+    inner.streams[0] = is_direct ? target : dense_stream(stages[0].bytes, piece.columns);
+    if (call->primitive == PRIMITIVE_CAST)
+        cast_families(call, inner.streams[0].address, inputs[0], piece);
+    else if (inner.loop)
+        inner.loop(&inner, by_rows ? piece.rows : 1, by_rows ? piece.columns : piece.rows * piece.columns);
+    else
+        dense_loop(call->primitive, family)(inner.streams[0].address, inputs, piece.rows * piece.columns);
+    if (!is_direct)
+        stage_out(call->vectors, call->to, target, piece, stages[0].bytes);
 }
 
 static void staged_loop(const Call *call, int64_t rows, int64_t columns) {

@@ -64,7 +64,7 @@ TEST(each_allocation_may_fail_and_the_runtime_goes_on) {
         for (uint64_t nth = 0, failures = 1; nth < 2 || failures > 0; nth++) {
             Allocator allocator;
             allocator_init(&allocator, false);
-            Runtime *runtime = runtime_new(&allocator);
+            Runtime *runtime = runtime_new(&allocator, &(Error){0});
             Scalar result = {0};
             allocator_fail_at(&allocator, nth, true);
             failures = !train_in_mode(runtime, graph, &result);
@@ -84,7 +84,7 @@ TEST(each_allocation_may_fail_and_the_runtime_goes_on) {
 static int open_runtime(void **state) {
     static Allocator allocator;
     allocator_init(&allocator, true);
-    return (*state = runtime_new(&allocator)) == NULL;
+    return (*state = runtime_new(&allocator, &(Error){0})) == NULL;
 }
 
 static int close_runtime(void **state) {

@@ -1,0 +1,16 @@
+# Random tensor programs must mean the same in every mode, on each vector instruction set that this processor has.
+# `make test-modes MODE_PROGRAMS=50000` is a long run.
+
+MODE_PROGRAMS ?= 250
+
+.PHONY: test-modes
+TESTS += test-modes
+test-modes: all
+	@for set in $(CPU_SETS); do \
+	    export TENSORC_VECTORS=$$set; \
+	    if $(BUILD)/tensorc -c 'import mindspore; mindspore.Tensor(1)' 2>&1 | grep -q TENSORC_VECTORS; then \
+	        echo "$$set: this processor lacks it"; \
+	    else \
+	        printf "$$set: " && $(BUILD)/tensorc tests/graph/programs.tc 0 $(MODE_PROGRAMS) || exit 1; \
+	    fi; \
+	done
