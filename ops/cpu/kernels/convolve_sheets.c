@@ -42,7 +42,7 @@ static void plan(Job *job, const Cpu *cpu, const Task *task) {
     job->depth = sheet->image_channels * sheet->taps;
     job->parts = sheet->groups * sheet->bunches * sheet->bands;
     double work = (double)job->depth * (double)(sheet->map_channels + 4) * (double)sheet->line_stride / 3;
-    job->threads = cpu_threads_for(cpu, job->parts, work);
+    job->threads = cpu_threads_for(cpu, job->parts * sheet->map_channels, work / (double)sheet->map_channels);
 }
 
 static bool allocate(Job *job, Cpu *cpu, int64_t offsets, int64_t shared_bytes) {
@@ -76,7 +76,9 @@ static void convolve_parts(void *context, int64_t begin, int64_t end, int thread
     const Job *job = context;
     const Sheet *sheet = &job->sheet;
     for (int64_t number = begin; number < end; number++) {
-        Part part = sheet_part(sheet, number);
+        Part part = sheet_part(sheet, number / job->shares);
+        sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
+        part.group = part.group * job->shares + number % job->shares;
         Product product = {.rows = sheet->map_channels,
                            .columns = part.run,
                            .depth = job->depth,
@@ -90,17 +92,22 @@ static void convolve_parts(void *context, int64_t begin, int64_t end, int thread
                            .c_row_stride = sheet->line_stride};
         if (job->bias)
             product.addend = (Stream){(char *)job->bias->address + part.group * sheet->map_channels * job->size, 1, 0};
-        sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
         job->kernels->multiply(&product);
         sheet_move_map(job->cpu, sheet, &part, job->map, map_lines(job, thread), true);
     }
 }
 
+/* Where the parts are too few for the threads, each is done in shares. A share is like a group with fewer map channels.
+ */
 static bool convolve(Cpu *cpu, Job *job) {
+    int64_t *channels = &job->sheet.map_channels;
+    for (job->shares = 1; job->parts % job->threads && job->parts < 4 * job->threads && *channels % 16 == 0;
+         job->shares *= 2, job->parts *= 2)
+        *channels /= 2;
     if (!allocate(job, cpu, job->depth, 0))
         return false;
     find_runs(job);
-    parallel_for(cpu, job->threads, job->parts, convolve_parts, job);
+    parallel_for(cpu, (int)smaller(job->threads, job->parts), job->parts, convolve_parts, job);
     return true;
 }
 

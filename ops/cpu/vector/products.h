@@ -26,7 +26,7 @@ INLINE int64_t row_in(const int64_t *rows, int64_t row) {
     return rows ? rows[row] : row;
 }
 
-/* A tile `is_hungry` if it reads a packed panel about as fast as the second cache can give it. */
+/* A tile `is_hungry` if its operands are packed, and it reads them about as fast as the second cache can give it. */
 INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, const Real *b, int height, int vectors,
                           bool is_hungry) {
     Vector sums[STRIP_HEIGHT][PANEL_VECTORS];
@@ -55,7 +55,7 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
             Vector line[PANEL_VECTORS];
             UNROLLED for (int j = 0; j < vectors; j++) {
                 line[j] = load(items + j * LANES);
-                if (is_hungry)
+                if (is_hungry && vectors == PANEL_VECTORS)
                     __builtin_prefetch(items + 6 * PANEL_WIDTH + j * LANES);
             }
             UNROLLED for (int i = 0; i < height; i++) {
@@ -96,6 +96,11 @@ __attribute__((noinline)) static void hungry_tile(const Product *product, int64_
     multiply_tile(product, row, column, b, STRIP_HEIGHT, PANEL_VECTORS, true);
 }
 
+__attribute__((noinline)) static void hungry_half_tile(const Product *product, int64_t row, int64_t column,
+                                                       const Real *b) {
+    multiply_tile(product, row, column, b, STRIP_HEIGHT, PANEL_VECTORS / 2, true);
+}
+
 /* The rows of b that follow a product's own are fetched in order, a few cache lines before each tile. */
 typedef struct Fetching {
     int64_t row, column, lines;
@@ -110,8 +115,8 @@ INLINE void fetch_later_rows(const Product *product, Fetching *next) {
 }
 
 static void multiply(const Product *product) {
-    bool is_hungry = VECTOR_BYTES == 64 && !product->b_offsets && product->b_stride == PANEL_WIDTH &&
-                     product->depth * product->columns * sizeof(Real) > 24 << 10;
+    bool is_hungry = VECTOR_BYTES == 64 && !product->b_offsets && product->b_stride <= PANEL_WIDTH &&
+                     product->depth * (product->rows + product->columns) * sizeof(Real) > 32 << 10;
     Fetching next = {product->depth, 0, 0};
     if (product->b_is_far)
         next.lines = product->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((product->rows - 1) / STRIP_HEIGHT + 1) + 1;
@@ -122,8 +127,8 @@ static void multiply(const Product *product) {
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
             int64_t width = product->columns - column;
             fetch_later_rows(product, &next);
-            if (is_hungry && height == STRIP_HEIGHT && width >= PANEL_WIDTH) {
-                hungry_tile(product, row, column, b);
+            if (is_hungry && height == STRIP_HEIGHT && (width >= PANEL_WIDTH || width == PANEL_WIDTH / 2)) {
+                (width >= PANEL_WIDTH ? hungry_tile : hungry_half_tile)(product, row, column, b);
                 continue;
             }
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {

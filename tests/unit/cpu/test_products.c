@@ -77,7 +77,7 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
     if (kind == MANY_CHANNELS) {
         window->groups = ONE_OF(1, 1, 16, 37);
         image_channels = window->groups > 1 ? 1 : ONE_OF(16, 35);
-        map_channels = window->groups > 1 ? 1 : ONE_OF(32, 70);
+        map_channels = window->groups > 1 ? 1 : ONE_OF(32, 32, 70);
         batch = ONE_OF(1, 3, 12);
     }
     int64_t image[5] = {batch, window->groups * image_channels}, map[5] = {batch, window->groups * map_channels};
