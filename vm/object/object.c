@@ -45,6 +45,9 @@ INLINE void *make(VM *vm, Type *type, size_t extra, size_t zeroed_extra) {
     char *block = UNLIKELY(huge) ? allocate_huge(vm, size, extra) : vm_allocate(vm, size + extra);
     if (UNLIKELY(!block))
         return NULL;
+    /* Freed blocks lie scattered, so the next one is fetched while this one is in use. */
+    if (LIKELY(size + extra <= MEMORY_SMALL_LIMIT))
+        __builtin_prefetch(vm->allocator.free_lists[memory_size_class(size + extra)], 1);
     Object *object = (Object *)(block + type->prefix_size);
     *object = (Object){1, huge ? OBJECT_HUGE : (uint32_t)(size + extra) << OBJECT_SIZE_SHIFT, type};
     zero((char *)(object + 1), type->instance_size - sizeof(Object) + zeroed_extra);

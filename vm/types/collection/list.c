@@ -3,7 +3,7 @@
 #include "vm/types/collection/reversed.h"
 #include "vm/types/collection/sequence.h"
 
-enum { SHRINK_ABOVE = 1024 };
+enum { SHRINK_ABOVE = 1024, FETCH_AHEAD = 8 };
 
 static bool set_capacity(VM *vm, List *list, size_t capacity) {
     Value *items = memory_resize(&vm->allocator, list->items, list->capacity * sizeof(Value), capacity * sizeof(Value));
@@ -110,7 +110,11 @@ void list_clear(VM *vm, List *list) {
     List old = *list;
     list->items = NULL;
     list->count = list->capacity = 0;
-    values_release(vm, old.items, old.count);
+    for (size_t i = 0; i < old.count; i++) {
+        if (i + FETCH_AHEAD < old.count && old.items[i + FETCH_AHEAD].tag == TAG_OBJECT)
+            __builtin_prefetch(old.items[i + FETCH_AHEAD].object, 1);
+        value_release(vm, old.items[i]);
+    }
     vm_deallocate(vm, old.items, old.capacity * sizeof(Value));
 }
 
