@@ -50,7 +50,11 @@ static inline void add_cached(Pool *pool, Block *block) {
 static void *system_allocate(Pool *pool, size_t size) {
     if (pool->device) {
         ++*pool->allocations;
-        return pool->device->allocate(pool->device, size);
+        /* A device's memory is outside the host's limit, but takes its turn at failing. */
+        if (memory_charge(pool->host->allocator, 0))
+            return pool->device->allocate(pool->device, size);
+        error_out_of_memory(pool->host->error);
+        return NULL;
     }
     void *address = memory_allocate_aligned(pool->host->allocator, size);
     if (!address)

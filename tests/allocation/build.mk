@@ -4,7 +4,11 @@ $(BUILD)/tests/allocation/sweep: $(BUILD)/objects/tests/allocation/sweep.o $(BUI
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
 
-.PHONY: test-allocation
+.PHONY: test-allocation test-allocation-emulated
 TESTS += test-allocation
 test-allocation: $(BUILD)/tests/allocation/sweep
 	@for script in tests/allocation/*.tc; do $< $$script $(or $(STRIDE),13) || exit 1; done
+
+# The same on the emulated GPU, whose allocations fail too. The plug-in is found by the loader's path.
+test-allocation-emulated: $(BUILD)/tests/allocation/sweep emulator
+	@LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $< tests/allocation/tensors.tc $(or $(STRIDE),13) gpu

@@ -1,4 +1,4 @@
-/* usage: sweep SCRIPT STRIDE
+/* usage: sweep SCRIPT STRIDE [gpu]
  *
  * Runs the script, and then each of its functions `case_*` again and again, with every STRIDEth allocation failing in
  * turn, once and lastingly. A case must raise MemoryError or finish, must then work, and must leak nothing. Each trial
@@ -65,7 +65,7 @@ static bool sweep(VM *vm, Dict *globals, const DictEntry *entry, uint64_t stride
 int main(int count, char **arguments) {
     char *text = NULL;
     size_t capacity = 0;
-    FILE *file = count == 3 ? fopen(arguments[1], "r") : NULL;
+    FILE *file = count >= 3 ? fopen(arguments[1], "r") : NULL;
     ssize_t length = file ? getdelim(&text, &capacity, 0, file) : -1;
     if (length < 0)
         return 2;
@@ -76,6 +76,7 @@ int main(int count, char **arguments) {
     allocator_init(&allocator, false);
     VM *vm = vm_new(&allocator, &standard_library);
     vm->grants = GRANT_FILES | GRANT_ENVIRONMENT;
+    vm->tensor_options.device = count > 3 ? 2 : 1;
     Dict *globals = dict_new(vm);
     Code *code = vm_compile(vm, text, (size_t)length, arguments[1], COMPILE_MODULE);
     free(text);
