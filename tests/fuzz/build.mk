@@ -10,7 +10,7 @@ fuzz: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%:
 	@$(MAKE) BUILD=$(FUZZ) CC=clang SANITIZE=1 CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link" $(FUZZ)/fuzzers/$*
-	@$(if $(filter readers,$*),$(FUZZ)/fuzzers/$* /dev/null,python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
+	@$(if $(filter readers,$*),$(FUZZ)/fuzzers/$* -runs=0 -verbosity=0,python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
 	@mkdir -p $(FUZZ)/corpus/$* $(FUZZ)/findings
 	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-

@@ -53,7 +53,7 @@ TEST(the_step_budget_cannot_be_caught) {
 }
 
 static void interrupt(int signal_number __attribute__((unused))) {
-    tc_interrupt(vm);
+    tc_interrupt(vm); // NOLINT(bugprone-signal-handler)
 }
 
 static tc_status run_until_alarm(const char *script) {
