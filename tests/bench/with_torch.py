@@ -6,6 +6,7 @@ from harness import HEADS, LAYERS, VOCABULARY, WIDTH
 from torch import nn
 
 device = "cuda" if harness.DEVICE == "gpu" else "cpu"
+torch.backends.cudnn.allow_tf32 = False  # Full float32, like the others.
 
 
 def compiled(function):
