@@ -72,7 +72,12 @@ void runtime_free(Runtime *runtime) {
 
 static Device *open_gpu(Runtime *runtime) {
     DeviceOpener *open = (DeviceOpener *)plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &runtime->error);
-    return open ? open(&runtime->host) : NULL;
+    if (open)
+        return open(&runtime->host);
+    error_set(&runtime->error, ERROR_RUNTIME,
+              "this tensorc has no CUDA plug-in: install the CUDA Toolkit 12.3 or later, and build it again (%s)",
+              runtime->error.message);
+    return NULL;
 }
 
 bool runtime_use_gpu(Runtime *runtime, bool gpu) {

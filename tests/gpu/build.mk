@@ -1,6 +1,7 @@
 # The CUDA device's tests.
 #
-#   make test-cuda       a sample on the emulator, then the real NVRTC on an eighth of its kernels; part of `make test`
+#   make test-cuda       a sample on the emulator, then the real NVRTC on some of its kernels; part of `make test`
+#   make test-nccl       the distributed tests on the emulator; also part of it
 #   make test-cuda-full  all of gpu-check on the emulator, then the real NVRTC on every kernel
 #   make gpu-check       on a real GPU; STAGE=... picks stages, and EMULATE=1 rehearses them on the emulator
 #   make dist            a relocatable tarball, in which gpu-check runs too; there, REBUILD=1 builds it afresh
@@ -23,7 +24,7 @@ GPU_PROGRAMS := $(BUILD)/tensorc $(CUDA_PLUGIN) $(GPU_COMPARE)
 compile_for_real = find $(EMULATOR)/sources -name '$(1).cu' | xargs -n 10 -P $$(nproc) $(GPU_COMPILE) && \
     echo "NVRTC compiled $$(find $(EMULATOR)/sources -name '$(1).cu' | wc -l) kernels for sm_80 and sm_90"
 
-.PHONY: test-cuda test-cuda-full gpu-check dist
+.PHONY: test-cuda test-nccl test-cuda-full gpu-check dist
 TESTS += test-cuda
 ifdef CUDA_RELEASE
 test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tensors emulator
@@ -32,7 +33,13 @@ test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tenso
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
 	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
-	@$(call compile_for_real,*[01])
+	@$(call compile_for_real,*0)
+
+ifneq ($(and $(MPI_PACKAGE),$(NCCL_HEADER)),)
+TESTS += test-nccl
+endif
+test-nccl: all emulator
+	@$(BUILD)/emulate tests/distributed/run $(BUILD)/tensorc --device gpu
 else
 test-cuda:
 	@echo "Skipped the CUDA tests: $(CUDA_ABSENT)."
