@@ -8,7 +8,7 @@ from mindspore.ops.operations import _grad_ops as G
 from mindspore.ops.operations import array_ops, image_ops, linalg_ops, math_ops, nn_ops
 
 __all__ = [
-    "G", "Tensor", "array_ops", "f", "gradient", "i", "image_ops", "linalg_ops", "math_ops", "mint", "mnp", "ms",
+    "G", "Parameter", "Tensor", "array_ops", "f", "gradient", "i", "image_ops", "linalg_ops", "math_ops", "mint", "mnp", "ms",
     "nn_ops", "ops", "parameter", "wave",
 ]  # fmt: skip
 
