@@ -81,16 +81,20 @@ static bool spreads_rows(const Recording *recording, uint32_t source, const Tens
     return input->offset == 0;
 }
 
+static inline bool could_fuse(const Node *consumer, const Node *producer, const Tensor *input) {
+    return consumer->fusable && producer->fusable && producer->dtype == input->dtype;
+}
+
 static inline void classify(const Recording *recording, const Node *consumer, const Tensor *input, const Shape *space,
                             Edge *edge) {
     const Node *producer = &recording->nodes.items[edge->source];
-    bool could_fuse = consumer->fusable && producer->fusable && producer->dtype == input->dtype;
+    bool fuses = could_fuse(consumer, producer, input);
     if (shape_equal(&input->shape, space) && tensor_is_whole(input)) {
         edge->same_shape = has_shape(recording->words.items + recording->details.items[edge->source].shape, space);
-        edge->kind = could_fuse && edge->same_shape ? EDGE_FUSABLE : EDGE_WHOLE;
+        edge->kind = fuses && edge->same_shape ? EDGE_FUSABLE : EDGE_WHOLE;
     } else {
-        could_fuse = could_fuse && producer->per_row && consumer->primitive != PRIMITIVE_REDUCE;
-        edge->kind = could_fuse && spreads_rows(recording, edge->source, input, space) ? EDGE_SPREAD : EDGE_PART;
+        fuses = fuses && producer->per_row && consumer->primitive != PRIMITIVE_REDUCE;
+        edge->kind = fuses && spreads_rows(recording, edge->source, input, space) ? EDGE_SPREAD : EDGE_PART;
     }
 }
 
@@ -162,6 +166,67 @@ static inline bool admit_inputs(Runtime *runtime, Recording *recording, const Ca
     return true;
 }
 
+static inline bool is_dense_as(const Tensor *input, const Shape *shape) {
+    if (input->shape.rank != shape->rank)
+        return false;
+    int64_t stride = 1;
+    for (int axis = shape->rank; axis-- > 0; stride *= shape->sizes[axis])
+        if (input->shape.sizes[axis] != shape->sizes[axis] || input->strides[axis] != stride)
+            return false;
+    return (size_t)(stride * dtype_size(input->dtype)) == input->data->size;
+}
+
+/* The commonest node by far: elementwise, on numbers and on whole tensors of its own shape, with no part in any rows.
+ */
+static inline bool is_plain(const Runtime *runtime, const Recording *recording, const Call *call) {
+    if (!primitive_is_elementwise(call->primitive) || runtime->hooks.dump || runtime->hooks.ran)
+        return false;
+    for (int i = 0; i < call->input_count; i++) {
+        const Tensor *input = call->inputs[i];
+        if (!input->data->immediate &&
+            (!is_dense_as(input, &call->shape) || recording->nodes.items[input->data->node - 1].per_row))
+            return false;
+    }
+    return true;
+}
+
+/* It and its edges share one layout, with the plain nodes just before it too. */
+static inline void record_plain(Recording *recording, const Call *call, Data *result) {
+    if (!recording->plain_layout || !has_shape(recording->words.items + recording->plain_layout - 1, &call->shape)) {
+        Layout layout;
+        layout.shape = call->shape;
+        layout_make_dense(&layout);
+        recording->plain_layout = push_layout(recording, &layout) + 1;
+    }
+    const uint32_t shared = recording->plain_layout - 1, first_edge = (uint32_t)recording->edges.count;
+    const Node node = describe(call);
+    for (int i = 0; i < call->input_count; i++) {
+        const Tensor *input = call->inputs[i];
+        uint32_t source = NO_NODE, place = shared;
+        EdgeKind kind = EDGE_IMMEDIATE;
+        bool same_shape = false;
+        if (input->data->immediate) {
+            place = (uint32_t)recording->words.count;
+            push_bytes(recording, input->data->small, sizeof input->data->small);
+        } else {
+            source = input->data->node - 1;
+            const Node *producer = &recording->nodes.items[source];
+            uint32_t shape = recording->details.items[source].shape;
+            same_shape = shape == shared || has_shape(recording->words.items + shape, &call->shape);
+            kind = same_shape && could_fuse(&node, producer, input) ? EDGE_FUSABLE : EDGE_WHOLE;
+        }
+        recording->layouts.items[first_edge + i] = place;
+        recording->edges.items[first_edge + i] = (Edge){source, kind, input->dtype, same_shape, 0};
+    }
+    recording->edges.count = recording->layouts.count = first_edge + (size_t)call->input_count;
+    size_t number = recording->nodes.count;
+    recording->nodes.items[number] = node;
+    recording->nodes.items[number].first_edge = first_edge;
+    recording->details.items[number] = (NodeDetail){.data = result, .shape = shared, .space = shared};
+    recording->nodes.count = recording->details.count = result->node = (uint32_t)number + 1;
+    result->state = DATA_PENDING;
+}
+
 bool record(Runtime *runtime, const Call *call, Data *result) {
     Recording *recording = runtime->recording;
     bool full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
@@ -171,6 +236,10 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
     recording->device = runtime->device;
     if (!make_room(runtime, recording, call) || !admit_inputs(runtime, recording, call))
         return false;
+    if (is_plain(runtime, recording, call)) {
+        record_plain(recording, call, result);
+        return true;
+    }
 
     Node node = describe(call);
     node.first_edge = (uint32_t)recording->edges.count;
@@ -225,7 +294,7 @@ static void clear(Runtime *runtime, Recording *recording) {
             data->state = DATA_POISONED;
     }
     recording->nodes.count = recording->details.count = recording->words.count = 0;
-    recording->edges.count = recording->layouts.count = recording->input_bytes = 0;
+    recording->edges.count = recording->layouts.count = recording->input_bytes = recording->plain_layout = 0;
     recording->fallible = runtime->has_recorded_writes = false;
 }
 

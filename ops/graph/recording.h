@@ -61,6 +61,7 @@ typedef struct Recording {
     Array(int64_t) words;
     Device *device;
     size_t input_bytes;
+    uint32_t plain_layout; /* One more than where the latest plain node's dense layout lies in `words`, or 0. */
     bool fallible;
 } Recording;
 

@@ -255,6 +255,11 @@ def scatter_into(x: _A, axis: int, index: Operand, updates: Operand, combine: in
 def rebind(x: _A, data: Operand, dtype: DtypeLike = None) -> _A: ...  # Any shape and dtype; aliases are left behind.
 def is_filled(x: Array) -> bool: ...
 
+# The optimizers' running moments. These write to their leading arguments, and compute in float32 at least.
+def blend(average: _A, sample: Operand, keep: Operand) -> _A: ...  # average * keep + sample * (1 - keep)
+def adam(m: _A, v: _A, gradient: Operand, beta1: Operand, beta2: Operand, epsilon: Operand) -> _A:
+    """Blend the gradient into m and its square into v, and give m / (sqrt(v) + epsilon)."""
+
 # Products, windows and fused composites
 def matmul(input: _A, other: Operand, addend: Operand = None) -> _A: ...
 def linear(input: _A, weight: Operand, bias: Operand = None) -> _A: ...

@@ -5,7 +5,7 @@
 
 /* The module's functions, by subject. */
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
-    axis_functions[], writing_functions[], transform_functions[], graph_functions[];
+    axis_functions[], writing_functions[], transform_functions[], graph_functions[], moment_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, cell_base_type;
 
@@ -40,6 +40,9 @@ int value_as_weak_scalar(VM *vm, Value value, Scalar *scalar);
 
 /* As scope_operand, converted to `dtype`. */
 Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype);
+
+/* Writes all of an array, casting and broadcasting `value`, which may be NULL. */
+MUST_CHECK bool array_assign(Scope *scope, Value array, Tensor *value);
 
 Value array_matmul(VM *vm, Value left, Value right);
 Value array_cast(VM *vm, Value x, Value wanted);

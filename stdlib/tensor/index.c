@@ -375,16 +375,21 @@ bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine 
 }
 
 /* As in MindSpore, a Parameter stays a leaf when it is assigned to: later reads add to its own gradient alone. */
+bool array_assign(Scope *scope, Value array, Tensor *value) {
+    Runtime *runtime = scope->runtime;
+    Variable *variable = value ? operand_variable(scope->vm, array, "assign") : NULL;
+    if (variable && value->dtype != variable_dtype(variable))
+        value = temporary(runtime, tensor_cast(runtime, value, variable_dtype(variable)));
+    if (variable && value && runtime->level && value_is_parameter(scope->vm, array)) {
+        value = fit_value(scope, value, variable_shape(variable));
+        value = temporary(runtime, tensor_in_place_of(runtime, variable_value(runtime, variable), value));
+    }
+    return variable && value && write_view(scope, variable, NULL, value, COMBINE_SET);
+}
+
 NATIVE(assign) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
-    Tensor *value = value_for(&scope, args[0], args[1], "assign");
-    Variable *variable = value ? array_variable(vm, args[0]) : NULL;
-    if (variable && scope.runtime->level && value_is_parameter(vm, args[0])) {
-        value = fit_value(&scope, value, variable_shape(variable));
-        value =
-            temporary(scope.runtime, tensor_in_place_of(scope.runtime, variable_value(scope.runtime, variable), value));
-    }
-    bool written = variable && value && write_view(&scope, variable, NULL, value, COMBINE_SET);
+    bool written = array_assign(&scope, args[0], value_for(&scope, args[0], args[1], "assign"));
     return scope_leave(&scope, written) ? value_retain(args[0]) : VALUE_EMPTY;
 }
 
