@@ -12,8 +12,8 @@ enum { MAX_THREADS = 64 };
 typedef struct Workers Workers;
 typedef void RangeBody(void *context, int64_t begin, int64_t end, int thread);
 
-/* `*workers` starts as NULL. The caller is thread 0. A body must not start another job. */
-void workers_run(Workers **workers, Allocator *allocator, int threads, int64_t count, RangeBody *body, void *context);
+/* `*place` starts as NULL. The caller is thread 0. A body must not start another job. */
+void workers_run(Workers **place, Allocator *allocator, int threads, int64_t count, RangeBody *body, void *context);
 
 /* `workers` may be NULL. */
 void workers_free(Workers *workers, Allocator *allocator);

@@ -32,7 +32,7 @@ typedef struct TensorState {
     Object *dtypes[DTYPE_COUNT];
     Str *construct_name, *guarded_name;
     Object *observer; /* For the module `_observer`. */
-    Dict *flushes; /* Counts by "file:line", if they are wanted. */
+    Dict *flushes;    /* Counts by "file:line", if they are wanted. */
 } TensorState;
 
 /* These two hold once `_tensor` has been imported, which a module that uses this header does first. */

@@ -22,7 +22,8 @@ static void name_the_call(int number) {
     _exit(1);
 }
 
-static void discard_output(void *context UNUSED, Stream stream UNUSED, const char *bytes UNUSED, size_t length UNUSED) {}
+static void discard_output(void *context UNUSED, Stream stream UNUSED, const char *bytes UNUSED, size_t length UNUSED) {
+}
 
 /* Makes the call under a step budget, and drops any exception but the one that reports a fault of the VM's own. */
 NATIVE(contained) {

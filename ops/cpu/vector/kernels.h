@@ -28,7 +28,8 @@ typedef struct Product {
     UNARY(ABS)                                                                                                         \
     UNARY(SQUARE)                                                                                                      \
     UNARY(RELU)                                                                                                        \
-    UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT)  \
+    UNARY(SQRT)                                                                                                        \
+    UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT)              \
         BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT)    \
             BINARY(SIGMOID_GRADIENT)
 

@@ -22,8 +22,8 @@ BINARY(T, SHIFT_RIGHT, (UNSIGNED)b < 8 * sizeof a ? a >> b : IS_NEGATIVE(a) ? (T
 BINARY(T, RELU_GRADIENT, a > 0 ? b : 0)
 
 /* The least integer over -1 would trap. */
-BINARY(T, TRUNC_DIVIDE, b == 0 ? 0 : IS_NEGATIVE(b) && b == (T)-1 ? OF(NEGATIVE)(a) : a / b)
-BINARY(T, FMOD, b == 0 || (IS_NEGATIVE(b) && b == (T)-1) ? 0 : a % b)
+BINARY(T, TRUNC_DIVIDE, b == 0 ? 0 : IS_NEGATIVE(b) && ~b == 0 ? OF(NEGATIVE)(a) : a / b)
+BINARY(T, FMOD, b == 0 || (IS_NEGATIVE(b) && ~b == 0) ? 0 : a % b)
 
 FORMULA T OF(FLOOR_DIVIDE)(T a, T b) {
     return OF(TRUNC_DIVIDE)(a, b) - (T)(IS_NEGATIVE(a ^ b) && OF(FMOD)(a, b) != 0);

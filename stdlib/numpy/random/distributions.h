@@ -16,8 +16,9 @@ typedef struct RandomStream {
 #define RANDOM_DISTRIBUTIONS(X)                                                                                        \
     X(uniform)                                                                                                         \
     X(normal)                                                                                                          \
-    X(lognormal) X(exponential) X(gamma) X(beta) X(f) X(student) X(cauchy) X(laplace) X(gumbel) X(logistic) X(poisson) \
-        X(binomial) X(geometric) X(negative_binomial)
+    X(lognormal)                                                                                                       \
+    X(exponential) X(gamma) X(beta) X(f) X(student) X(cauchy) X(laplace) X(gumbel) X(logistic) X(poisson) X(binomial)  \
+        X(geometric) X(negative_binomial)
 
 typedef double Sampler(RandomStream *stream, double first, double second);
 
