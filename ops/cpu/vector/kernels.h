@@ -22,16 +22,12 @@ typedef struct Product {
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
 } Product;
 
-#define CHAINED_PRIMITIVES(UNARY, BINARY)                                                                              \
-    UNARY(COPY)                                                                                                        \
-    UNARY(NEGATIVE)                                                                                                    \
-    UNARY(ABS)                                                                                                         \
-    UNARY(SQUARE)                                                                                                      \
-    UNARY(RELU)                                                                                                        \
-    UNARY(SQRT)                                                                                                        \
-    UNARY(RSQRT) UNARY(EXP) UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT)              \
-        BINARY(MULTIPLY) BINARY(DIVIDE) BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT)    \
-            BINARY(SIGMOID_GRADIENT)
+/* clang-format off */
+#define CHAINED_PRIMITIVES(UNARY, BINARY) \
+    UNARY(COPY) UNARY(NEGATIVE) UNARY(ABS) UNARY(SQUARE) UNARY(RELU) UNARY(SQRT) UNARY(RSQRT) UNARY(EXP) \
+    UNARY(LOG) UNARY(TANH) UNARY(SIGMOID) UNARY(ERF) BINARY(ADD) BINARY(SUBTRACT) BINARY(MULTIPLY) BINARY(DIVIDE) \
+    BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
+/* clang-format on */
 
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {

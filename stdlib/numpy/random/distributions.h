@@ -13,12 +13,11 @@ typedef struct RandomStream {
 } RandomStream;
 
 /* Each takes up to two parameters, which the caller has checked. */
-#define RANDOM_DISTRIBUTIONS(X)                                                                                        \
-    X(uniform)                                                                                                         \
-    X(normal)                                                                                                          \
-    X(lognormal)                                                                                                       \
-    X(exponential) X(gamma) X(beta) X(f) X(student) X(cauchy) X(laplace) X(gumbel) X(logistic) X(poisson) X(binomial)  \
-        X(geometric) X(negative_binomial)
+/* clang-format off */
+#define RANDOM_DISTRIBUTIONS(X) \
+    X(uniform) X(normal) X(lognormal) X(exponential) X(gamma) X(beta) X(f) X(student) X(cauchy) X(laplace) \
+    X(gumbel) X(logistic) X(poisson) X(binomial) X(geometric) X(negative_binomial)
+/* clang-format on */
 
 typedef double Sampler(RandomStream *stream, double first, double second);
 
