@@ -16,7 +16,8 @@ $(CPU_OBJECTS)/kernels/random.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
 
 # Checking every register's worth of the unrolled kernels would triple the whole build, so only their memory is checked.
 ifdef SANITIZE
-$(CPU_OBJECTS)/vector/%.o: FILE_FLAGS := -fno-sanitize=undefined -fno-sanitize-address-use-after-scope --param asan-stack=0
+$(CPU_OBJECTS)/vector/%.o: FILE_FLAGS := -fno-sanitize=undefined -fno-sanitize-address-use-after-scope \
+    $(if $(findstring clang,$(CC)),,--param asan-stack=0)
 endif
 
 $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c

@@ -14,6 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!vm)
         abort();
     vm->write = discard_output;
+    /* Instrumented and unoptimised, one frame of the interpreter is more than its reserve. */
+    vm->c_stack_limit = 4 << 20;
+    vm_mark_stack(vm);
     vm_set_step_budget(vm, 5000);
     vm_set_recursion_limit(vm, 100);
     Code *code = vm_compile(vm, (const char *)data, size, "fuzz.tc", COMPILE_MODULE);
