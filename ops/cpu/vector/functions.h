@@ -64,9 +64,27 @@ INLINE Vector vector_expm1(Vector x) {
     return any(x > 40) ? choose(x > 40, vector_exp(x), value) : value;
 }
 
+/* e^x as scale * (even + odd) / (even - odd), by a Padé approximant. A function that must divide anyway gets its
+ * exponential so in half the dependent steps, and it is their latency that bounds a loop. */
+typedef struct Quotient {
+    Vector scale, even, odd;
+} Quotient;
+
+/* The scale is 2^shrinking times too small, and is infinite if its exponent is just past the greatest. */
+INLINE Quotient exp_quotient(Vector x, int shrinking) {
+    static const double even[] = {1, BY_TYPE(1 / 10.0, 5 / 44.0), 1 / 792.0, 1 / 665280.0};
+    static const double odd[] = {1 / 2.0, BY_TYPE(1 / 120.0, 1 / 66.0), 1 / 15840.0};
+    Real offset = ROUNDER + (Real)(EXPONENT_BIAS - shrinking);
+    Vector exponent = x * (Real)M_LOG2E + offset, n = exponent - offset;
+    Vector r = x - n * LN2_HIGH - n * LN2_LOW, square = r * r;
+    return (Quotient){(Vector)((Bits)exponent << FRACTION_BITS), polynomial(square, even, BY_TYPE(2, 4)),
+                      r * polynomial(square, odd, BY_TYPE(2, 3))};
+}
+
 INLINE Vector vector_tanh(Vector x) {
-    Vector rise = expm1_moderate(below(splat(40), 2 * magnitude(x)));
-    return with_sign(rise / (rise + 2), sign_of(x));
+    Quotient power = exp_quotient(below(splat(40), 2 * magnitude(x)), 1);
+    Vector common = (power.scale - (Real)0.5) * (power.even + power.odd);
+    return with_sign((common + power.odd) / (common + power.even), sign_of(x));
 }
 
 /* e^x / 2, for x so large that e^x itself may overflow. */
@@ -85,9 +103,11 @@ INLINE Vector vector_cosh(Vector x) {
     return any(size > 40) ? choose(size > 40, half_exp_large(size), value) : value;
 }
 
+/* Both sides of the fraction are shrunk, so that e^-x overflows only where the result is zero. */
 INLINE Vector vector_sigmoid(Vector x) {
-    Vector decay = vector_exp(-magnitude(x));
-    return choose(x < 0, decay, splat(1)) / (1 + decay);
+    Quotient power = exp_quotient(below(splat(BY_TYPE(133, 754)), above(splat(-40), -x)), 64);
+    Vector one = (power.even - power.odd) * (Real)0x1p-64;
+    return one / (power.scale * (power.even + power.odd) + one);
 }
 
 /* With x = 2^n (1 + f) and s = f / (2 + f), ln(1 + f) is 2 atanh s, whose series is short. */
