@@ -10,7 +10,7 @@ CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/% ops/cpu/onednn/%
 CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
 
 CPU_MATH := -fno-math-errno -fno-trapping-math
-$(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize
+$(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize -Wno-unknown-pragmas
 $(CPU_OBJECTS)/kernels/%.o: FILE_FLAGS := $(CPU_MATH)
 $(CPU_OBJECTS)/kernels/random.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
 
