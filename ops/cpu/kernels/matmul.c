@@ -252,6 +252,7 @@ static void choose_method(Job *job) {
     bool is_skinny = rows <= 2 || (rows <= FEW_ROWS && rows * 16 <= depth) || (whole->columns <= 8 && depth >= 64);
     job->by_dots = is_skinny && whole->a.column_stride == 1 && whole->b.row_stride == 1 && depth > 1;
     bool b_is_near = depth * whole->b.row_stride * size <= NEAR_BYTES;
+    bool b_is_compact = depth * whole->b.row_stride * size <= 4 * NEAR_BYTES;
     bool b_is_far = job->kernels && depth * whole->columns * size > FAR_BYTES;
     bool is_streamed = rows <= FEW_ROWS || (b_is_far && rows <= STREAMED_ROWS && whole->columns >= BLOCK_COLUMNS);
     job->turns = b_is_far && !job->by_dots && whole->b.row_stride == 1 && rows <= TURNED_ROWS && 4 * rows <= depth &&
@@ -261,10 +262,10 @@ static void choose_method(Job *job) {
         !job->turns && rows > 1 && whole->a.column_stride != 1 && depth * whole->a.column_stride * size > NEAR_BYTES;
     /* Processors with the widest vectors all have a second cache of 1 MiB or more. */
     int64_t deepest = (job->vectors->float32->lanes == 16 ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH) * 4 / size;
-    int64_t most = job->by_dots                ? 1 << 14
-                   : job->turns                ? deepest * BLOCK_COLUMNS / round_up(rows, 64)
-                   : job->packs_b || b_is_near ? deepest
-                                               : STREAMED_DEPTH;
+    int64_t most = job->by_dots                   ? 1 << 14
+                   : job->turns                   ? deepest * BLOCK_COLUMNS / round_up(rows, 64)
+                   : job->packs_b || b_is_compact ? deepest
+                                                  : STREAMED_DEPTH;
     job->block_depth = depth <= most ? depth : round_up(divide_up(depth, divide_up(depth, most)), 8);
 }
 

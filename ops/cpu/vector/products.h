@@ -14,6 +14,63 @@
 #endif
 enum { STRIP_HEIGHT = 6, PANEL_WIDTH = PANEL_VECTORS * LANES, DOT_WIDTH = 4 };
 
+/* How a tile finds its operands. With ACCESS_PACKED, the rows of a are dense, and so is the panel of b. */
+typedef enum Access { ACCESS_ANY, ACCESS_STRIDED, ACCESS_PACKED } Access;
+
+typedef Vector Sums[STRIP_HEIGHT][PANEL_VECTORS];
+
+INLINE int64_t row_in(const int64_t *rows, int64_t row) {
+    return rows ? rows[row] : row;
+}
+
+INLINE void add_outer_product(Sums sums, const Real *const a[], int64_t place, const Real *items, int height,
+                              int vectors) {
+    Vector line[PANEL_VECTORS];
+    UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
+    UNROLLED for (int i = 0; i < height; i++) {
+        Vector factor = splat(a[i][place]);
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
+    }
+}
+
+/* Packed operands are read about as fast as the second cache can give them, so all is fetched ahead. */
+INLINE void sum_packed(Sums sums, const Product *product, const Real *const a[], const Real *b, int vectors) {
+    const int64_t next_strip = STRIP_HEIGHT * product->a_row_stride, depth = product->depth;
+    int64_t k = 0;
+    while (k + LINE_ITEMS <= depth) {
+        UNROLLED for (int i = 0; i < STRIP_HEIGHT; i++) {
+            __builtin_prefetch(a[i] + k + next_strip, 0, 2);
+            if (VECTOR_BYTES == 64)
+                __builtin_prefetch(a[i] + k + LINE_ITEMS);
+        }
+        _Pragma("GCC unroll 4") for (int turn = 0; turn < LINE_ITEMS; turn++, k++, b += vectors * LANES) {
+            UNROLLED for (int j = 0; VECTOR_BYTES == 64 && vectors == PANEL_VECTORS && j < vectors; j++)
+                __builtin_prefetch(b + 6 * PANEL_WIDTH + j * LANES);
+            add_outer_product(sums, a, k, b, STRIP_HEIGHT, vectors);
+        }
+    }
+    for (; k < depth; k++, b += vectors * LANES)
+        add_outer_product(sums, a, k, b, STRIP_HEIGHT, vectors);
+}
+
+INLINE void sum_strided(Sums sums, const Product *product, const Real *const a[], const Real *b, int height,
+                        int vectors) {
+    const int64_t b_stride = product->b_stride, a_depth_stride = product->a_depth_stride;
+    for (int64_t left = product->depth, place = 0; left > 0; left--, b += b_stride, place += a_depth_stride)
+        add_outer_product(sums, a, place, b, height, vectors);
+}
+
+INLINE void sum_any(Sums sums, const Product *product, const Real *const a[], const Real *b, int height, int vectors) {
+    const int64_t *offsets = product->b_offsets, next_strip = height * product->a_row_stride, depth = product->depth;
+    const int64_t b_stride = product->b_stride, a_depth_stride = product->a_depth_stride;
+    for (int64_t k = 0, offset = 0, place = 0; k < depth;) {
+        UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a[i] + place + next_strip, 0, 2);
+        for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
+             k++, offset += b_stride, place += a_depth_stride)
+            add_outer_product(sums, a, place, b + (offsets ? offsets[k] : offset), height, vectors);
+    }
+}
+
 INLINE void finish_vector(const Product *product, int64_t row, int64_t column, Vector sum, int64_t count) {
     if (product->addend.address) {
         const Real *addend = (const Real *)product->addend.address + row * product->addend.row_stride;
@@ -22,48 +79,7 @@ INLINE void finish_vector(const Product *product, int64_t row, int64_t column, V
     store_some((Real *)product->c + row * product->c_row_stride + column, sum, count);
 }
 
-INLINE int64_t row_in(const int64_t *rows, int64_t row) {
-    return rows ? rows[row] : row;
-}
-
-/* A tile `is_hungry` if its operands are packed, and it reads them about as fast as the second cache can give it. */
-INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, const Real *b, int height, int vectors,
-                          bool is_hungry) {
-    Vector sums[STRIP_HEIGHT][PANEL_VECTORS];
-    const Real *a[STRIP_HEIGHT];
-    UNROLLED for (int i = 0; i < height; i++) {
-        a[i] = (const Real *)shared->a + row_in(shared->a_rows, row + i) * shared->a_row_stride;
-        const Real *c = (Real *)shared->c + row_in(shared->c_rows, row + i) * shared->c_row_stride + column;
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            sums[i][j] = splat(0);
-            __builtin_prefetch(c + j * LANES, 1);
-        }
-    }
-    const int64_t *offsets = is_hungry ? NULL : shared->b_offsets, next_strip = height * shared->a_row_stride,
-                  depth = shared->depth;
-    const int64_t b_stride = shared->b_stride, a_depth_stride = shared->a_depth_stride;
-    for (int64_t k = 0, offset = 0, place = 0; k < depth;) {
-        /* The next strip of a is fetched while this one is used. */
-        UNROLLED for (int i = 0; i < height; i++) {
-            __builtin_prefetch(a[i] + place + next_strip, 0, 2);
-            if (is_hungry)
-                __builtin_prefetch(a[i] + place + LINE_ITEMS);
-        }
-        for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
-             k++, offset += b_stride, place += a_depth_stride) {
-            const Real *items = b + (offsets ? offsets[k] : offset);
-            Vector line[PANEL_VECTORS];
-            UNROLLED for (int j = 0; j < vectors; j++) {
-                line[j] = load(items + j * LANES);
-                if (is_hungry && vectors == PANEL_VECTORS)
-                    __builtin_prefetch(items + 6 * PANEL_WIDTH + j * LANES);
-            }
-            UNROLLED for (int i = 0; i < height; i++) {
-                Vector factor = splat(a[i][place]);
-                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
-            }
-        }
-    }
+INLINE void finish_any(Sums sums, const Product *shared, int64_t row, int64_t column, int height, int vectors) {
     const Product product = *shared; /* A copy, which the stores cannot be thought to change. */
     int64_t last = product.columns - column - (vectors - 1) * LANES;
     UNROLLED for (int i = 0; i < height; i++) {
@@ -77,6 +93,48 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
     }
 }
 
+/* For whole vectors, rows in order, and an addend that is dense if there is one. */
+INLINE void finish_plain(Sums sums, const Product *product, int64_t row, int64_t column, int height, int vectors) {
+    const int64_t c_stride = product->c_row_stride, addend_stride = product->addend.row_stride;
+    Real *c = (Real *)product->c + row * c_stride + column;
+    if (product->addend.address) {
+        const Real *addend = (const Real *)product->addend.address + row * addend_stride + column;
+        UNROLLED for (int i = 0; i < height; i++, addend += addend_stride) {
+            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += load(addend + j * LANES);
+        }
+    }
+    UNROLLED for (int i = 0; i < height; i++, c += c_stride) {
+        UNROLLED for (int j = 0; j < vectors; j++) store(c + j * LANES, sums[i][j]);
+    }
+}
+
+INLINE void multiply_tile(const Product *product, int64_t row, int64_t column, const Real *b, int height, int vectors,
+                          Access access) {
+    Sums sums;
+    const Real *a[STRIP_HEIGHT];
+    const int64_t *a_rows = access == ACCESS_ANY ? product->a_rows : NULL;
+    const int64_t *c_rows = access == ACCESS_ANY ? product->c_rows : NULL;
+    UNROLLED for (int i = 0; i < height; i++) {
+        a[i] = (const Real *)product->a + row_in(a_rows, row + i) * product->a_row_stride;
+        const Real *c = (Real *)product->c + row_in(c_rows, row + i) * product->c_row_stride + column;
+        UNROLLED for (int j = 0; j < vectors; j++) {
+            sums[i][j] = splat(0);
+            if (access != ACCESS_STRIDED && j * LANES % LINE_ITEMS == 0)
+                __builtin_prefetch(c + j * LANES, 1);
+        }
+    }
+    if (access == ACCESS_PACKED)
+        sum_packed(sums, product, a, b, vectors);
+    else if (access == ACCESS_STRIDED)
+        sum_strided(sums, product, a, b, height, vectors);
+    else
+        sum_any(sums, product, a, b, height, vectors);
+    if (access == ACCESS_ANY)
+        finish_any(sums, product, row, column, height, vectors);
+    else
+        finish_plain(sums, product, row, column, height, vectors);
+}
+
 #if PANEL_VECTORS == 4
 #define TILE_WIDTHS(X, height) X(height, 1) X(height, 2) X(height, 3) X(height, 4)
 #else
@@ -87,18 +145,31 @@ INLINE void multiply_tile(const Product *shared, int64_t row, int64_t column, co
 #define X(height, vectors)                                                                                             \
     __attribute__((noinline)) static void tile_##height##_##vectors(const Product *product, int64_t row,               \
                                                                     int64_t column, const Real *b) {                   \
-        multiply_tile(product, row, column, b, height, vectors, false);                                                \
+        multiply_tile(product, row, column, b, height, vectors, ACCESS_ANY);                                           \
     }
 TILES(X)
 #undef X
 
-__attribute__((noinline)) static void hungry_tile(const Product *product, int64_t row, int64_t column, const Real *b) {
-    multiply_tile(product, row, column, b, STRIP_HEIGHT, PANEL_VECTORS, true);
+/* Does the strip's whole panels, and gives the number of columns in them. */
+INLINE int64_t multiply_panels(const Product *product, int64_t row, int height, int vectors, Access access) {
+    const Real *b = product->b;
+    int64_t column = 0;
+    for (; column + vectors * LANES <= product->columns; column += vectors * LANES, b += product->b_panel_stride)
+        multiply_tile(product, row, column, b, height, vectors, access);
+    return column;
 }
 
-__attribute__((noinline)) static void hungry_half_tile(const Product *product, int64_t row, int64_t column,
-                                                       const Real *b) {
-    multiply_tile(product, row, column, b, STRIP_HEIGHT, PANEL_VECTORS / 2, true);
+__attribute__((noinline)) static int64_t multiply_plain_strip(const Product *product, int64_t row, int64_t height) {
+    bool is_packed = product->a_depth_stride == 1 && height == STRIP_HEIGHT;
+    if (is_packed && product->b_stride == PANEL_WIDTH)
+        return multiply_panels(product, row, STRIP_HEIGHT, PANEL_VECTORS, ACCESS_PACKED);
+    if (VECTOR_BYTES == 64 && is_packed && product->b_stride == PANEL_WIDTH / 2 && product->columns == PANEL_WIDTH / 2)
+        return multiply_panels(product, row, STRIP_HEIGHT, PANEL_VECTORS / 2, ACCESS_PACKED);
+    bool is_near = product->depth * (product->rows + product->columns) * sizeof(Real) <= 128 << 10;
+    return !is_near      ? 0
+           : height == 6 ? multiply_panels(product, row, 6, PANEL_VECTORS, ACCESS_STRIDED)
+           : height == 4 ? multiply_panels(product, row, 4, PANEL_VECTORS, ACCESS_STRIDED)
+                         : 0;
 }
 
 /* The rows of b that follow a product's own are fetched in order, a few cache lines before each tile. */
@@ -115,22 +186,19 @@ INLINE void fetch_later_rows(const Product *product, Fetching *next) {
 }
 
 static void multiply(const Product *product) {
-    bool is_hungry = VECTOR_BYTES == 64 && !product->b_offsets && product->b_stride <= PANEL_WIDTH &&
-                     product->depth * (product->rows + product->columns) * sizeof(Real) > 32 << 10;
+    bool is_plain = !product->b_offsets && !product->a_rows && !product->c_rows && !product->b_is_far &&
+                    (!product->addend.address || product->addend.column_stride == 1);
     Fetching next = {product->depth, 0, 0};
     if (product->b_is_far)
         next.lines = product->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((product->rows - 1) / STRIP_HEIGHT + 1) + 1;
     for (int64_t row = 0, height; row < product->rows; row += height) {
         int64_t left = product->rows - row;
         height = left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : left >= 2 ? 2 : 1;
-        const Real *b = product->b;
-        for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
+        int64_t column = is_plain ? multiply_plain_strip(product, row, height) : 0;
+        const Real *b = (const Real *)product->b + column / PANEL_WIDTH * product->b_panel_stride;
+        for (; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
             int64_t width = product->columns - column;
             fetch_later_rows(product, &next);
-            if (is_hungry && height == STRIP_HEIGHT && (width >= PANEL_WIDTH || width == PANEL_WIDTH / 2)) {
-                (width >= PANEL_WIDTH ? hungry_tile : hungry_half_tile)(product, row, column, b);
-                continue;
-            }
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
     case height * 8 + vectors: tile_##height##_##vectors(product, row, column, b); break;
