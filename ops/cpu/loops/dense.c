@@ -28,11 +28,14 @@
 #define ARGUMENTS_2 a[i], b[i]
 #define ARGUMENTS_3 a[i], b[i], c[i]
 
+/* The empty asm keeps complex loops scalar: with some options, GCC 12 vectorises their nested products wrongly. */
 #define DEFINE_LOOP(name, arity)                                                                                       \
     static void LOCAL(name)(void *output, const void *const inputs[], int64_t count) {                                 \
         INPUTS_##arity;                                                                                                \
-        _Pragma("GCC ivdep") for (int64_t i = 0; i < count; i++)(                                                      \
-            (__typeof__(OF(name)(ARGUMENTS_##arity)) *)output)[i] = OF(name)(ARGUMENTS_##arity);                       \
+        _Pragma("GCC ivdep") for (int64_t i = 0; i < count; i++) {                                                     \
+            ((__typeof__(OF(name)(ARGUMENTS_##arity)) *)output)[i] = OF(name)(ARGUMENTS_##arity);                      \
+            KIND(, , , __asm__(""));                                                                                   \
+        }                                                                                                              \
     }
 
 #define COMBINING_PRIMITIVES(X) X(ADD, ALL) X(MULTIPLY, ALL) X(MAXIMUM, ORDERED) X(MINIMUM, ORDERED)
