@@ -177,6 +177,10 @@ const Descriptor check_index_descriptor = {
 };
 
 Tensor *tensor_check_index(Runtime *runtime, Tensor *index, int64_t size, int axis) {
+    if (size < 0) {
+        error_set(&runtime->error, ERROR_VALUE, "an axis to index cannot have a size of %lld", (long long)size);
+        return NULL;
+    }
     size_t mark = temporaries_mark(runtime);
     IndexAttributes bounds = {size, axis};
     index = as_index(runtime, index);

@@ -16,7 +16,8 @@ test-oracle:
 # The share of lines that the tests run, by layer. It needs gcov, which comes with GCC.
 .PHONY: coverage
 coverage:
-	@-$(MAKE) -k BUILD=build/coverage CFLAGS="-O1 --coverage" LDFLAGS=--coverage test-units test-scripts test-random
+	@-$(MAKE) -k BUILD=build/coverage CFLAGS="-O1 --coverage" LDFLAGS=--coverage test-units test-scripts test-random \
+	    test-command test-distributed test-allocation test-arguments test-modes
 	@for layer in lang vm ops; do \
 	    find build/coverage/objects/$$layer -name '*.gcda' | xargs gcov --no-output | \
 	        sed -n "\$$s/Lines executed:/$$layer: /p"; \
