@@ -97,6 +97,8 @@ SETTER(object_set_class) {
     if (type->spec != spec || type->prefix_size != old->prefix_size || (type->flags ^ old->flags) & TYPE_ONLY_SLOTS)
         return vm_fail(vm, TypeError, "__class__ assignment: '%s' object layout differs from '%s'", type->name,
                        old->name);
+    if (type == old)
+        return true;
     /* C code that is running may have borrowed the old class from this object, so it must outlive the change. */
     if (!object_dict(vm, self.object) || !dict_set(vm, vm->former_classes, value_int((intptr_t)old), value_object(old)))
         return false;

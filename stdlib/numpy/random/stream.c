@@ -125,7 +125,7 @@ NATIVE(stream_integers) {
 
 NATIVE(stream_permutation) {
     Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
-    int64_t *order, length = args[0].integer;
+    int64_t *order, length = args[0].integer < 0 ? 0 : args[0].integer;
     Tensor *result = tensor_new(scope.runtime, DTYPE_INT64, &(Shape){1, {length}}, (void **)&order);
     for (int64_t i = 0; result && i < length; i++)
         order[i] = i;
