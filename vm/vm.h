@@ -76,7 +76,7 @@ struct tc_vm {
     Link young, old;
     int64_t collection_credit; /* Tracked objects that may be made before the next collection. */
     size_t old_count, promoted_count;
-    size_t collection_bytes; /* Holding this much from the system also starts a collection. */
+    size_t collection_bytes; /* Having this much memory in use also starts a collection. */
     bool collector_enabled, collecting;
     bool finishing; /* No more script code runs. */
     uint32_t destruction_depth;

@@ -37,6 +37,7 @@ typedef struct Allocator {
 
     size_t system_bytes, peak_bytes; /* Held from the system, now and at most. */
     size_t limit;                    /* On system_bytes. */
+    size_t idle_bytes;               /* Of system_bytes, what the owner of a cache holds only for reuse. */
     uint64_t system_allocations;
 
     uint64_t failure_countdown; /* See allocator_fail_at. */
@@ -46,6 +47,10 @@ typedef struct Allocator {
     void (*reclaim)(void *owner);
     void *reclaim_owner;
 } Allocator;
+
+static inline size_t memory_in_use(const Allocator *allocator) {
+    return allocator->system_bytes - allocator->idle_bytes;
+}
 
 /* Without `pooled`, each block is its own system allocation: failure injection needs that, and sanitizers force it. */
 void allocator_init(Allocator *allocator, bool pooled);

@@ -37,6 +37,8 @@ static Block *merge_heaps(Block *a, Block *b) {
 static inline void remove_cached(Pool *pool, const Block *first) {
     pool->cached[first->size_class] = pool->device ? merge_heaps(first->next, first->other) : first->next;
     pool->cached_bytes -= size_of(first->size_class);
+    if (!pool->device)
+        pool->host->allocator->idle_bytes -= size_of(first->size_class);
 }
 
 static inline void add_cached(Pool *pool, Block *block) {
@@ -45,6 +47,8 @@ static inline void add_cached(Pool *pool, Block *block) {
     block->other = NULL;
     *cached = pool->device ? merge_heaps(*cached, block) : block;
     pool->cached_bytes += size_of(block->size_class);
+    if (!pool->device)
+        pool->host->allocator->idle_bytes += size_of(block->size_class);
 }
 
 static void *system_allocate(Pool *pool, size_t size) {

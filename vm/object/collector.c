@@ -167,7 +167,7 @@ static size_t collect(VM *vm, bool everything) {
     if (everything) {
         vm->old_count = vm->promoted_count;
         vm->promoted_count = 0;
-        size_t held = vm->allocator.system_bytes, room = vm->allocator.limit > held ? vm->allocator.limit - held : 0;
+        size_t held = memory_in_use(&vm->allocator), room = vm->allocator.limit > held ? vm->allocator.limit - held : 0;
         size_t growth = held / 2 + SPARE_BYTES, least = held / 16;
         vm->collection_bytes = held + (growth < room / 2 ? growth : room / 2 > least ? room / 2 : least);
     }
@@ -183,7 +183,7 @@ size_t vm_collect(VM *vm) {
 /* The old generation is searched again only once it has doubled, which keeps the total work linear. */
 void collect_as_due(VM *vm) {
     collect(vm,
-            vm->promoted_count > vm->old_count + YOUNG_OBJECTS || vm->allocator.system_bytes > vm->collection_bytes);
+            vm->promoted_count > vm->old_count + YOUNG_OBJECTS || memory_in_use(&vm->allocator) > vm->collection_bytes);
 }
 
 void collector_init(VM *vm) {

@@ -66,8 +66,8 @@ void weakrefs_call_back(VM *vm, struct WeakReference *pending);
 
 void collector_init(VM *vm);
 static inline bool collection_is_due(const VM *vm) {
-    return (vm->collection_credit < 0 || vm->allocator.system_bytes > vm->collection_bytes) && vm->collector_enabled &&
-           !vm->collecting;
+    return (vm->collection_credit < 0 || memory_in_use(&vm->allocator) > vm->collection_bytes) &&
+           vm->collector_enabled && !vm->collecting;
 }
 /* Can run any script code, so only the interpreter calls it, between instructions. */
 void collect_as_due(VM *vm);
