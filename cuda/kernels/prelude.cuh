@@ -10,9 +10,14 @@
 
 #include "ops/primitives/formulas.h"
 
+#ifdef ALL_REGISTERS
+#define LAUNCH_BOUNDS __launch_bounds__(BLOCK_THREADS, 1)
+#else
+#define LAUNCH_BOUNDS __launch_bounds__(BLOCK_THREADS)
+#endif
+
 /* The argument stays in constant memory, even where it is indexed or passed by reference. */
-#define KERNEL(name, Arguments)                                                                                        \
-    extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) name(const Arguments __grid_constant__ a)
+#define KERNEL(name, Arguments) extern "C" __global__ void LAUNCH_BOUNDS name(const Arguments __grid_constant__ a)
 
 /* Shares the items below `count` among all the threads of the grid. */
 #define FOR_EACH(item, count)                                                                                          \

@@ -25,7 +25,7 @@ static const char *const header_texts[] = {
 };
 
 /* With no contraction, a fused group rounds as its steps do when they run one by one. */
-#define OPTIONS "--std=c++17", "--fmad=false", "--device-as-default-execution-space"
+#define OPTIONS "--std=c++17", "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=--verbose"
 
 void compiler_write_key(const Compiler *compiler, const char *source, Buffer *key) {
     static const char *const options[] = {OPTIONS};
@@ -66,7 +66,9 @@ static bool explain(const Compiler *compiler, nvrtcProgram program, nvrtcResult 
     return false;
 }
 
-bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, Buffer *report, Error *error) {
+static bool compile(const Compiler *compiler, const char *source, bool all_registers, Buffer *cubin, Buffer *report,
+                    Error *error) {
+    cubin->length = report->length = 0;
     const Nvrtc *nvrtc = &compiler->nvrtc;
     char architecture[48];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d", compiler->architecture);
@@ -74,8 +76,8 @@ bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, B
     int count = 1 + COUNT_OF(((const char *[]){OPTIONS}));
     if (nvrtc->major > 12 || nvrtc->minor >= 4)
         options[count++] = "--minimal"; /* It saves parsing built-ins that no kernel uses. */
-    if (report)
-        options[count++] = "--ptxas-options=--verbose";
+    if (all_registers)
+        options[count++] = "--define-macro=ALL_REGISTERS";
 
     nvrtcProgram program = NULL;
     size_t size = 0;
@@ -89,10 +91,24 @@ bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, B
         char *bytes = buffer_extend(cubin, size);
         result = bytes ? nvrtc->nvrtcGetCUBIN(program, bytes) : NVRTC_ERROR_OUT_OF_MEMORY;
     }
-    if (result == NVRTC_SUCCESS && report)
+    if (result == NVRTC_SUCCESS)
         append_log(nvrtc, program, report);
     bool compiled = result == NVRTC_SUCCESS || explain(compiler, program, result, cubin->allocator, error);
     if (program)
         nvrtc->nvrtcDestroyProgram(&program);
     return compiled;
+}
+
+bool compiler_reports_spills(const Buffer *report) {
+    for (const char *at = report->bytes; at && (at = strstr(at, " bytes spill stores")); at++)
+        if (at[-1] != '0' || at[-2] != ' ')
+            return true;
+    return false;
+}
+
+/* Left to itself, the assembler sometimes spills a little to fit one more block on a multiprocessor. Telling it always
+ * that one block is enough would cost registers in the many kernels that need no more. */
+bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, Buffer *report, Error *error) {
+    return compile(compiler, source, false, cubin, report, error) &&
+           (!compiler_reports_spills(report) || compile(compiler, source, true, cubin, report, error));
 }

@@ -10,8 +10,10 @@ typedef struct Compiler {
 } Compiler;
 
 /* `source` may include the headers of cuda/kernels, by their paths in the project; the plug-in holds their text.
- * With a `report`, the assembler's account of registers and spills is added to it. */
+ * `report` gets the assembler's account of registers and spills. */
 bool compiler_run(const Compiler *compiler, const char *source, Buffer *cubin, Buffer *report, Error *error);
+
+bool compiler_reports_spills(const Buffer *report);
 
 /* Writes all that the cubin depends on. */
 void compiler_write_key(const Compiler *compiler, const char *source, Buffer *key);

@@ -23,18 +23,19 @@ CUfunction kernel_find(const Gpu *gpu, const void *key, size_t key_size) {
 }
 
 static bool get_cubin(Gpu *gpu, const char *source, Buffer *cubin) {
-    Buffer key = {.allocator = gpu->host->allocator};
+    Buffer key = {.allocator = gpu->host->allocator}, report = {.allocator = gpu->host->allocator};
     compiler_write_key(&gpu->compiler, source, &key);
     if (key.failed) {
         buffer_free(&key);
         return error_out_of_memory(gpu->host->error);
     }
     bool found = gpu->features.cache && disk_cache_find(key.bytes, cubin);
-    bool compiled = !found && compiler_run(&gpu->compiler, source, cubin, NULL, gpu->host->error);
+    bool compiled = !found && compiler_run(&gpu->compiler, source, cubin, &report, gpu->host->error);
     if (compiled && gpu->features.cache)
         disk_cache_store(key.bytes, cubin);
     if (found || compiled)
         gpu_count(gpu, found ? "cuda_cache_hits" : "cuda_compilations");
+    buffer_free(&report);
     buffer_free(&key);
     return found || compiled;
 }

@@ -33,6 +33,7 @@ test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tenso
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
 	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
+	@$(GPU_COMPILE) tests/gpu/spilling.cu
 	@$(call compile_for_real,*0)
 
 ifneq ($(and $(MPI_PACKAGE),$(NCCL_HEADER)),)

@@ -14,19 +14,12 @@ static bool is_hot(const char *source) {
     return !count || strtol(strchr(count, '=') + 1, NULL, 10) <= MOST_HOT_OPERANDS;
 }
 
-static bool spills(const char *report) {
-    for (const char *at = report; (at = strstr(at, " bytes spill stores")); at++)
-        if (at[-1] != '0' || at[-2] != ' ')
-            return true;
-    return false;
-}
-
 static bool check(const Compiler *compiler, Allocator *allocator, const char *path, const char *source) {
     Error error = {0};
     Buffer cubin = {.allocator = allocator}, report = {.allocator = allocator};
     bool compiled = compiler_run(compiler, source, &cubin, &report, &error);
     bool good = compiled && report.bytes && strstr(report.bytes, "spill stores") &&
-                !(is_hot(source) && spills(report.bytes)) && !strstr(report.bytes, "warning");
+                !(is_hot(source) && compiler_reports_spills(&report)) && !strstr(report.bytes, "warning");
     if (!good || getenv("VERBOSE"))
         printf("%s for sm_%d:\n%s\n%s\n", path, compiler->architecture, source,
                compiled ? report.bytes : error.message);
