@@ -24,11 +24,17 @@ static bool cut_suffix(char *text, const char *suffix) {
     return true;
 }
 
-/* stdlib/python/os/path.tc is `os.path`, and stdlib/numpy/__init__.tc is the package `numpy`. */
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* stdlib/python/os/path.tc is `os.path`, and stdlib/numpy/__init__.tc is the package `numpy`.
+ * stdlib/core is `_core`, and stdlib/formats `_formats`, since users have packages with the plain names. */
 static Entry entry_for(const char *path) {
-    const char *root = strstr(path, "stdlib/python/") == path ? "stdlib/python/" : "stdlib/";
-    Entry entry = {.path = path, .name = strdup(path + strlen(root))};
-    if (!entry.name)
+    const char *root = starts_with(path, "stdlib/python/") ? "stdlib/python/" : "stdlib/";
+    bool is_private = starts_with(path, "stdlib/core/") || starts_with(path, "stdlib/formats/");
+    Entry entry = {.path = path};
+    if (asprintf(&entry.name, "%s%s", is_private ? "_" : "", path + strlen(root)) < 0)
         err(1, "%s", path);
     cut_suffix(entry.name, ".tc");
     entry.is_package = cut_suffix(entry.name, "/__init__");

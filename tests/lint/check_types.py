@@ -16,6 +16,8 @@ def mirrored(source):
         return pathlib.Path(source.name)
     if parts[0] == "python":
         parts = ("standard", *parts[1:])
+    elif parts[0] in ("core", "formats"):
+        parts = (f"_{parts[0]}", *parts[1:])
     return pathlib.Path(*parts).with_suffix(".py" if source.suffix == ".tc" else ".pyi")
 
 
