@@ -5,7 +5,8 @@
 
 /* The module's functions, by subject. */
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
-    axis_functions[], writing_functions[], transform_functions[], graph_functions[], moment_functions[];
+    axis_functions[], writing_functions[], transform_functions[], graph_functions[], moment_functions[],
+    precision_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, cell_base_type;
 
@@ -45,7 +46,7 @@ Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype);
 MUST_CHECK bool array_assign(Scope *scope, Value array, Tensor *value);
 
 Value array_matmul(VM *vm, Value left, Value right);
-Value array_cast(VM *vm, Value x, Value wanted);
+Value array_cast(VM *vm, Value x, Dtype dtype);
 Value array_reshape(VM *vm, Value x, Value shape);
 Value array_permute(VM *vm, Value x, Value axes);
 Value array_swap_axes(VM *vm, Value x, int64_t first, int64_t second);

@@ -55,10 +55,7 @@ Value array_binary(VM *vm, Primitive primitive, Value left, Value right) {
     return tensor_wrap(vm, tensor_binary_number(runtime, primitive, a ? a : b, number, !a));
 }
 
-Value array_cast(VM *vm, Value x, Value wanted) {
-    Dtype dtype;
-    if (!value_to_dtype(vm, wanted, &dtype))
-        return VALUE_EMPTY;
+Value array_cast(VM *vm, Value x, Dtype dtype) {
     Scope scope = scope_enter(vm, flavour_of(&x, 1));
     return scope_result(&scope, tensor_cast(scope.runtime, scope_operand_as(&scope, x, dtype), dtype));
 }
@@ -82,7 +79,8 @@ NATIVE(apply_3) {
 }
 
 NATIVE(cast) {
-    return array_cast(vm, args[0], args[1]);
+    Dtype dtype;
+    return value_to_dtype(vm, args[1], &dtype) ? array_cast(vm, args[0], dtype) : VALUE_EMPTY;
 }
 
 NATIVE(bitcast) {

@@ -68,7 +68,8 @@ NATIVE(tensor_astype) {
     if (variable && !args[1].integer && value_is(args[0], &dtype_type) &&
         ((const DtypeObject *)args[0].object)->dtype == variable_dtype(variable))
         return value_retain(self);
-    return variable ? array_cast(vm, self, args[0]) : VALUE_EMPTY;
+    Dtype dtype;
+    return variable && value_to_dtype(vm, args[0], &dtype) ? array_cast(vm, self, dtype) : VALUE_EMPTY;
 }
 
 /* Sizes or axes come one by one, or as one sequence. */
