@@ -9,7 +9,7 @@ CUDA_ABSENT := the headers of the CUDA Toolkit 12.3 or later were not found (set
 
 CUDA_PLUGIN := $(BUILD)/libtensorc-cuda.so
 CUDA_OBJECTS := $(call objects_of,$(call sources_in,cuda))
-KERNEL_HEADERS := $(sort $(wildcard cuda/kernels/* ops/primitives/formulas.h ops/primitives/formulas/*.h))
+KERNEL_HEADERS := $(sort $(wildcard cuda/kernels/* ops/device/formulas.h ops/device/formulas/*.h))
 KERNEL_LIST := $(BUILD)/generated/cuda/kernel_headers.h
 
 ifdef CUDA_RELEASE

@@ -32,7 +32,7 @@ static bool wait_if_asked(Gpu *gpu) {
 
 static bool run_task(Gpu *gpu, const Task *task) {
     switch (task->primitive) {
-#define X(name, function)                                                                                              \
+#define X(name, function, ...)                                                                                         \
     case PRIMITIVE_##name: return gpu_##function(gpu, task);
         KERNEL_PRIMITIVES(X)
 #undef X

@@ -1,11 +1,10 @@
 /* The operations on tensors. Each checks its arguments, promotes dtypes by MindSpore's rules, and is seen by gradients,
- * vmap and Graph mode. An `axis` may count from the end. primitives/attributes.h gives the fine print. */
+ * vmap and Graph mode. An `axis` may count from the end. device/attributes.h gives the fine print. */
 #pragma once
 
-#include "ops/primitives/attributes.h"
-#include "ops/primitives/list.h"
-#include "ops/runtime.h"
-#include "ops/tensor/view.h"
+#include "ops/call/names.h"
+#include "ops/graph/mode.h"
+#include "ops/layout/view.h"
 
 /* ---- Elementwise, with broadcasting ---- */
 
@@ -25,6 +24,12 @@ Tensor *tensor_bitcast(Runtime *runtime, Tensor *x, Dtype dtype);
 
 /* `x` itself if its elements are in row-major order, or a copy whose elements are. */
 Tensor *tensor_dense(Runtime *runtime, Tensor *x);
+
+/* The same value, which no gradient call follows: stop_gradient. */
+Tensor *tensor_detach(Runtime *runtime, Tensor *tensor);
+
+/* Copies the elements out in row-major order. It reads, as tensor_read does. */
+bool tensor_read_into(Runtime *runtime, Tensor *tensor, void *elements);
 
 /* ---- Views, which move no elements, and joining ---- */
 
@@ -106,10 +111,3 @@ Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet
 Tensor *tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon);
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate);
-
-/* ---- For tables of spellings ---- */
-
-const char *primitive_name(Primitive primitive);
-
-/* Of an elementwise primitive. */
-int primitive_arity(Primitive primitive);

@@ -32,6 +32,8 @@ Runtime *runtime_new(Allocator *allocator, Error *error) {
     runtime->allocator = allocator;
     runtime->host_pool.host = runtime->device_pool.host = &runtime->host;
     runtime->device_pool.allocations = &runtime->counters.device_allocations;
+    runtime->recorder.flush = runtime_flush;
+    runtime->recorder.forget = recording_forget;
     runtime->fusion = true;
     const char *fusion = getenv("TENSORC_FUSION");
     runtime->never_fuse = fusion && strcmp(fusion, "0") == 0;
@@ -118,27 +120,4 @@ bool runtime_set_fusion(Runtime *runtime, bool fusion) {
     bool flushed = fusion == runtime->fusion || runtime_flush(runtime);
     runtime->fusion = fusion;
     return flushed;
-}
-
-bool runtime_leave_graph(Runtime *runtime) {
-    return --runtime->recording_depth > 0 || runtime_flush(runtime);
-}
-
-bool runtime_synchronize(Runtime *runtime) {
-    if (!runtime_flush(runtime))
-        return false;
-    runtime->may_yet_fail = false;
-    return !runtime->gpu || runtime->gpu->synchronize(runtime->gpu);
-}
-
-bool runtime_flush_fallible(Runtime *runtime) {
-    return !(runtime->recording->fallible || runtime->may_yet_fail) || runtime_synchronize(runtime);
-}
-
-Tensor *temporary(Runtime *runtime, Tensor *owned) {
-    if (!owned || array_push(runtime->allocator, &runtime->temporaries, owned))
-        return owned;
-    tensor_release(runtime, owned);
-    error_out_of_memory(&runtime->error);
-    return NULL;
 }

@@ -8,7 +8,7 @@
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fc00000)
 
-#include "ops/primitives/formulas.h"
+#include "ops/device/formulas.h"
 
 #ifdef ALL_REGISTERS
 #define LAUNCH_BOUNDS __launch_bounds__(BLOCK_THREADS, 1)

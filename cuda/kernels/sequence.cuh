@@ -3,7 +3,7 @@
 
 #include "cuda/kernels/prelude.cuh"
 
-#include "ops/primitives/formulas/random.h"
+#include "ops/device/formulas/random.h"
 
 DEVICE void iota(const SequenceArguments &a) {
     FOR_EACH(item, a.count) {

@@ -1,11 +1,11 @@
-/* How the GPU does each primitive. ops/primitives/attributes.h has their contracts. */
+/* How the GPU does each primitive. ops/device/attributes.h has their contracts. */
 #pragma once
 
 #include "cuda/runtime/gpu.h"
 
 bool gpu_elementwise(Gpu *gpu, const Task *task);
 
-#define X(name, function) bool gpu_##function(Gpu *gpu, const Task *task);
+#define X(name, function, ...) bool gpu_##function(Gpu *gpu, const Task *task);
 KERNEL_PRIMITIVES(X)
 #undef X
 

@@ -32,8 +32,9 @@ typedef struct Cpu {
 typedef bool Kernel(Cpu *cpu, const Task *task);
 
 Kernel cpu_elementwise;
-#define X(name, spelling) Kernel cpu_##spelling;
+#define X(name, spelling, ...) Kernel cpu_##spelling;
 KERNEL_PRIMITIVES(X)
+HOST_PRIMITIVES(X)
 #undef X
 
 /* Whether oneDNN has done this product or convolution. If not, it is still to be done. */

@@ -7,9 +7,10 @@ static inline bool run_kernel(Cpu *cpu, const Task *task) {
     if (task->primitive >= PRIMITIVE_MATMUL && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT && cpu_delegate(cpu, task))
         return true;
     switch (task->primitive) {
-#define X(name, spelling)                                                                                              \
+#define X(name, spelling, ...)                                                                                         \
     case PRIMITIVE_##name: return cpu_##spelling(cpu, task);
         KERNEL_PRIMITIVES(X)
+        HOST_PRIMITIVES(X)
 #undef X
     default: return cpu_elementwise(cpu, task);
     }

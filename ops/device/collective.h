@@ -1,8 +1,8 @@
 /* One exchange in which every member of a team of processes takes part: the contract for MPI and for NCCL. */
 #pragma once
 
-#include "ops/primitives/attributes.h"
-#include "ops/tensor/dtype.h"
+#include "ops/device/attributes.h"
+#include "ops/layout/dtype.h"
 
 typedef enum Exchange {
     EXCHANGE_ALL_REDUCE,     /* `count` elements in, and as many out: all the members' combined. */

@@ -7,8 +7,8 @@
 
 #include "lang/base/allocator.h"
 #include "ops/device/collective.h"
-#include "ops/primitives/list.h"
-#include "ops/tensor/dtype.h"
+#include "ops/device/primitives.h"
+#include "ops/layout/dtype.h"
 
 /* An array, as a kernel sees it. */
 typedef struct Operand {

@@ -1,9 +1,8 @@
 #include "ops/dispatch/dispatch.h"
 
-#include "ops/dispatch/kernel.h"
+#include "ops/call/kernel.h"
 #include "ops/dispatch/level.h"
 #include "ops/graph/recording.h"
-#include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
 
 Tensor *dispatch(Runtime *runtime, Call *call) {
@@ -13,15 +12,27 @@ Tensor *dispatch(Runtime *runtime, Call *call) {
     return descriptor_of(call->primitive)->infer(runtime, call) ? dispatch_checked(runtime, call) : NULL;
 }
 
-static Tensor *execute_on_dense_inputs(Runtime *runtime, const Call *call) {
+static Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call) {
     size_t mark = temporaries_mark(runtime);
+    Tensor *const *given = call->inputs;
     Tensor *inputs[NAMED_INPUTS];
-    Call dense = *call;
-    dense.inputs = inputs;
-    for (int i = 0; i < call->input_count; i++)
-        if (!(inputs[i] = KEEP(tensor_dense(runtime, call->inputs[i]))))
-            return give(runtime, mark, NULL);
-    return give(runtime, mark, KEEP(execute(runtime, &dense)));
+    bool copied = true;
+    for (int i = 0; copied && i < call->input_count; i++) {
+        inputs[i] = given[i];
+        if (!layout_is_dense(&given[i]->layout))
+            copied = (inputs[i] = temporary(runtime, apply(runtime, PRIMITIVE_COPY, 1, &given[i], NULL, 0))) != NULL;
+    }
+    call->inputs = inputs;
+    Tensor *result = copied ? execute(runtime, call) : NULL;
+    call->inputs = given;
+    temporaries_release(runtime, mark);
+    return result;
+}
+
+static Tensor *refuse_escaped(Runtime *runtime, const Call *call) {
+    error_set(&runtime->error, ERROR_RUNTIME, "%s: a tensor that vmap batches is used outside that vmap",
+              primitive_name(call->primitive));
+    return NULL;
 }
 
 Tensor *dispatch_checked(Runtime *runtime, Call *call) {
@@ -38,8 +49,7 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call) {
     }
     for (int i = 0; i < call->input_count; i++)
         if (UNLIKELY(call->inputs[i]->batched))
-            return REFUSE(RUNTIME, "%s: a tensor that vmap batches is used outside that vmap",
-                          primitive_name(call->primitive));
+            return refuse_escaped(runtime, call);
 
     const Descriptor *descriptor = descriptor_of(call->primitive);
     if (descriptor->perform)

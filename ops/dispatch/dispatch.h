@@ -1,7 +1,8 @@
 /* The way from a call to its result: the shape rule, the levels, and then running or recording. */
 #pragma once
 
-#include "ops/primitives/descriptor.h"
+#include "ops/call/descriptor.h"
+#include "ops/call/scratch.h"
 
 /* Gives NULL if any input is NULL. */
 Tensor *dispatch(Runtime *runtime, Call *call);
@@ -18,22 +19,3 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call);
 
 /* The last step, for a call that a kernel can take as it is. It keeps no reference to the input tensors themselves. */
 Tensor *execute(Runtime *runtime, const Call *call);
-
-/* Room for one item for each input of a call. The room for a few is inside, so the struct must not move. */
-typedef struct Scratch {
-    Block *block;
-    Operand few[NAMED_INPUTS];
-} Scratch;
-
-static inline void *scratch_open(Runtime *runtime, Scratch *scratch, size_t count, size_t item_size) {
-    scratch->block = NULL;
-    if (LIKELY(count * item_size <= sizeof scratch->few))
-        return scratch->few;
-    scratch->block = pool_take(&runtime->host_pool, count * item_size);
-    return scratch->block ? scratch->block->address : NULL;
-}
-
-static inline void scratch_close(Runtime *runtime, Scratch *scratch) {
-    if (UNLIKELY(scratch->block))
-        pool_give(&runtime->host_pool, scratch->block);
-}

@@ -2,7 +2,7 @@
  * part with calls that only the levels further out see. That is all it takes for transforms to nest. */
 #pragma once
 
-#include "ops/primitives/descriptor.h"
+#include "ops/call/descriptor.h"
 
 typedef struct Level Level;
 struct Level {

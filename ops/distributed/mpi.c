@@ -1,5 +1,5 @@
 /* The MPI plug-in. MPI's state belongs to the process, so it is left as found if the host has started it. */
-#include "ops/distributed/transport.h"
+#include "ops/device/transport.h"
 
 #include <limits.h>
 #include <mpi.h>

@@ -2,8 +2,8 @@
  * MPI carries tensors on the CPU; a device that can carries its own. */
 #pragma once
 
-#include "ops/distributed/transport.h"
-#include "ops/runtime.h"
+#include "ops/device/transport.h"
+#include "ops/tensor/state.h"
 
 /* It lasts as long as the runtime, since a tape may name it. */
 typedef struct Team {

@@ -278,6 +278,10 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
     return true;
 }
 
+void recording_forget(Runtime *runtime, const Data *data) {
+    runtime->recording->details.items[data->node - 1].data = NULL;
+}
+
 /* What is still pending now will never be computed. */
 static void clear(Runtime *runtime, Recording *recording) {
     for (size_t i = 0; i < recording->details.count; i++) {

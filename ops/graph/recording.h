@@ -5,7 +5,8 @@
  * The recording does not keep what it promises alive: a result that nothing refers to by the flush need not exist. */
 #pragma once
 
-#include "ops/primitives/descriptor.h"
+#include "ops/call/descriptor.h"
+#include "ops/graph/mode.h"
 #include "ops/tensor/data.h"
 
 /* In place of a primitive: data that was ready before it was used. */
@@ -77,5 +78,7 @@ static inline uint32_t node_edges_end(const Recording *recording, uint32_t node)
 
 /* Adds a node that promises `result`. */
 bool record(Runtime *runtime, const Call *call, Data *result);
+
+void recording_forget(Runtime *runtime, const Data *data);
 
 void recording_free(Runtime *runtime);

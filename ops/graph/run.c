@@ -1,8 +1,8 @@
 /* Running a plan on the sizes, numbers and memory of the present recording. */
 #include "ops/graph/plan.h"
 
-#include "ops/dispatch/dispatch.h"
-#include "ops/dispatch/kernel.h"
+#include "ops/call/kernel.h"
+#include "ops/call/scratch.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The primitives that put a tensor together from parts, by strided copies. */
+#include "ops/call/kernel.h"
 #include "ops/dispatch/dispatch.h"
-#include "ops/dispatch/kernel.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
 

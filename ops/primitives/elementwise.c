@@ -7,16 +7,12 @@
 typedef enum ResultRule { RESULT_SAME, RESULT_BOOL, RESULT_PART, RESULT_OTHER } ResultRule;
 
 static const struct Signature {
-    uint8_t arity, domain, result;
+    uint8_t domain, result;
 } signatures[] = {
-#define X(name, spelling, arity, domain, result) {arity, DOMAIN_##domain, RESULT_##result},
+#define X(name, spelling, arity, domain, result) {DOMAIN_##domain, RESULT_##result},
     ELEMENTWISE_PRIMITIVES(X)
 #undef X
 };
-
-int primitive_arity(Primitive primitive) {
-    return signatures[primitive].arity;
-}
 
 static inline bool domain_has(DtypeDomain domain, Dtype dtype) {
     enum {
@@ -111,7 +107,7 @@ Tensor *tensor_dense(Runtime *runtime, Tensor *x) {
 /* The last `count` inputs are cast to `dtype`. */
 static Tensor *apply_in(Runtime *runtime, Primitive primitive, Dtype dtype, Tensor *inputs[], int count) {
     size_t mark = temporaries_mark(runtime);
-    int arity = signatures[primitive].arity;
+    int arity = primitive_arity(primitive);
     for (int i = arity - count; i < arity; i++)
         if (UNLIKELY(inputs[i]->dtype != dtype))
             inputs[i] = CAST(inputs[i], dtype);

@@ -1,5 +1,6 @@
 /* The primitives that have no inputs. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/operations.h"
 
 static bool infer_iota(Runtime *runtime, Call *call) {
     call->dtype = DTYPE_INT64;

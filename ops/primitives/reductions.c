@@ -2,11 +2,6 @@
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
 
-const char *combine_name(Combine combine) {
-    static const char names[][5] = {"set", "sum", "prod", "max", "min"};
-    return names[combine];
-}
-
 static bool check_order(Runtime *runtime, const char *what, const Tensor *x, AxisSet needing_elements) {
     if (dtype_is_complex(x->dtype))
         return error_set(&runtime->error, ERROR_TYPE, "%s: complex numbers have no order", what);

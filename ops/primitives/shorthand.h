@@ -1,7 +1,8 @@
-/* Short spellings for writing rules as formulas. Each uses the `runtime` in scope, gives a temporary (runtime.h), and
- * passes a NULL on. */
+/* Short spellings for writing rules as formulas. Each uses the `runtime` in scope, gives a temporary (tensor/state.h),
+ * and passes a NULL on. */
 #pragma once
 
+#include "ops/primitives/batching.h"
 #include "ops/primitives/overwrite.h"
 
 #define KEEP(owned) temporary(runtime, owned)

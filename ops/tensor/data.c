@@ -1,7 +1,5 @@
 #include "ops/tensor/data.h"
 
-#include "ops/graph/recording.h"
-
 #include <string.h>
 
 static void free_host_copy(Runtime *runtime, Data *data) {
@@ -16,7 +14,7 @@ void data_release(Runtime *runtime, Data *data) {
     if (--data->references > 0)
         return;
     if (data->node)
-        runtime->recording->details.items[data->node - 1].data = NULL;
+        runtime->recorder.forget(runtime, data);
     free_host_copy(runtime, data);
     if (data->device_block)
         pool_give(&runtime->device_pool, data->device_block);
@@ -63,7 +61,7 @@ static void *upload(Runtime *runtime, Data *data, Device *device) {
 }
 
 void *data_fetch(Runtime *runtime, Data *data, Device *device) {
-    if (data->state == DATA_PENDING && !runtime_flush(runtime))
+    if (data->state == DATA_PENDING && !runtime->recorder.flush(runtime))
         return NULL;
     if (data->state == DATA_POISONED) {
         error_set(&runtime->error, ERROR_RUNTIME, "this tensor has no value, since the graph that computes it failed");

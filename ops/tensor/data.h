@@ -2,7 +2,7 @@
  * hold a copy. In Graph mode they are at first only a promise, made by a recorded node. */
 #pragma once
 
-#include "ops/runtime.h"
+#include "ops/tensor/state.h"
 
 typedef enum __attribute__((packed)) DataState {
     DATA_READY,

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "lang/base/allocator.h"
-#include "ops/tensor/layout.h"
-#include "ops/tensor/scalar.h"
+#include "ops/layout/layout.h"
+#include "ops/layout/scalar.h"
 
 typedef struct Runtime Runtime;
 typedef struct Data Data;
@@ -65,16 +65,10 @@ Tensor *tensor_full(Runtime *runtime, Dtype dtype, const Shape *shape, Scalar va
 Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, void *elements,
                            void (*release)(void *owner), void *owner);
 
-/* The same value, which no gradient call follows: stop_gradient. */
-Tensor *tensor_detach(Runtime *runtime, Tensor *tensor);
-
 /* Reading runs what was recorded, and waits for the device. It fails inside a vmap that batches the tensor. */
 
 /* The host address of the first element; the others lie by `tensor->strides`. It lasts until the next operation. */
 const void *tensor_read(Runtime *runtime, Tensor *tensor);
-
-/* Copies the elements out in row-major order. */
-bool tensor_read_into(Runtime *runtime, Tensor *tensor, void *elements);
 
 /* The value of a tensor that has exactly one element. */
 bool tensor_item(Runtime *runtime, Tensor *tensor, Scalar *item);

@@ -1,7 +1,7 @@
 /* vmap: code written for one example runs on a whole batch at once. */
 #pragma once
 
-#include "ops/runtime.h"
+#include "ops/tensor/state.h"
 
 typedef struct Batch Batch;
 

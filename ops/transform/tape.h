@@ -10,7 +10,7 @@
  * Tapes and vmaps nest, and must end in the reverse of the order in which they began. */
 #pragma once
 
-#include "ops/runtime.h"
+#include "ops/tensor/state.h"
 
 typedef struct Tape Tape;
 

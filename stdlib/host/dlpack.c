@@ -1,7 +1,7 @@
 /* Exchanges tensors by DLPack. The structures are those of its specification, version 1.0. */
 #include "stdlib/host/tensors.h"
 
-#include "ops/tensor/exchange.h"
+#include "ops/variable/gpu_interchange.h"
 
 #include <stdlib.h>
 

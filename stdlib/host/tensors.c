@@ -1,6 +1,6 @@
 #include "stdlib/host/tensors.h"
 
-#include "ops/tensor/exchange.h"
+#include "ops/variable/gpu_interchange.h"
 
 _Static_assert((int)TC_MAX_RANK == (int)MAX_RANK && (int)TC_COMPLEX128 == (int)DTYPE_COMPLEX128 &&
                    (int)TC_FLOAT32 == (int)DTYPE_FLOAT32,

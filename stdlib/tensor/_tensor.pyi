@@ -294,7 +294,7 @@ def normalize(x: _A, axes: Axes, epsilon: float) -> _A: ...
 def gelu(x: _A, approximate: bool) -> _A: ...
 
 class Window:
-    """ops/primitives/attributes.h describes a window and these primitives."""
+    """ops/device/attributes.h describes a window and these primitives."""
 
     def __init__(
         self,

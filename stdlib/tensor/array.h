@@ -5,7 +5,8 @@
 #pragma once
 
 #include "ops/operations.h"
-#include "ops/tensor/variable.h"
+#include "ops/runtime.h"
+#include "ops/variable/variable.h"
 #include "vm/types/types.h"
 
 /* ---- The state of one VM ---- */

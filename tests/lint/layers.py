@@ -4,14 +4,21 @@ import os
 import re
 import sys
 
+# The floors of ops/, from the lowest. Each may include those before it. operations.h is the header of primitives/.
+FLOORS = [
+    f"ops/{name}"
+    for name in "layout/ device/ cpu/ tensor/ call/ graph/ dispatch/ primitives/ rewrite/ transform/ variable/".split()
+] + ["ops/distributed/", "ops/"]
+OPS = [*FLOORS, "lang/base/"]
+
 # Each layer, with the others that it may include. The first prefix that matches a path is its layer.
 LAYERS = {
     "vm/include/": [],
     "vm/cli/": ["vm/include/"],
-    "stdlib/": ["vm/include/", "vm/", "ops/", "lang/", "lang/base/"],
-    "vm/": ["vm/include/", "ops/", "lang/", "lang/base/"],
-    "cuda/": ["ops/", "lang/base/"],
-    "ops/": ["lang/base/"],
+    "stdlib/": ["vm/include/", "vm/", "lang/", *OPS],
+    "vm/": ["vm/include/", "lang/", *OPS],
+    "cuda/": ["ops/layout/", "ops/device/", "lang/base/"],
+    **{floor: [*FLOORS[:height], "lang/base/"] for height, floor in enumerate(FLOORS)},
     "lang/base/": [],
     "lang/": ["lang/base/"],
     "tests/": None,
@@ -21,6 +28,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
 def layer_of(path):
+    if path == "ops/operations.h":
+        return "ops/primitives/"
     return next((layer for layer in LAYERS if path.startswith(layer)), None)
 
 

@@ -1,7 +1,7 @@
 /* Elements of any ordered dtype as unsigned integers in the same order, so that one sort or search serves them all. */
 #pragma once
 
-#include "ops/tensor/dtype.h"
+#include "ops/layout/dtype.h"
 
 #define KEY_OF_NAN UINT64_MAX
 

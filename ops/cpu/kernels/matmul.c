@@ -1,6 +1,6 @@
 /* Matrix products. The result is cut into tiles that are independent, so threads never wait for one another. */
 #include "ops/cpu/space.h"
-#include "ops/primitives/formulas.h"
+#include "ops/device/formulas.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
-/* Gives the numbers of ops/primitives/formulas/random.h, a batch at a time. */
-#include "ops/primitives/formulas/random.h"
+/* Gives the numbers of ops/device/formulas/random.h, a batch at a time. */
+#include "ops/device/formulas/random.h"
 
 #include "ops/cpu/cpu.h"
 

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "ops/primitives/list.h"
-#include "ops/tensor/dtype.h"
+#include "ops/device/primitives.h"
+#include "ops/layout/dtype.h"
 
 /* Where a block's elements lie. Strides count elements. */
 typedef struct Stream {
@@ -34,10 +34,6 @@ void call_prepare_reduction(Call *call);
 /* Copies a block, converting as CAST does. */
 void block_convert(const VectorSet *vectors, Dtype to, Stream output, Dtype from, Stream input, int64_t rows,
                    int64_t columns);
-
-static inline int primitive_arity(Primitive primitive) {
-    return primitive < PRIMITIVE_ADD ? 1 : primitive < PRIMITIVE_SELECT ? 2 : 3;
-}
 
 /* The dtype of `call->streams[stream]`. */
 static inline Dtype call_dtype(const Call *call, int stream) {

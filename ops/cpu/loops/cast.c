@@ -1,7 +1,7 @@
 #include "ops/cpu/loops/dense.h"
 
-#include "ops/primitives/formulas.h"
-#include "ops/tensor/half.h"
+#include "ops/device/formulas.h"
+#include "ops/layout/half.h"
 
 #define DEFINE_CAST(name, To, From, value)                                                                             \
     void name(void *output, const void *const inputs[], int64_t count) {                                               \

@@ -1,6 +1,6 @@
 #include "ops/cpu/loops/dense.h"
 
-#include "ops/primitives/formulas.h"
+#include "ops/device/formulas.h"
 
 /* WHEN(kind, domain, code) keeps the code if a family of that kind is in that domain. */
 #define KEEP(...) __VA_ARGS__

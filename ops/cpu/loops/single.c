@@ -1,7 +1,7 @@
 /* Primitives on single elements, where even a loop's set-up would be most of the cost. */
 #include "ops/cpu/loops/dense.h"
 #include "ops/device/device.h"
-#include "ops/primitives/formulas.h"
+#include "ops/device/formulas.h"
 
 #define COMMON_PRIMITIVES(X)                                                                                           \
     X(ADD, float) X(SUBTRACT, float) X(MULTIPLY, float) X(DIVIDE, float) X(LESS, bool) X(GREATER, bool)

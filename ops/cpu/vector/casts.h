@@ -3,8 +3,8 @@
 
 #include "ops/cpu/vector/kernels.h"
 #include "ops/cpu/vector/vector.h"
-#include "ops/primitives/formulas.h"
-#include "ops/tensor/half.h"
+#include "ops/device/formulas.h"
+#include "ops/layout/half.h"
 
 #if REAL_BITS == 32 && (defined HAS_AVX512 || defined HAS_AVX2)
 #ifdef HAS_AVX512

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/cpu/loops/dense.h"
-#include "ops/primitives/attributes.h"
+#include "ops/device/attributes.h"
 
 /* c = addend + a b, where a is `rows` by `depth`. Strides count elements. */
 typedef struct Product {

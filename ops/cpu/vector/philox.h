@@ -1,9 +1,9 @@
-/* The generator of ops/primitives/formulas/random.h, for a vector of blocks at a time. Lanes are 64 bits wide, and hold
+/* The generator of ops/device/formulas/random.h, for a vector of blocks at a time. Lanes are 64 bits wide, and hold
  * a word in their low half. */
 #pragma once
 
 #include "ops/cpu/vector/vector.h"
-#include "ops/primitives/formulas/random.h"
+#include "ops/device/formulas/random.h"
 
 #define LANE_OF_FIRST_HALVES(lane) ((lane) / 2 + (lane) % 2 * LANES)
 #define LANE_OF_SECOND_HALVES(lane) (LANE_OF_FIRST_HALVES(lane) + LANES / 2)

@@ -1,6 +1,6 @@
 /* cuBLASLt: D = alpha op(A) op(B) + beta C + bias, on column-major matrices.
  * An algorithm is good only for the problem, the alignments and the workspace that the heuristic was told of. */
-#include "ops/tensor/half.h"
+#include "ops/layout/half.h"
 #include "tests/emulator/library/emulator.h"
 
 #include <complex.h>

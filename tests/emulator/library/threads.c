@@ -2,7 +2,7 @@
  * so that a race gives a wrong result. A thread keeps a stack of its own only if it is interrupted. */
 #undef _FORTIFY_SOURCE
 
-#include "ops/tensor/half.h"
+#include "ops/layout/half.h"
 #include "tests/emulator/library/emulator.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "tests/unit/unit.h"
 
 #include "ops/cpu/space.h"
-#include "ops/tensor/half.h"
+#include "ops/layout/half.h"
 
 #include <complex.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/cpu/fixture.h"
 
-#include "ops/primitives/formulas/random.h"
+#include "ops/device/formulas/random.h"
 
 typedef enum ResultRule { RESULT_SAME, RESULT_BOOL, RESULT_PART, RESULT_OTHER } ResultRule;
 

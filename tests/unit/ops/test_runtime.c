@@ -2,9 +2,10 @@
 #include "tests/unit/unit.h"
 
 #include "ops/primitives/shorthand.h"
-#include "ops/tensor/variable.h"
+#include "ops/runtime.h"
 #include "ops/transform/batch.h"
 #include "ops/transform/tape.h"
+#include "ops/variable/variable.h"
 
 #include <pthread.h>
 

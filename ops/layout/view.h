@@ -1,7 +1,7 @@
 /* The ways to see the same elements under another layout. */
 #pragma once
 
-#include "ops/tensor/layout.h"
+#include "ops/layout/layout.h"
 
 typedef enum ViewKind {
     VIEW_RESHAPE,   /* To `shape`, in which one size may be -1. */

@@ -1,4 +1,4 @@
-#include "ops/dispatch/kernel.h"
+#include "ops/call/kernel.h"
 
 #include <time.h>
 

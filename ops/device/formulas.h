@@ -15,7 +15,7 @@
 #define FORMULA static inline
 #endif
 
-#include "ops/primitives/formulas/special.h"
+#include "ops/device/formulas/special.h"
 
 typedef struct Complex64 {
     float real, imaginary;
@@ -61,57 +61,57 @@ FORMULA float formula_odd_float_from_real(double a) {
         return value;                                                                                                  \
     }
 
-#include "ops/primitives/formulas/bool.h"
+#include "ops/device/formulas/bool.h"
 
 #define FAMILY int32
 #define T int32_t
 #define UNSIGNED uint32_t
 #define IS_NEGATIVE(a) ((a) < 0)
-#include "ops/primitives/formulas/integer.h"
+#include "ops/device/formulas/integer.h"
 
 #define FAMILY uint32
 #define T uint32_t
 #define UNSIGNED uint32_t
 #define IS_NEGATIVE(a) false
-#include "ops/primitives/formulas/integer.h"
+#include "ops/device/formulas/integer.h"
 
 #define FAMILY int64
 #define T int64_t
 #define UNSIGNED uint64_t
 #define IS_NEGATIVE(a) ((a) < 0)
-#include "ops/primitives/formulas/integer.h"
+#include "ops/device/formulas/integer.h"
 
 #define FAMILY uint64
 #define T uint64_t
 #define UNSIGNED uint64_t
 #define IS_NEGATIVE(a) false
-#include "ops/primitives/formulas/integer.h"
+#include "ops/device/formulas/integer.h"
 
 #define FAMILY float32
 #define T float
 #define PAIR Complex64
 #define MATH(name) name##f
-#include "ops/primitives/formulas/real.h"
+#include "ops/device/formulas/real.h"
 
 #define FAMILY float64
 #define T double
 #define PAIR Complex128
 #define MATH(name) name
-#include "ops/primitives/formulas/real.h"
+#include "ops/device/formulas/real.h"
 
 #define FAMILY complex64
 #define T Complex64
 #define PART float
 #define PART_OF(name) FORMULA_NAME(name, float32)
 #define MATH(name) name##f
-#include "ops/primitives/formulas/complex.h"
+#include "ops/device/formulas/complex.h"
 
 #define FAMILY complex128
 #define T Complex128
 #define PART double
 #define PART_OF(name) FORMULA_NAME(name, float64)
 #define MATH(name) name
-#include "ops/primitives/formulas/complex.h"
+#include "ops/device/formulas/complex.h"
 
 #undef OF
 #undef UNARY

@@ -1,7 +1,7 @@
 /* Hands work to a device in the form that device.h promises, for both modes. */
 #pragma once
 
-#include "ops/primitives/descriptor.h"
+#include "ops/call/descriptor.h"
 
 /* Runs and counts one primitive. The inputs of an elementwise one need only broadcast to its output. */
 bool kernel_run(Runtime *runtime, Device *device, const Task *task);

@@ -3,7 +3,7 @@
 #define FAMILY boolean
 #define T bool
 
-#include "ops/primitives/formulas/ordered.h"
+#include "ops/device/formulas/ordered.h"
 
 UNARY(T, INVERT, !a)
 BINARY(T, ADD, a | b)

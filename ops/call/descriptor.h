@@ -1,7 +1,8 @@
 /* One descriptor says all there is to know about a primitive. Dispatch, the tape, vmap and the graph read it. */
 #pragma once
 
-#include "ops/operations.h"
+#include "ops/call/names.h"
+#include "ops/tensor/state.h"
 
 /* One use of a primitive. */
 typedef struct Call {
@@ -56,7 +57,7 @@ typedef struct Batching {
 
 typedef enum FusionClass { FUSION_NONE, FUSION_ELEMENTWISE, FUSION_REDUCTION } FusionClass;
 
-/* Gradient and batching rules are formulas: they give a temporary (runtime.h), or one of their own arguments. */
+/* Gradient and batching rules are formulas: they give a temporary (tensor/state.h), or one of their own arguments. */
 typedef struct Descriptor {
     const char *name;
     FusionClass fusion;
@@ -81,9 +82,8 @@ typedef struct Descriptor {
     bool fallible;      /* It can fail on values. */
 } Descriptor;
 
-#define X(name, variable) extern const Descriptor variable##_descriptor;
-KERNEL_PRIMITIVES(X)
-DERIVED_PRIMITIVES(X)
+#define X(name, variable, ...) extern const Descriptor variable##_descriptor;
+OTHER_PRIMITIVES(X)
 #undef X
 
 extern const Descriptor elementwise_descriptors[ELEMENTWISE_COUNT];
@@ -98,28 +98,9 @@ static inline const Descriptor *descriptor_of(Primitive primitive) {
                                                : other_descriptors[primitive - ELEMENTWISE_COUNT];
 }
 
-/* "sum", "max" and so on. */
-const char *combine_name(Combine combine);
-
 static inline Needs call_needs(const Call *call, int input) {
     const Descriptor *descriptor = descriptor_of(call->primitive);
     if (descriptor->needs_for)
         return descriptor->needs_for(call, input);
     return descriptor->needs[input < NAMED_INPUTS ? input : NAMED_INPUTS - 1];
 }
-
-static inline bool batching_has(const Batching *batching, int input) {
-    return batching->inputs[input]->shape.rank > batching->call->inputs[input]->shape.rank;
-}
-
-/* An input with the batch in front, repeated if it had none, and then axes of size 1 until an example has `rank`. */
-Tensor *batching_input(Runtime *runtime, const Batching *batching, int input, int rank);
-
-/* The rule for a primitive with AxisAttributes, or none, that treats leading axes alike. */
-Tensor *batch_along_axis(Runtime *runtime, const Batching *batching);
-
-/* The rule for a primitive whose inputs broadcast against its result. */
-Tensor *batch_by_broadcasting(Runtime *runtime, const Batching *batching);
-
-/* The rule of last resort. */
-Tensor *batch_one_by_one(Runtime *runtime, const Batching *batching);

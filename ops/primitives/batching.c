@@ -1,15 +1,7 @@
-#include "ops/primitives/descriptor.h"
+#include "ops/primitives/batching.h"
 
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
-
-#define X(name, variable) &variable##_descriptor,
-const Descriptor *const other_descriptors[] = {KERNEL_PRIMITIVES(X) DERIVED_PRIMITIVES(X)};
-#undef X
-
-const char *primitive_name(Primitive primitive) {
-    return descriptor_of(primitive)->name;
-}
 
 Tensor *batching_input(Runtime *runtime, const Batching *batching, int input, int rank) {
     Tensor *tensor = batching->inputs[input];

@@ -1,6 +1,6 @@
 /* The formulas on integers. Arithmetic is done in UNSIGNED, where it wraps. A template: see ../formulas.h. */
 
-#include "ops/primitives/formulas/ordered.h"
+#include "ops/device/formulas/ordered.h"
 
 UNARY(T, NEGATIVE, (T)(0 - (UNSIGNED)a))
 UNARY(T, ABS, IS_NEGATIVE(a) ? OF(NEGATIVE)(a) : a)

@@ -1,7 +1,7 @@
 /* One number of any kind, on its way into or out of a tensor. */
 #pragma once
 
-#include "ops/tensor/dtype.h"
+#include "ops/layout/dtype.h"
 
 typedef struct Scalar {
     DtypeKind kind;

@@ -1,4 +1,4 @@
-#include "ops/tensor/layout.h"
+#include "ops/layout/layout.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "ops/tensor/dtype.h"
+#include "ops/layout/dtype.h"
 
 static Dtype wider(Dtype a, Dtype b) {
     return dtype_size(a) >= dtype_size(b) ? a : b;

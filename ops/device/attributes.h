@@ -5,7 +5,7 @@
  * blocked or pairwise, so that their error does not grow with their length. */
 #pragma once
 
-#include "ops/tensor/layout.h"
+#include "ops/layout/layout.h"
 
 typedef enum Combine { COMBINE_SET, COMBINE_ADD, COMBINE_MULTIPLY, COMBINE_MAXIMUM, COMBINE_MINIMUM } Combine;
 

@@ -1,4 +1,4 @@
-#include "ops/tensor/variable.h"
+#include "ops/variable/variable.h"
 
 #include "ops/primitives/overwrite.h"
 #include "ops/tensor/data.h"

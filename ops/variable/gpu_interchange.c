@@ -1,6 +1,7 @@
-#include "ops/tensor/exchange.h"
+#include "ops/variable/gpu_interchange.h"
 
-#include "ops/dispatch/kernel.h"
+#include "ops/call/kernel.h"
+#include "ops/operations.h"
 #include "ops/tensor/data.h"
 
 Tensor *tensor_copy_from_gpu(Runtime *runtime, Dtype dtype, const Shape *shape, void *address) {

@@ -1,4 +1,4 @@
-/* Every primitive, listed once. Each gives one result. This header is plain macros and enums, for plug-ins too. */
+/* Every primitive, listed once. This header is plain macros and enums, for plug-ins too. */
 #pragma once
 
 /* Name, spelling, number of inputs, the dtypes that a device is asked to compute in, and the result's dtype.
@@ -90,47 +90,76 @@
     X(SIGMOID_GRADIENT, "sigmoid_gradient", 2, INEXACT, SAME) /* b * a * (1 - a) */                                    \
     X(SELECT, "select", 3, ALL, SAME)                         /* a ? b : c, where a is bool. */
 
-/* The other primitives that a device runs. attributes.h says what each is given and must do. */
+enum { ANY_ARITY = 255, MAX_RESULTS = 3 };
+
+/* The other primitives that every device runs: name, spelling, number of inputs and number of results.
+ * attributes.h says what each is given and must do, and where the last input may be left out. */
 #define KERNEL_PRIMITIVES(X)                                                                                           \
-    X(REDUCE, reduce)                                                                                                  \
-    X(ARG_REDUCE, arg_reduce)                                                                                          \
-    X(SCAN, scan)                                                                                                      \
-    X(ARGSORT, argsort)                                                                                                \
-    X(SEARCH_SORTED, search_sorted)                                                                                    \
-    X(GATHER, gather)                                                                                                  \
-    X(SCATTER, scatter)                                                                                                \
-    X(CHECK_INDEX, check_index)                                                                                        \
-    X(IOTA, iota)                                                                                                      \
-    X(RANDOM, random)                                                                                                  \
-    X(MATMUL, matmul)                                                                                                  \
-    X(CONVOLVE, convolve)                                                                                              \
-    X(CONVOLVE_TRANSPOSED, convolve_transposed)                                                                        \
-    X(CONVOLVE_WEIGHT, convolve_weight)                                                                                \
-    X(WINDOW_PICK, window_pick)                                                                                        \
-    X(WINDOW_PLACE, window_place)                                                                                      \
-    X(WINDOW_SUM, window_sum)                                                                                          \
-    X(WINDOW_SPREAD, window_spread)
+    X(REDUCE, reduce, 1, 1)                                                                                            \
+    X(ARG_REDUCE, arg_reduce, 1, 1)                                                                                    \
+    X(SCAN, scan, 1, 1)                                                                                                \
+    X(ARGSORT, argsort, 1, 1)                                                                                          \
+    X(SEARCH_SORTED, search_sorted, 2, 1)                                                                              \
+    X(GATHER, gather, 2, 1)                                                                                            \
+    X(SCATTER, scatter, 3, 1)                                                                                          \
+    X(CHECK_INDEX, check_index, 1, 1)                                                                                  \
+    X(IOTA, iota, 0, 1)                                                                                                \
+    X(RANDOM, random, 0, 1)                                                                                            \
+    X(MATMUL, matmul, 3, 1)                                                                                            \
+    X(CONVOLVE, convolve, 3, 1)                                                                                        \
+    X(CONVOLVE_TRANSPOSED, convolve_transposed, 2, 1)                                                                  \
+    X(CONVOLVE_WEIGHT, convolve_weight, 2, 1)                                                                          \
+    X(WINDOW_PICK, window_pick, 2, 1)                                                                                  \
+    X(WINDOW_PLACE, window_place, 2, 1)                                                                                \
+    X(WINDOW_SUM, window_sum, 1, 1)                                                                                    \
+    X(WINDOW_SPREAD, window_spread, 1, 1)
+
+/* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
+ * them of other primitives there. */
+#define HOST_PRIMITIVES(X)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \
-    X(VIEW, view)                                                                                                      \
-    X(BITCAST, bitcast)                                                                                                \
-    X(UPDATE, update)                                                                                                  \
-    X(CONCATENATE, concatenate)                                                                                        \
-    X(SOFTMAX, softmax)                                                                                                \
-    X(LOG_SOFTMAX, log_softmax)                                                                                        \
-    X(NORMALIZE, normalize)                                                                                            \
-    X(GELU, gelu)                                                                                                      \
-    X(EXCHANGE, exchange)
+    X(VIEW, view, 1, 1)                                                                                                \
+    X(BITCAST, bitcast, 1, 1)                                                                                          \
+    X(UPDATE, update, 2, 1)                                                                                            \
+    X(CONCATENATE, concatenate, ANY_ARITY, 1)                                                                          \
+    X(SOFTMAX, softmax, 1, 1)                                                                                          \
+    X(LOG_SOFTMAX, log_softmax, 1, 1)                                                                                  \
+    X(NORMALIZE, normalize, 1, 1)                                                                                      \
+    X(GELU, gelu, 1, 1)                                                                                                \
+    X(EXCHANGE, exchange, 1, 1)
+
+#define OTHER_PRIMITIVES(X) KERNEL_PRIMITIVES(X) HOST_PRIMITIVES(X) DERIVED_PRIMITIVES(X)
 
 #define PRIMITIVE_ENUMERATOR(name, ...) PRIMITIVE_##name,
 
 typedef enum __attribute__((packed)) Primitive {
-    ELEMENTWISE_PRIMITIVES(PRIMITIVE_ENUMERATOR) KERNEL_PRIMITIVES(PRIMITIVE_ENUMERATOR)
-        DERIVED_PRIMITIVES(PRIMITIVE_ENUMERATOR) PRIMITIVE_COUNT
+    ELEMENTWISE_PRIMITIVES(PRIMITIVE_ENUMERATOR) OTHER_PRIMITIVES(PRIMITIVE_ENUMERATOR) PRIMITIVE_COUNT
 } Primitive;
 
 enum { ELEMENTWISE_COUNT = PRIMITIVE_REDUCE };
+
+/* How many inputs it takes. */
+static inline int primitive_arity(Primitive primitive) {
+#define X(name, spelling, arity, ...) arity,
+    static const unsigned char arities[] = {ELEMENTWISE_PRIMITIVES(X) OTHER_PRIMITIVES(X)};
+#undef X
+    return arities[primitive];
+}
+
+static inline int primitive_result_count(Primitive primitive) {
+#define X(name, spelling, arity, results) [PRIMITIVE_##name] = (results)-1,
+    static const unsigned char further_results[] = {OTHER_PRIMITIVES(X)};
+#undef X
+    return 1 + further_results[primitive];
+}
+
+static inline _Bool primitive_is_host_only(Primitive primitive) {
+#define X(name, ...) primitive == PRIMITIVE_##name ||
+    return HOST_PRIMITIVES(X) primitive == PRIMITIVE_COUNT;
+#undef X
+}
 
 typedef enum DtypeDomain {
     DOMAIN_ALL,

@@ -1,6 +1,6 @@
-#include "ops/tensor/scalar.h"
+#include "ops/layout/scalar.h"
 
-#include "ops/tensor/half.h"
+#include "ops/layout/half.h"
 
 #define LOAD(type, index)                                                                                              \
     ({                                                                                                                 \

@@ -1,4 +1,4 @@
-#include "ops/tensor/view.h"
+#include "ops/layout/view.h"
 
 void view_init_slice(View *view, const Shape *source) {
     view->kind = VIEW_SLICE;

@@ -4,7 +4,7 @@
  * and 2i + 1 of a 64-bit one: `lane` is the element's place in its block. */
 #pragma once
 
-#include "ops/primitives/formulas.h"
+#include "ops/device/formulas.h"
 
 #define PHILOX_ROUNDS 10
 #define PHILOX_FIRST_MULTIPLIER 0xD2511F53u

@@ -1,6 +1,6 @@
 /* The formulas on floats. A template: see ../formulas.h. */
 
-#include "ops/primitives/formulas/ordered.h"
+#include "ops/device/formulas/ordered.h"
 
 UNARY(bool, IS_NAN, a != a)
 UNARY(bool, IS_INF, MATH(fabs)(a) == (T)INFINITY)

@@ -3,9 +3,9 @@
  * aliases. The memory is reused when nothing else refers to the old value, so a write costs only what it touches. */
 #pragma once
 
-#include "ops/primitives/attributes.h"
+#include "ops/device/attributes.h"
+#include "ops/layout/view.h"
 #include "ops/tensor/tensor.h"
-#include "ops/tensor/view.h"
 
 /* Embed it in an object; `(Variable){.value = owned_tensor}` makes one, and it may be moved. */
 typedef struct Variable {
