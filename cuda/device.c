@@ -102,12 +102,12 @@ static bool end_plan(Device *device, void **memo) {
     return ran;
 }
 
-static bool new_token(Device *device, TeamToken *token) {
+static bool new_token(Device *device, JoinToken *token) {
     Gpu *gpu = enter(device);
     return gpu && leave(gpu, nccl_new_token(gpu, token));
 }
 
-static void *join_team(Device *device, const TeamToken *token, int rank, int size) {
+static void *join_process_group(Device *device, const JoinToken *token, int rank, int size) {
     Gpu *gpu = enter(device);
     if (!gpu)
         return NULL;
@@ -116,9 +116,9 @@ static void *join_team(Device *device, const TeamToken *token, int rank, int siz
     return communicator;
 }
 
-static bool exchange(Device *device, void *team, const Collective *collective) {
+static bool run_collective(Device *device, void *process_group, const Collective *collective) {
     Gpu *gpu = enter(device);
-    return gpu && leave(gpu, nccl_exchange(gpu, team, collective) && wait_if_asked(gpu));
+    return gpu && leave(gpu, nccl_collective(gpu, process_group, collective) && wait_if_asked(gpu));
 }
 
 /* This and `close_device` free the host's memory even when the context is lost. */
@@ -239,8 +239,8 @@ Device *tensorc_open_device(DeviceHost *host) {
         .end_plan = end_plan,
         .forget = forget,
         .new_token = new_token,
-        .join_team = join_team,
-        .exchange = exchange,
+        .join_process_group = join_process_group,
+        .run_collective = run_collective,
     };
     if (start(gpu))
         return &gpu->device;

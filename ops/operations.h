@@ -91,7 +91,7 @@ Tensor *tensor_iota(Runtime *runtime, const Shape *shape);
 Tensor *tensor_random(Runtime *runtime, Distribution distribution, Dtype dtype, const Shape *shape, uint64_t seed,
                       uint64_t draw);
 
-/* ---- Products and windows ---- */
+/* ---- Matmul and windows ---- */
 
 /* NumPy's matmul, plus `addend` if that is not NULL. */
 Tensor *tensor_matmul(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend);

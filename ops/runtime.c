@@ -1,7 +1,7 @@
 #include "ops/runtime.h"
 
 #include "ops/device/plugin.h"
-#include "ops/distributed/team.h"
+#include "ops/distributed/process_group.h"
 #include "ops/graph/plan.h"
 #include "ops/transform/entries.h"
 
@@ -61,7 +61,7 @@ void runtime_free(Runtime *runtime) {
     if (runtime->recording)
         recording_free(runtime);
     plans_free(runtime);
-    teams_free(runtime);
+    process_groups_free(runtime);
     spare_tapes_free(runtime);
     pool_trim(&runtime->host_pool);
     pool_trim(&runtime->device_pool);

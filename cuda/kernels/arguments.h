@@ -165,7 +165,7 @@ typedef struct MatmulArguments {
 } MatmulArguments;
 
 typedef struct WindowAxis {
-    Divider image, map, size, stride;
+    Divider image, feature_map, size, stride;
     Extent dilation, padding;
 } WindowAxis;
 
@@ -173,7 +173,7 @@ typedef struct WindowAxis {
 typedef struct WindowArguments {
     Extent count;
     WindowAxis axes[WINDOW_AXES]; /* From the outermost inwards. */
-    Divider image_plane, map_plane, taps;
+    Divider image_plane, feature_plane, taps;
     const void *input, *source;
     void *output;
     Divider rows; /* Of an unfolded sample: channels times taps. */

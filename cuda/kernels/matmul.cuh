@@ -1,4 +1,4 @@
-/* The plain matrix product, for what cuBLASLt does not take. A block makes one square tile of the output. */
+/* The plain matmul, for what cuBLASLt does not take. A block makes one square tile of the output. */
 #pragma once
 
 #include "cuda/kernels/combine.cuh"

@@ -15,30 +15,31 @@ DEVICE Position position_in(const WindowArguments &a, Divider WindowAxis::*exten
     return {{outer, middle, offset}};
 }
 
-/* Where a tap of the window at `map` lies in the image, or -1. */
-DEVICE Index image_position(const WindowAxis &axis, Index map, Index tap) {
-    Index image = map * axis.stride.size - axis.padding + tap * axis.dilation;
+/* Where a tap of the window at `feature_map` lies in the image, or -1. */
+DEVICE Index image_position(const WindowAxis &axis, Index feature_map, Index tap) {
+    Index image = feature_map * axis.stride.size - axis.padding + tap * axis.dilation;
     return image >= 0 && image < axis.image.size ? image : -1;
 }
 
 /* Which window has that tap at `image`, or -1. */
-DEVICE Index map_position(const WindowAxis &axis, Index image, Index tap) {
+DEVICE Index feature_position(const WindowAxis &axis, Index image, Index tap) {
     Index rest = image + axis.padding - tap * axis.dilation;
     if (rest < 0)
         return -1;
-    Index map = divide(&rest, axis.stride);
-    return rest == 0 && map < axis.map.size ? map : -1;
+    Index feature_map = divide(&rest, axis.stride);
+    return rest == 0 && feature_map < axis.feature_map.size ? feature_map : -1;
 }
 
 /* Calls visit(offset, tap) for each tap that joins `from` to a place in the other plane: from a window to the image
  * elements that it covers, or in the ADJOINT direction from an image element to the windows that cover it. */
 template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArguments &a, Index from, Visit visit) {
-    const Position at = position_in(a, ADJOINT ? &WindowAxis::image : &WindowAxis::map, from);
+    const Position at = position_in(a, ADJOINT ? &WindowAxis::image : &WindowAxis::feature_map, from);
     auto reach = [&](int axis, Index tap) {
-        return ADJOINT ? map_position(a.axes[axis], at.of[axis], tap) : image_position(a.axes[axis], at.of[axis], tap);
+        return ADJOINT ? feature_position(a.axes[axis], at.of[axis], tap)
+                       : image_position(a.axes[axis], at.of[axis], tap);
     };
-    const Index height = ADJOINT ? a.axes[1].map.size : a.axes[1].image.size;
-    const Index width = ADJOINT ? a.axes[2].map.size : a.axes[2].image.size;
+    const Index height = ADJOINT ? a.axes[1].feature_map.size : a.axes[1].image.size;
+    const Index width = ADJOINT ? a.axes[2].feature_map.size : a.axes[2].image.size;
     NO_UNROLL for (Index i = 0; i < a.axes[0].size.size; i++) {
         const Index z = reach(0, i);
         NO_UNROLL for (Index j = 0; z >= 0 && j < a.axes[1].size.size; j++) {
@@ -55,7 +56,7 @@ template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArg
 /* With no source, it gives the offset of each pick in its plane, or -1. */
 template <typename T, typename Source> DEVICE void window_pick(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        Index window = item, plane = divide(&window, a.map_plane) * a.image_plane.size, pick = -1;
+        Index window = item, plane = divide(&window, a.feature_plane) * a.image_plane.size, pick = -1;
         Wide<T> best = 0;
         for_each_tap<false>(a, window, [&](Index offset, Index) {
             Wide<T> value = widen(((const T *)a.input)[plane + offset]);
@@ -74,7 +75,7 @@ template <typename T, typename Source> DEVICE void window_pick(const WindowArgum
 template <typename T> DEVICE void window_sum(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
         Index window = item;
-        const T *image = (const T *)a.input + divide(&window, a.map_plane) * a.image_plane.size;
+        const T *image = (const T *)a.input + divide(&window, a.feature_plane) * a.image_plane.size;
         Wide<T> sum = {};
         for_each_tap<false>(a, window, [&](Index offset, Index) { sum = Add::apply(sum, widen(image[offset])); });
         ((T *)a.output)[item] = narrow<T>(sum);
@@ -82,12 +83,12 @@ template <typename T> DEVICE void window_sum(const WindowArguments &a) {
 }
 
 /* Sums the windows that cover each image element; with picks as the source, only those that picked it.
- * With a `row_stride`, the input has a map for each tap, which makes this the adjoint of `unfold`. */
+ * With a `row_stride`, the input has a feature map for each tap, which makes this the adjoint of `unfold`. */
 template <typename T> DEVICE void window_spread(const WindowArguments &a) {
     const int64_t *picks = (const int64_t *)a.source;
     FOR_EACH(item, a.count) {
         Index element = item;
-        const Index plane = divide(&element, a.image_plane) * a.map_plane.size * (a.row_stride ? a.taps.size : 1);
+        const Index plane = divide(&element, a.image_plane) * a.feature_plane.size * (a.row_stride ? a.taps.size : 1);
         Wide<T> sum = {};
         for_each_tap<true>(a, element, [&](Index window, Index tap) {
             if (!picks || picks[plane + window] == element)
@@ -100,13 +101,14 @@ template <typename T> DEVICE void window_spread(const WindowArguments &a) {
 /* im2col: gives each sample a row for each channel and tap, which holds what that tap sees in every window. */
 template <typename T> DEVICE void unfold(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        Index window = item, tap = divide(&window, a.map_plane), row = tap;
+        Index window = item, tap = divide(&window, a.feature_plane), row = tap;
         const Index sample = divide(&row, a.rows), plane = divide(&tap, a.taps);
-        const Position map = position_in(a, &WindowAxis::map, window), taps = position_in(a, &WindowAxis::size, tap);
+        const Position feature_map = position_in(a, &WindowAxis::feature_map, window),
+                       taps = position_in(a, &WindowAxis::size, tap);
         Index offset = plane;
         bool inside = true;
         UNROLL for (int axis = 0; axis < WINDOW_AXES; axis++) {
-            Index position = image_position(a.axes[axis], map.of[axis], taps.of[axis]);
+            Index position = image_position(a.axes[axis], feature_map.of[axis], taps.of[axis]);
             offset = offset * a.axes[axis].image.size + position;
             inside = inside && position >= 0;
         }

@@ -1,4 +1,4 @@
-/* Matrix products through cuBLASLt, which is loaded at the first one. */
+/* Matmuls through cuBLASLt, which is loaded at the first one. */
 #pragma once
 
 #include "cuda/runtime/gpu.h"

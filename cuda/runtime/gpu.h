@@ -21,8 +21,8 @@ typedef enum ScratchKind {
     SCRATCH_PARTIALS, /* Of reductions, scans, sorts, scatters and pooling. */
     SCRATCH_LEFT,     /* A matmul's operands, where their batches are unevenly spaced. */
     SCRATCH_RIGHT,
-    SCRATCH_COLUMNS, /* A convolution's unfolded image, */
-    SCRATCH_MAP,     /* and its rearranged map. */
+    SCRATCH_COLUMNS,  /* A convolution's unfolded image, */
+    SCRATCH_FEATURES, /* and its rearranged feature map. */
     SCRATCH_KIND_COUNT
 } ScratchKind;
 
@@ -66,7 +66,7 @@ typedef struct Gpu {
 
     Compiler compiler;
     struct Kernel *kernels[KERNEL_BUCKET_COUNT];
-    struct Blas *blas; /* NULL until the first product. */
+    struct Blas *blas; /* NULL until the first matmul. */
     Nccl nccl;
     bool has_nccl;
 

@@ -99,8 +99,8 @@ typedef struct Communicator Communicator;
 #define NCCL_FUNCTIONS(X)                                                                                              \
     X(const char *, ncclGetErrorString, int status)                                                                    \
     X(const char *, ncclGetLastError, Communicator *)                                                                  \
-    X(int, ncclGetUniqueId, TeamToken *)                                                                               \
-    X(int, ncclCommInitRank, Communicator **, int size, TeamToken, int rank)                                           \
+    X(int, ncclGetUniqueId, JoinToken *)                                                                               \
+    X(int, ncclCommInitRank, Communicator **, int size, JoinToken, int rank)                                           \
     X(int, ncclAllReduce, const void *, void *, size_t, int type, int operation, Communicator *, CUstream)             \
     X(int, ncclAllGather, const void *, void *, size_t, int type, Communicator *, CUstream)                            \
     X(int, ncclReduceScatter, const void *, void *, size_t, int type, int operation, Communicator *, CUstream)         \

@@ -17,16 +17,16 @@ static bool nccl_open(Gpu *gpu) {
     return gpu->has_nccl;
 }
 
-bool nccl_new_token(Gpu *gpu, TeamToken *token) {
+bool nccl_new_token(Gpu *gpu, JoinToken *token) {
     return nccl_open(gpu) && NCCL(gpu, ncclGetUniqueId, token);
 }
 
-Communicator *nccl_join(Gpu *gpu, const TeamToken *token, int rank, int size) {
+Communicator *nccl_join(Gpu *gpu, const JoinToken *token, int rank, int size) {
     Communicator *communicator = NULL;
     return nccl_open(gpu) && NCCL(gpu, ncclCommInitRank, &communicator, size, *token, rank) ? communicator : NULL;
 }
 
-bool nccl_exchange(Gpu *gpu, Communicator *communicator, const Collective *collective) {
+bool nccl_collective(Gpu *gpu, Communicator *communicator, const Collective *collective) {
     /* The values of ncclDataType_t and ncclRedOp_t. */
     static const int types[DTYPE_COUNT] = {
         [DTYPE_INT8] = 0,  [DTYPE_UINT8] = 1,  [DTYPE_INT32] = 2,   [DTYPE_UINT32] = 3,
@@ -39,11 +39,11 @@ bool nccl_exchange(Gpu *gpu, Communicator *communicator, const Collective *colle
     void *output = collective->output;
     size_t count = collective->count;
     int type = types[collective->dtype], operation = operations[collective->combine];
-    switch (collective->exchange) {
-    case EXCHANGE_ALL_REDUCE:
+    switch (collective->kind) {
+    case COLLECTIVE_ALL_REDUCE:
         return NCCL(gpu, ncclAllReduce, input, output, count, type, operation, communicator, gpu->stream);
-    case EXCHANGE_ALL_GATHER: return NCCL(gpu, ncclAllGather, input, output, count, type, communicator, gpu->stream);
-    case EXCHANGE_REDUCE_SCATTER:
+    case COLLECTIVE_ALL_GATHER: return NCCL(gpu, ncclAllGather, input, output, count, type, communicator, gpu->stream);
+    case COLLECTIVE_REDUCE_SCATTER:
         return NCCL(gpu, ncclReduceScatter, input, output, count, type, operation, communicator, gpu->stream);
     default: return NCCL(gpu, ncclBroadcast, input, output, count, type, collective->root, communicator, gpu->stream);
     }

@@ -208,7 +208,7 @@ static void write_rows(const Writer *writer) {
     buffer_append_text(writer->text, "    }\n");
 }
 
-static void write_map(const Writer *writer) {
+static void write_elementwise(const Writer *writer) {
     write_uniform_steps(writer, 0);
     buffer_append_text(writer->text, "    FOR_EACH(point, a.header.teams.rows) {\n"
                                      "        const At at = locate_point(a, point);\n");
@@ -229,6 +229,6 @@ void group_write_text(const Group *group, Premises premises, Buffer *text) {
     if (group->has_rows)
         write_rows(&writer);
     else
-        write_map(&writer);
+        write_elementwise(&writer);
     buffer_append_text(text, "}\n");
 }

@@ -1,4 +1,4 @@
-/* Brings a batched product into the form that cuBLASLt takes, and falls back on the plain kernel. */
+/* Brings a batched matmul into the form that cuBLASLt takes, and falls back on the plain kernel. */
 #include "cuda/runtime/blas.h"
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
@@ -54,7 +54,7 @@ static bool describe_matrices(Gpu *gpu, const Operand *operand, ScratchKind kind
     return spare && copy_operand(gpu, &copy, operand);
 }
 
-/* A batch of stacked rows against one matrix is one tall product. */
+/* A batch of stacked rows against one matrix is one tall matmul. */
 static void fold_batch(BlasShape *shape) {
     if (shape->right.spacing == 0 && !shape->left.column_major &&
         shape->left.spacing == shape->m * shape->left.leading) {

@@ -1,4 +1,4 @@
-/* Pooling, and convolution as a product with the unfolded image. */
+/* Pooling, and convolution as a matmul with the unfolded image. */
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
@@ -18,21 +18,21 @@ static const Template unfold_template = {"window", "unfold", "WindowArguments"};
 /* A window of fewer axes gets outer ones of size 1. */
 static WindowArguments describe_window(const Window *window) {
     WindowArguments arguments = {0};
-    int64_t image_plane = 1, map_plane = 1, taps = 1;
+    int64_t image_plane = 1, feature_plane = 1, taps = 1;
     Divider one = divider_for(1);
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         int i = axis - (WINDOW_AXES - window->rank);
         WindowAxis *described = &arguments.axes[axis];
         *described = i < 0 ? (WindowAxis){one, one, one, one, 1, 0}
-                           : (WindowAxis){divider_for(window->image[i]), divider_for(window->map[i]),
+                           : (WindowAxis){divider_for(window->image[i]), divider_for(window->feature_map[i]),
                                           divider_for(window->size[i]),  divider_for(window->stride[i]),
                                           window->dilation[i],           window->padding[i]};
         image_plane *= described->image.size;
-        map_plane *= described->map.size;
+        feature_plane *= described->feature_map.size;
         taps *= described->size.size;
     }
     arguments.image_plane = divider_for(image_plane);
-    arguments.map_plane = divider_for(map_plane);
+    arguments.feature_plane = divider_for(feature_plane);
     arguments.taps = divider_for(taps);
     return arguments;
 }
@@ -42,8 +42,8 @@ static int64_t window_reach(const Task *task) {
     const Window *window = task->attributes;
     double reach = (double)task_reach(task), taps = 1;
     for (int axis = 0; axis < window->rank; axis++) {
-        reach += (double)window->map[axis] * (double)window->stride[axis] + (double)llabs(window->padding[axis]) +
-                 (double)window->size[axis] * (double)window->dilation[axis];
+        reach += (double)window->feature_map[axis] * (double)window->stride[axis] +
+                 (double)llabs(window->padding[axis]) + (double)window->size[axis] * (double)window->dilation[axis];
         taps *= (double)window->size[axis];
     }
     return reach + taps < INT32_MAX ? (int64_t)(reach + taps) : INT32_MAX;
@@ -89,9 +89,10 @@ bool gpu_window_pick(Gpu *gpu, const Task *task) {
 }
 
 bool gpu_window_place(Gpu *gpu, const Task *task) {
-    const Operand *map = &task->inputs[1];
-    void *picks = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(map) * sizeof(int64_t));
-    return picks && pick(gpu, task, NULL, picks, element_count(map)) && pool(gpu, task, &spread_template, map, picks);
+    const Operand *feature_map = &task->inputs[1];
+    void *picks = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(feature_map) * sizeof(int64_t));
+    return picks && pick(gpu, task, NULL, picks, element_count(feature_map)) &&
+           pool(gpu, task, &spread_template, feature_map, picks);
 }
 
 /* In each group, the weight is a matrix of `filters` by `depth`, and a sample unfolds to one of `depth` by `windows`.
@@ -100,21 +101,21 @@ typedef struct Convolution {
     WindowArguments window;
     Dtype dtype;
     int64_t samples, groups, filters, depth, windows;
-    int64_t image_size, map_size, unfolded_size; /* Of one sample. */
-    int64_t piece;                               /* How many samples are unfolded at a time. */
+    int64_t image_size, feature_size, unfolded_size; /* Of one sample. */
+    int64_t piece;                                   /* How many samples are unfolded at a time. */
     int64_t reach;
     bool pointwise; /* Whether an image is its own unfolding. */
 } Convolution;
 
-static Convolution describe_convolution(const Task *task, const Operand *image, const Operand *map) {
+static Convolution describe_convolution(const Task *task, const Operand *image, const Operand *feature_map) {
     const Window *window = task->attributes;
     Convolution c = {.window = describe_window(window), .dtype = task->output.dtype, .samples = image->sizes[0]};
     c.groups = window->groups;
-    c.filters = map->sizes[1] / c.groups;
+    c.filters = feature_map->sizes[1] / c.groups;
     c.depth = image->sizes[1] / c.groups * c.window.taps.size;
-    c.windows = c.window.map_plane.size;
+    c.windows = c.window.feature_plane.size;
     c.image_size = count_axes(image, 1, image->rank);
-    c.map_size = count_axes(map, 1, map->rank);
+    c.feature_size = count_axes(feature_map, 1, feature_map->rank);
     c.unfolded_size = c.groups * c.depth * c.windows;
     c.window.rows = divider_for(c.groups * c.depth);
     c.piece = larger(1, smaller(c.samples, UNFOLDED_BUDGET / larger(1, c.unfolded_size * dtype_size(c.dtype))));
@@ -122,7 +123,7 @@ static Convolution describe_convolution(const Task *task, const Operand *image, 
     c.pointwise = c.window.taps.size == 1;
     for (int axis = 0; axis < window->rank; axis++)
         c.pointwise &=
-            window->stride[axis] == 1 && window->padding[axis] == 0 && window->image[axis] == window->map[axis];
+            window->stride[axis] == 1 && window->padding[axis] == 0 && window->image[axis] == window->feature_map[axis];
     return c;
 }
 
@@ -181,8 +182,8 @@ static bool multiply(Gpu *gpu, const Convolution *c, Matrices left, Matrices rig
 }
 
 bool gpu_convolve(Gpu *gpu, const Task *task) {
-    const Operand *image = &task->inputs[0], *weight = &task->inputs[1], *map = &task->output;
-    Convolution c = describe_convolution(task, image, map);
+    const Operand *image = &task->inputs[0], *weight = &task->inputs[1], *feature_map = &task->output;
+    Convolution c = describe_convolution(task, image, feature_map);
     bool has_bias = task->input_count > 2;
     for (int64_t first = 0; first < c.samples; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first);
@@ -196,24 +197,24 @@ bool gpu_convolve(Gpu *gpu, const Task *task) {
             {count, c.groups, c.filters, c.windows}, {0, c.filters, 1, 0}, has_bias ? task->inputs[2].address : NULL};
         if (!multiply(gpu, &c, shared_weights(&c, weight, count),
                       dense_matrices(&c, unfolded, count, c.depth, c.windows), has_bias ? &bias : NULL,
-                      dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows)))
+                      dense_matrices(&c, sample_of(feature_map, first, c.feature_size), count, c.filters, c.windows)))
             return false;
     }
     return true;
 }
 
 bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
-    const Operand *map = &task->inputs[0], *weight = &task->inputs[1], *image = &task->output;
-    Convolution c = describe_convolution(task, image, map);
+    const Operand *feature_map = &task->inputs[0], *weight = &task->inputs[1], *image = &task->output;
+    Convolution c = describe_convolution(task, image, feature_map);
     c.window.row_stride = c.windows;
     for (int64_t first = 0; first < c.samples; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first);
         void *folded = sample_of(image, first, c.image_size);
         void *unfolded = c.pointwise ? folded : scratch_for(gpu, &c, SCRATCH_COLUMNS, c.unfolded_size);
-        if (!unfolded || (c.windows > 0 &&
-                          !multiply(gpu, &c, transposed(shared_weights(&c, weight, count)),
-                                    dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows),
-                                    NULL, dense_matrices(&c, unfolded, count, c.depth, c.windows))))
+        if (!unfolded || (c.windows > 0 && !multiply(gpu, &c, transposed(shared_weights(&c, weight, count)),
+                                                     dense_matrices(&c, sample_of(feature_map, first, c.feature_size),
+                                                                    count, c.filters, c.windows),
+                                                     NULL, dense_matrices(&c, unfolded, count, c.depth, c.windows))))
             return false;
         if (!c.pointwise &&
             !launch_window(gpu, kernel_instance(gpu, &spread_template, c.reach, kernel_type(c.dtype), NULL, NULL),
@@ -223,18 +224,19 @@ bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
     return true;
 }
 
-/* With the samples side by side in both the map and the unfolded image, one long product sums over them all. */
+/* With the samples side by side in both the feature map and the unfolded image, one long matmul sums over them all. */
 bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
-    const Operand *image = &task->inputs[0], *map = &task->inputs[1];
-    Convolution c = describe_convolution(task, image, map);
+    const Operand *image = &task->inputs[0], *feature_map = &task->inputs[1];
+    Convolution c = describe_convolution(task, image, feature_map);
     Matrices weight = dense_matrices(&c, task->output.address, 1, c.filters, c.depth);
     for (int64_t first = 0; first < c.samples || first == 0; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first), length = count * c.windows;
-        Matrices maps = dense_matrices(&c, sample_of(map, first, c.map_size), count, c.filters, c.windows);
+        Matrices feature_maps =
+            dense_matrices(&c, sample_of(feature_map, first, c.feature_size), count, c.filters, c.windows);
         Matrices joined = {{count, c.groups, c.filters, c.windows},
                            {c.windows, c.filters * length, length, 1},
-                           scratch_for(gpu, &c, SCRATCH_MAP, c.map_size)};
-        Operand from = operand_of(&c, &maps), to = operand_of(&c, &joined);
+                           scratch_for(gpu, &c, SCRATCH_FEATURES, c.feature_size)};
+        Operand from = operand_of(&c, &feature_maps), to = operand_of(&c, &joined);
         void *unfolded = joined.address ? unfold(gpu, &c, sample_of(image, first, c.image_size), count, true) : NULL;
         if (!unfolded || !copy_operand(gpu, &to, &from) ||
             !multiply(gpu, &c, dense_matrices(&c, joined.address, 1, c.filters, length),

@@ -30,8 +30,8 @@ PACKAGES += libdnnl-dev libsleef3
 ONEDNN_PLUGIN := $(BUILD)/libtensorc-onednn.so
 ifneq ($(wildcard $(addsuffix /dnnl.h,$(ONEDNN_PREFIX)/include /usr/include /usr/local/include)),)
 PRODUCTS += $(ONEDNN_PLUGIN)
-$(BUILD)/tests/unit/cpu/test_products: | $(ONEDNN_PLUGIN)
-$(BUILD)/objects/tests/unit/cpu/test_products.o: FILE_FLAGS := -DBUILT_PLUGIN='"$(ONEDNN_PLUGIN)"'
+$(BUILD)/tests/unit/cpu/test_matmul_and_windows: | $(ONEDNN_PLUGIN)
+$(BUILD)/objects/tests/unit/cpu/test_matmul_and_windows.o: FILE_FLAGS := -DBUILT_PLUGIN='"$(ONEDNN_PLUGIN)"'
 else
 PRODUCTS += without-onednn
 TIDY_SKIP += ops/cpu/onednn/plugin.c

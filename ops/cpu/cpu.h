@@ -1,10 +1,10 @@
 /* The CPU device, as its own parts see it.
  *
  *   loops/    run one elementwise primitive or reduction over a two-dimensional block, on one thread
- *   vector/   the float32 and float64 code beneath them and beneath products, built once for each instruction set
+ *   vector/   the float32 and float64 code beneath them and beneath matmuls, built once for each instruction set
  *   fusion/   runs a fused group as a list of loops, a cache-sized tile at a time
  *   kernels/  cut each primitive's task into blocks, and share those among the threads of parallel.h
- *   onednn/   the plug-in that takes the products and convolutions that it does faster */
+ *   onednn/   the plug-in that takes the matmuls and convolutions that it does faster */
 #pragma once
 
 #include "ops/cpu/onednn/interface.h"
@@ -37,7 +37,7 @@ KERNEL_PRIMITIVES(X)
 HOST_PRIMITIVES(X)
 #undef X
 
-/* Whether oneDNN has done this product or convolution. If not, it is still to be done. */
+/* Whether oneDNN has done this matmul or convolution. If not, it is still to be done. */
 bool cpu_delegate(Cpu *cpu, const Task *task);
 
 /* Runs `kernel` on copies of the task's narrow operands in their 32-bit family, and narrows its output. */

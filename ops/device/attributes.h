@@ -67,19 +67,19 @@ typedef struct RandomAttributes {
 
 enum { MAX_WINDOW_RANK = 3 };
 
-/* A window that slides over the last `rank` axes of an image (batch, channels, ...), giving a map of the same form.
- * Map position p covers image positions p * stride - padding + i * dilation, for i below size. Positions outside the
- * image, on either side, add nothing and are never picked. Floats only, but for WINDOW_PICK and WINDOW_PLACE.
+/* A window that slides over the last `rank` axes of an image (batch, channels, ...), giving a feature map of the same
+ * form. Its position p covers image positions p * stride - padding + i * dilation, for i below size. Positions outside
+ * the image, on either side, add nothing and are never picked. Floats only, but for WINDOW_PICK and WINDOW_PLACE.
  *
- * CONVOLVE(image, weight[, bias]) -> map; weight is (map channels, image channels / groups, size...).
- * CONVOLVE_TRANSPOSED(map, weight) -> image, and CONVOLVE_WEIGHT(image, map) -> weight: its two adjoints.
- * WINDOW_PICK(image, source) -> map: the element of `source` where the window of `image` has its first maximum
+ * CONVOLVE(image, weight[, bias]) -> feature_map; weight is (feature channels, image channels / groups, size...).
+ * CONVOLVE_TRANSPOSED(feature_map, weight) -> image, and CONVOLVE_WEIGHT(image, feature_map) -> weight: its adjoints.
+ * WINDOW_PICK(image, source) -> feature_map: the element of `source` where the window of `image` has its first maximum
  *     (NaN wins), or 0 for a window wholly outside. `source` may be `image` itself, or be int64 whatever `image` is.
- * WINDOW_PLACE(image, map) -> image: the adjoint, which adds each element of `map` at that place.
- * WINDOW_SUM(image) -> map, and its adjoint WINDOW_SPREAD(map) -> image. */
+ * WINDOW_PLACE(image, feature_map) -> image: the adjoint, which adds each element of `feature_map` at that place.
+ * WINDOW_SUM(image) -> feature_map, and its adjoint WINDOW_SPREAD(feature_map) -> image. */
 typedef struct Window {
     int rank;
     int64_t groups;
     int64_t size[MAX_WINDOW_RANK], stride[MAX_WINDOW_RANK], dilation[MAX_WINDOW_RANK], padding[MAX_WINDOW_RANK];
-    int64_t image[MAX_WINDOW_RANK], map[MAX_WINDOW_RANK]; /* Their sizes on those axes. */
+    int64_t image[MAX_WINDOW_RANK], feature_map[MAX_WINDOW_RANK]; /* Their sizes on those axes. */
 } Window;

@@ -1,20 +1,20 @@
-/* One exchange in which every member of a team of processes takes part: the contract for MPI and for NCCL. */
+/* One collective in which every member of a process group takes part: the contract for MPI and for NCCL. */
 #pragma once
 
 #include "ops/device/attributes.h"
 #include "ops/layout/dtype.h"
 
-typedef enum Exchange {
-    EXCHANGE_ALL_REDUCE,     /* `count` elements in, and as many out: all the members' combined. */
-    EXCHANGE_ALL_GATHER,     /* `count` in, and every member's out, in the order of their ranks. */
-    EXCHANGE_REDUCE_SCATTER, /* `count` for each member in, and this member's `count` of the combination out. */
-    EXCHANGE_BROADCAST,      /* `count` in, and the root's out. */
-} Exchange;
+typedef enum CollectiveKind {
+    COLLECTIVE_ALL_REDUCE,     /* `count` elements in, and as many out: all the members' combined. */
+    COLLECTIVE_ALL_GATHER,     /* `count` in, and every member's out, in the order of their ranks. */
+    COLLECTIVE_REDUCE_SCATTER, /* `count` for each member in, and this member's `count` of the combination out. */
+    COLLECTIVE_BROADCAST,      /* `count` in, and the root's out. */
+} CollectiveKind;
 
 /* The buffers are dense and apart, and `count` is above zero. What is combined is uint8, int8, a 32-bit or 64-bit
  * integer, float32 or float64. What is only moved is given as uint8. */
 typedef struct Collective {
-    Exchange exchange;
+    CollectiveKind kind;
     Combine combine;
     Dtype dtype;
     int root;
@@ -24,6 +24,6 @@ typedef struct Collective {
 } Collective;
 
 /* What one member hands to the others, so that their devices can find each other. */
-typedef struct TeamToken {
+typedef struct JoinToken {
     char bytes[128];
-} TeamToken;
+} JoinToken;

@@ -76,7 +76,7 @@ typedef struct DeviceHost {
     Error *error;
     int threads;     /* How many the CPU may use. It can change between calls. */
     int gpu_number;  /* Which of the visible GPUs to open. */
-    bool allow_tf32; /* Whether float32 products may round their inputs to TF32. */
+    bool allow_tf32; /* Whether float32 matmuls may round their inputs to TF32. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
     /* NULL, or how long work is contained. It is charged before it starts, and is given up if that fails or once any of
@@ -117,11 +117,11 @@ struct Device {
     bool (*end_plan)(Device *device, void **memo);
     void (*forget)(Device *device, void *memo);
 
-    /* Optional: exchanges with the devices of other processes, never within a plan. One member makes a token, and
-     * then all of them join with it. A team lasts as long as the process. */
-    bool (*new_token)(Device *device, TeamToken *token);
-    void *(*join_team)(Device *device, const TeamToken *token, int rank, int size);
-    bool (*exchange)(Device *device, void *team, const Collective *collective);
+    /* Optional: collectives with the devices of other processes, never within a plan. One member makes a token, and
+     * then all of them join with it. A process group lasts as long as the process. */
+    bool (*new_token)(Device *device, JoinToken *token);
+    void *(*join_process_group)(Device *device, const JoinToken *token, int rank, int size);
+    bool (*run_collective)(Device *device, void *process_group, const Collective *collective);
 };
 
 /* The CPU device, in ops/cpu. */

@@ -128,7 +128,7 @@ enum { ANY_ARITY = 255, MAX_RESULTS = 3 };
     X(LOG_SOFTMAX, log_softmax, 1, 1)                                                                                  \
     X(NORMALIZE, normalize, 1, 1)                                                                                      \
     X(GELU, gelu, 1, 1)                                                                                                \
-    X(EXCHANGE, exchange, 1, 1)
+    X(COLLECTIVE, collective, 1, 1)
 
 #define OTHER_PRIMITIVES(X) KERNEL_PRIMITIVES(X) HOST_PRIMITIVES(X) DERIVED_PRIMITIVES(X)
 

@@ -17,7 +17,7 @@ typedef struct Transport {
     /* Called by each of the job's `ranks`, and by no other. */
     Channel *(*open)(const int ranks[], int count, Error *error);
     void (*close)(Channel *channel);
-    bool (*exchange)(Channel *channel, const Collective *collective, Error *error);
+    bool (*run_collective)(Channel *channel, const Collective *collective, Error *error);
 } Transport;
 
 #define TRANSPORT_NAME "tensorc_transport"

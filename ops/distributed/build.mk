@@ -1,6 +1,6 @@
 # The MPI plug-in is built where pkg-config knows of an MPI.
 
-CORE_OBJECTS += $(call objects_of,ops/distributed/team.c)
+CORE_OBJECTS += $(call objects_of,ops/distributed/process_group.c)
 PACKAGES += libopenmpi-dev openmpi-bin
 
 MPI_PLUGIN := $(BUILD)/libtensorc-mpi.so

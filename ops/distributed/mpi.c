@@ -99,25 +99,27 @@ static MPI_Op operation_of(Combine combine) {
     }
 }
 
-static bool exchange(Channel *channel, const Collective *collective, Error *error) {
+static bool run_collective(Channel *channel, const Collective *collective, Error *error) {
     if (collective->count > INT_MAX)
         return error_set(error, ERROR_VALUE, "MPI cannot send %lld items in one message", (long long)collective->count);
-    MPI_Comm team = communicator_of(channel);
+    MPI_Comm communicator = communicator_of(channel);
     MPI_Datatype type = type_of(collective->dtype);
     MPI_Op operation = operation_of(collective->combine);
     const void *input = collective->input;
     void *output = collective->output;
     int count = (int)collective->count;
-    switch (collective->exchange) {
-    case EXCHANGE_ALL_REDUCE: return succeeded(MPI_Allreduce(input, output, count, type, operation, team), error);
-    case EXCHANGE_ALL_GATHER: return succeeded(MPI_Allgather(input, count, type, output, count, type, team), error);
-    case EXCHANGE_REDUCE_SCATTER:
-        return succeeded(MPI_Reduce_scatter_block(input, output, count, type, operation, team), error);
-    case EXCHANGE_BROADCAST: break;
+    switch (collective->kind) {
+    case COLLECTIVE_ALL_REDUCE:
+        return succeeded(MPI_Allreduce(input, output, count, type, operation, communicator), error);
+    case COLLECTIVE_ALL_GATHER:
+        return succeeded(MPI_Allgather(input, count, type, output, count, type, communicator), error);
+    case COLLECTIVE_REDUCE_SCATTER:
+        return succeeded(MPI_Reduce_scatter_block(input, output, count, type, operation, communicator), error);
+    case COLLECTIVE_BROADCAST: break;
     }
     memcpy(output, input, (size_t)(count * dtype_size(collective->dtype)));
-    return succeeded(MPI_Bcast(output, count, type, collective->root, team), error);
+    return succeeded(MPI_Bcast(output, count, type, collective->root, communicator), error);
 }
 
 __attribute__((visibility("default")))
-const Transport tensorc_transport = {start, open_channel, close_channel, exchange};
+const Transport tensorc_transport = {start, open_channel, close_channel, run_collective};

@@ -1,4 +1,4 @@
-/* Matrix products. Above the device, batch axes broadcast and either matrix may be marked as transposed. */
+/* Matmuls. Above the device, batch axes broadcast and either matrix may be marked as transposed. */
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
 
@@ -6,7 +6,7 @@ typedef struct Transposed {
     bool a, b;
 } Transposed;
 
-static Tensor *product(Runtime *runtime, Tensor *a, Tensor *b, Transposed transposed, Tensor *addend, bool adds) {
+static Tensor *matmul(Runtime *runtime, Tensor *a, Tensor *b, Transposed transposed, Tensor *addend, bool adds) {
     return KEEP(apply(runtime, PRIMITIVE_MATMUL, 2 + adds, (Tensor *[]){a, b, addend}, &transposed, sizeof transposed));
 }
 
@@ -106,7 +106,7 @@ static Tensor *matmul_gradient(Runtime *runtime, Backward *backward) {
     Tensor *g = backward->gradient, *a = backward->a, *b = backward->b;
     if (backward->input == 2)
         return g;
-    /* One matrix for the whole batch: summing over the batch is then part of a single product. */
+    /* One matrix for the whole batch: summing over the batch is then part of a single matmul. */
     if (backward->input == 1 && backward->shape.rank == 2 && g->shape.rank > 2 && !was.a) {
         a = stack_rows(runtime, a);
         if (!(g = stack_rows(runtime, g)))
@@ -115,10 +115,10 @@ static Tensor *matmul_gradient(Runtime *runtime, Backward *backward) {
     Tensor *sum = backward->sum;
     bool adds = backward->accumulated = sum && g->shape.rank == 2;
     if (backward->input == 0)
-        return was.a ? product(runtime, b, g, (Transposed){was.b, true}, sum, adds)
-                     : product(runtime, g, b, (Transposed){false, !was.b}, sum, adds);
-    return was.b ? product(runtime, g, a, (Transposed){true, was.a}, sum, adds)
-                 : product(runtime, a, g, (Transposed){!was.a, false}, sum, adds);
+        return was.a ? matmul(runtime, b, g, (Transposed){was.b, true}, sum, adds)
+                     : matmul(runtime, g, b, (Transposed){false, !was.b}, sum, adds);
+    return was.b ? matmul(runtime, g, a, (Transposed){true, was.a}, sum, adds)
+                 : matmul(runtime, a, g, (Transposed){!was.a, false}, sum, adds);
 }
 
 static Tensor *batch_matmul(Runtime *runtime, const Batching *batching) {
@@ -126,7 +126,7 @@ static Tensor *batch_matmul(Runtime *runtime, const Batching *batching) {
         return batch_by_broadcasting(runtime, batching);
     const Call *call = batching->call;
     Tensor *shared =
-        product(runtime, batching->inputs[0], batching->inputs[1], *(const Transposed *)call->attributes, NULL, false);
+        matmul(runtime, batching->inputs[0], batching->inputs[1], *(const Transposed *)call->attributes, NULL, false);
     return ADD(shared, batching_input(runtime, batching, 2, call->shape.rank));
 }
 
@@ -150,8 +150,8 @@ static Tensor *multiply_matrices(Runtime *runtime, Tensor *a, Tensor *b, bool b_
     if (addend)
         dtype = dtype_promote(dtype, addend->dtype);
     Dtype computed = dtype == DTYPE_BOOL ? DTYPE_INT64 : dtype;
-    Tensor *result = product(runtime, in_dtype(runtime, a, computed), in_dtype(runtime, b, computed),
-                             (Transposed){false, b_transposed}, in_dtype(runtime, addend, computed), addend != NULL);
+    Tensor *result = matmul(runtime, in_dtype(runtime, a, computed), in_dtype(runtime, b, computed),
+                            (Transposed){false, b_transposed}, in_dtype(runtime, addend, computed), addend != NULL);
     return in_dtype(runtime, result, dtype);
 }
 

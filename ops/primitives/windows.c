@@ -3,18 +3,18 @@
 #include "ops/primitives/shorthand.h"
 
 /* What an input or a result is, which gives its shape. */
-typedef enum Role { NO_ROLE, IMAGE, MAP, WEIGHT, BIAS } Role;
+typedef enum Role { NO_ROLE, IMAGE, FEATURE_MAP, WEIGHT, BIAS } Role;
 
 static const struct Roles {
     uint8_t inputs[NAMED_INPUTS], result;
 } roles_by_primitive[] = {
-    {{IMAGE, WEIGHT, BIAS}, MAP}, /* CONVOLVE */
-    {{MAP, WEIGHT}, IMAGE},       /* CONVOLVE_TRANSPOSED */
-    {{IMAGE, MAP}, WEIGHT},       /* CONVOLVE_WEIGHT */
-    {{IMAGE, IMAGE}, MAP},        /* WINDOW_PICK */
-    {{IMAGE, MAP}, IMAGE},        /* WINDOW_PLACE */
-    {{IMAGE}, MAP},               /* WINDOW_SUM */
-    {{MAP}, IMAGE},               /* WINDOW_SPREAD */
+    {{IMAGE, WEIGHT, BIAS}, FEATURE_MAP}, /* CONVOLVE */
+    {{FEATURE_MAP, WEIGHT}, IMAGE},       /* CONVOLVE_TRANSPOSED */
+    {{IMAGE, FEATURE_MAP}, WEIGHT},       /* CONVOLVE_WEIGHT */
+    {{IMAGE, IMAGE}, FEATURE_MAP},        /* WINDOW_PICK */
+    {{IMAGE, FEATURE_MAP}, IMAGE},        /* WINDOW_PLACE */
+    {{IMAGE}, FEATURE_MAP},               /* WINDOW_SUM */
+    {{FEATURE_MAP}, IMAGE},               /* WINDOW_SPREAD */
 };
 _Static_assert(COUNT_OF(roles_by_primitive) == PRIMITIVE_WINDOW_SPREAD - PRIMITIVE_CONVOLVE + 1, "one row for each");
 
@@ -31,19 +31,22 @@ static bool picks(Primitive primitive) {
 }
 
 typedef struct Extents {
-    int64_t batch, image_channels, map_channels;
+    int64_t batch, image_channels, feature_channels;
 } Extents;
 
 static Shape shape_for(Role role, const Window *window, Extents extents) {
     if (role == BIAS)
-        return (Shape){1, {extents.map_channels}};
-    Shape shape = {window->rank + 2, {extents.batch, role == IMAGE ? extents.image_channels : extents.map_channels}};
+        return (Shape){1, {extents.feature_channels}};
+    Shape shape = {window->rank + 2,
+                   {extents.batch, role == IMAGE ? extents.image_channels : extents.feature_channels}};
     if (role == WEIGHT) {
-        shape.sizes[0] = extents.map_channels;
+        shape.sizes[0] = extents.feature_channels;
         shape.sizes[1] = extents.image_channels / window->groups;
     }
     for (int i = 0; i < window->rank; i++)
-        shape.sizes[i + 2] = (role == IMAGE ? window->image : role == MAP ? window->map : window->size)[i];
+        shape.sizes[i + 2] = (role == IMAGE         ? window->image
+                              : role == FEATURE_MAP ? window->feature_map
+                                                    : window->size)[i];
     return shape;
 }
 
@@ -53,7 +56,7 @@ static bool check_window(Runtime *runtime, const Window *window, const char *nam
     bool valid = window->rank >= 1 && window->rank <= MAX_WINDOW_RANK && window->groups >= 1 && window->groups < limit;
     for (int i = 0; valid && i < window->rank; i++) {
         const int64_t positive[] = {window->size[i], window->stride[i], window->dilation[i], window->image[i] + 1,
-                                    window->map[i] + 1};
+                                    window->feature_map[i] + 1};
         for (size_t j = 0; j < COUNT_OF(positive); j++)
             valid &= positive[j] >= 1 && positive[j] < limit;
         valid &= window->padding[i] > -limit && window->padding[i] < limit;
@@ -68,9 +71,9 @@ static Extents find_extents(const Call *call, const Window *window) {
     const int64_t *first = call->inputs[0]->shape.sizes, *second = call->inputs[call->input_count > 1]->shape.sizes;
     Extents extents = {first[0], first[1], first[1]};
     if (call->primitive == PRIMITIVE_CONVOLVE)
-        extents.map_channels = second[0];
+        extents.feature_channels = second[0];
     else if (call->primitive == PRIMITIVE_CONVOLVE_WEIGHT)
-        extents.map_channels = second[1];
+        extents.feature_channels = second[1];
     else if (call->primitive == PRIMITIVE_CONVOLVE_TRANSPOSED &&
              __builtin_mul_overflow(second[1], window->groups, &extents.image_channels))
         extents.image_channels = -1;
@@ -90,9 +93,9 @@ static bool infer_window(Runtime *runtime, Call *call) {
             return error_set(error, ERROR_VALUE, "%s: the %s must have %d axes, but has shape %s", name,
                              role_names[roles->inputs[i]], window->rank + 2, shape_text(&call->inputs[i]->shape).text);
     Extents extents = find_extents(call, window);
-    if (extents.image_channels % window->groups || extents.map_channels % window->groups)
+    if (extents.image_channels % window->groups || extents.feature_channels % window->groups)
         return error_set(error, ERROR_VALUE, "%s: %lld input and %lld output channels do not divide into %lld groups",
-                         name, (long long)extents.image_channels, (long long)extents.map_channels,
+                         name, (long long)extents.image_channels, (long long)extents.feature_channels,
                          (long long)window->groups);
     for (int i = 0; i < call->input_count; i++) {
         Shape expected = shape_for(roles->inputs[i], window, extents);

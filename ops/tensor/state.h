@@ -70,7 +70,7 @@ struct Runtime {
     bool may_yet_fail; /* The GPU has been given work that can fail on its values, and has not been waited for. */
 
     Place place; /* In the job of processes, once that has been joined. */
-    struct Team *teams;
+    struct ProcessGroup *process_groups;
 
     /* To stop now would cost a variable its value: it is being written, or has been promised one that is recorded. */
     bool is_writing, has_recorded_writes;

@@ -1,4 +1,4 @@
-/* Operations along axes: reductions, scans, sorting, gathering, products and the fused composites. */
+/* Operations along axes: reductions, scans, sorting, gathering, matmul and the fused composites. */
 #include "stdlib/tensor/bindings.h"
 
 /* Enters the scope of an operation on `x` over `listed` axes. */
@@ -105,15 +105,15 @@ NATIVE(nonzero) {
     return scope_result(&scope, tensor_nonzero(scope.runtime, scope_operand(&scope, args[0])));
 }
 
-typedef Tensor *Product(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend);
+typedef Tensor *Matmul(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend);
 
-static Value multiply(VM *vm, Product *product, const Value factors[2], Value addend) {
+static Value multiply(VM *vm, Matmul *matmul, const Value factors[2], Value addend) {
     Scope scope;
     Tensor *pair[2], *added = NULL;
     if (!promote_pair(&scope, vm, factors, pair) ||
         (value_is_given(addend) && !(added = scope_operand(&scope, addend))))
         return scope_result(&scope, NULL);
-    return scope_result(&scope, product(scope.runtime, pair[0], pair[1], added));
+    return scope_result(&scope, matmul(scope.runtime, pair[0], pair[1], added));
 }
 
 Value array_matmul(VM *vm, Value left, Value right) {

@@ -11,7 +11,8 @@ typedef struct WindowObject {
 
 NATIVE(window_init) {
     Window window = {.groups = args[6].integer};
-    int64_t *const fields[] = {window.size, window.stride, window.dilation, window.padding, window.image, window.map};
+    int64_t *const fields[] = {window.size,    window.stride, window.dilation,
+                               window.padding, window.image,  window.feature_map};
     static const char *const names[] = {"kernel size", "stride", "dilation", "padding", "input size", "output size"};
     static const int64_t least[] = {1, 1, 1, -WINDOW_LIMIT, 0, 0};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -48,14 +49,14 @@ NATIVE(window_apply) {
 }
 
 static const NativeSpec methods[] = {
-    {"__init__", window_init, "size, stride, dilation, padding, image, map, groups: int = 1"},
+    {"__init__", window_init, "size, stride, dilation, padding, image, feature_map, groups: int = 1"},
     {"convolve", window_apply, "image, weight, bias = None", NATIVE_PLAIN, PRIMITIVE_CONVOLVE},
-    {"convolve_transposed", window_apply, "map, weight", NATIVE_PLAIN, PRIMITIVE_CONVOLVE_TRANSPOSED},
-    {"convolve_weight", window_apply, "image, map", NATIVE_PLAIN, PRIMITIVE_CONVOLVE_WEIGHT},
+    {"convolve_transposed", window_apply, "feature_map, weight", NATIVE_PLAIN, PRIMITIVE_CONVOLVE_TRANSPOSED},
+    {"convolve_weight", window_apply, "image, feature_map", NATIVE_PLAIN, PRIMITIVE_CONVOLVE_WEIGHT},
     {"pick", window_apply, "image, source", NATIVE_PLAIN, PRIMITIVE_WINDOW_PICK},
-    {"place", window_apply, "image, map", NATIVE_PLAIN, PRIMITIVE_WINDOW_PLACE},
+    {"place", window_apply, "image, feature_map", NATIVE_PLAIN, PRIMITIVE_WINDOW_PLACE},
     {"sum", window_apply, "image", NATIVE_PLAIN, PRIMITIVE_WINDOW_SUM},
-    {"spread", window_apply, "map", NATIVE_PLAIN, PRIMITIVE_WINDOW_SPREAD},
+    {"spread", window_apply, "feature_map", NATIVE_PLAIN, PRIMITIVE_WINDOW_SPREAD},
     {0},
 };
 

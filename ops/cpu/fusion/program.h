@@ -1,6 +1,6 @@
 /* Fused groups, with no compiler at run time.
  *
- * A group's space is cut into tiles small enough that every value between its steps stays in the first cache. For each
+ * A group's space is cut into tiles small enough that every value between its steps stays in the L1 cache. For each
  * run the steps are bound to a list of calls, which is then run on tile after tile. Operands are read and written where
  * they lie, and a value that is the same along rows or columns is computed once for them. */
 #pragma once

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    CACHE_BYTES = 24 << 10,      /* What a tile's values may take of the first cache. */
+    CACHE_BYTES = 24 << 10,      /* What a tile's values may take of the L1 cache. */
     WHOLE_ROW_BYTES = 512 << 10, /* A row whose values fit in this is one tile. */
     MOST_POINTS = 2048,
     FEWEST_POINTS = 256,

@@ -1,4 +1,4 @@
-/* Chooses how a convolution, or either of its adjoints, becomes matrix products. */
+/* Chooses how a convolution, or either of its adjoints, becomes matmuls. */
 #include "ops/cpu/kernels/pixels.h"
 #include "ops/cpu/kernels/sheet.h"
 
@@ -39,7 +39,7 @@ static bool convolve(Cpu *cpu, const Task *task) {
         return true;
     }
     const Window *window = task->attributes;
-    int64_t plane = product_of(window->map, window->rank);
+    int64_t plane = product_of(window->feature_map, window->rank);
     if (task->primitive != PRIMITIVE_CONVOLVE_WEIGHT && window->groups == 1 && window_is_pointwise(window) &&
         plane >= 128)
         return multiply_planes(cpu, task, plane);

@@ -1,11 +1,10 @@
-/* Convolution and its two adjoints, as products over pixels: see pixels.h. There is one group, or one for each channel.
- */
+/* Convolution and its two adjoints, as GEMMs over pixels: see pixels.h. There is one group, or one a channel. */
 #include "ops/cpu/kernels/pixels.h"
 
 #include <string.h>
 
 enum {
-    /* A chunk of map positions is done at a time. Its pixels should stay in the second cache. */
+    /* A chunk of feature positions is done at a time. Its pixels should stay in the L2 cache. */
     CHUNK_ELEMENTS = 1 << 15,
     SHORTEST_CHUNK = 192, /* Each chunk fetches the whole weight, but for a depthwise one that is nothing. */
     LONGEST_CHUNK = 384,
@@ -18,25 +17,25 @@ typedef struct Job {
     Pixels pixels;
     Dtype dtype;
     bool is_depthwise;
-    int64_t image_channels, map_channels, taps;
+    int64_t image_channels, feature_channels, taps;
     int64_t filters, depth; /* The weight, as a matrix. A depthwise one is a single row. */
     int64_t run_taps, run;  /* How many taps, and elements, lie together in the pixels. */
     int64_t positions, chunk, chunks, bunch, shares;
     int64_t *tap_offsets;
-    char *arranged; /* The weight as the products read it, or each share's sum for it. */
+    char *arranged; /* The weight as the GEMMs read it, or each share's sum for it. */
     char *scratch;
-    int64_t offset_bytes, map_bytes, thread_bytes;
+    int64_t offset_bytes, feature_bytes, thread_bytes;
 } Job;
 
 /* A thread's scratch memory. */
 typedef struct Stage {
     int64_t *offsets;
-    char *map, *image;
+    char *feature_map, *image;
 } Stage;
 
 static Stage stage_of(const Job *job, int thread) {
     char *start = job->scratch + thread * job->thread_bytes;
-    return (Stage){(int64_t *)start, start + job->offset_bytes, start + job->offset_bytes + job->map_bytes};
+    return (Stage){(int64_t *)start, start + job->offset_bytes, start + job->offset_bytes + job->feature_bytes};
 }
 
 static char *element(const Job *job, const void *array, int64_t offset) {
@@ -74,19 +73,19 @@ static void arrange_filters(void *context, int64_t begin, int64_t end, int threa
             continue;
         }
         for (int64_t tap = 0; tap < job->taps; tap += job->run_taps)
-            job->kernels->pack(&(Product){.columns = job->run,
-                                          .depth = count,
-                                          .b = element(job, panels_of_run(job, tap), first * width),
-                                          .b_stride = width,
-                                          .b_panel_stride = job->filters * width},
+            job->kernels->pack(&(Gemm){.columns = job->run,
+                                       .depth = count,
+                                       .b = element(job, panels_of_run(job, tap), first * width),
+                                       .b_stride = width,
+                                       .b_panel_stride = job->filters * width},
                                element(job, turned, tap * job->image_channels), job->depth);
     }
 }
 
 static void run_depthwise(const Job *job, Stage stage, int64_t count, char *weight) {
     job->kernels->convolve_channels(job->primitive, &(Depthwise){count, job->taps, job->image_channels, stage.offsets,
-                                                                 job->tap_offsets, stage.image, stage.map, weight,
-                                                                 job->bias ? job->bias->address : NULL});
+                                                                 job->tap_offsets, stage.image, stage.feature_map,
+                                                                 weight, job->bias ? job->bias->address : NULL});
 }
 
 static Span chunk_from(const Job *job, int64_t first, int64_t end) {
@@ -99,28 +98,28 @@ static void stage_image(const Job *job, Stage stage, Span chunk) {
     pixels_move_image(&job->pixels, span, stage.image, false);
 }
 
-static Stream staged_map(const Job *job, Stage stage) {
-    return (Stream){stage.map, 1, job->map_channels};
+static Stream staged_features(const Job *job, Stage stage) {
+    return (Stream){stage.feature_map, 1, job->feature_channels};
 }
 
 static void multiply_image(const Job *job, Stage stage, int64_t count) {
     int64_t width = job->kernels->panel_width;
     for (int64_t filter = 0; filter < job->filters; filter += width) {
-        Product product = {.rows = count,
-                           .columns = smaller(width, job->filters - filter),
-                           .depth = job->run,
-                           .a_rows = stage.offsets,
-                           .a_row_stride = 1,
-                           .a_depth_stride = 1,
-                           .b_stride = width,
-                           .c = element(job, stage.map, filter),
-                           .c_row_stride = job->filters,
-                           .addend = {job->bias ? element(job, job->bias->address, filter) : NULL, 0, 1}};
+        Gemm gemm = {.rows = count,
+                     .columns = smaller(width, job->filters - filter),
+                     .depth = job->run,
+                     .a_rows = stage.offsets,
+                     .a_row_stride = 1,
+                     .a_depth_stride = 1,
+                     .b_stride = width,
+                     .c = element(job, stage.feature_map, filter),
+                     .c_row_stride = job->filters,
+                     .addend = {job->bias ? element(job, job->bias->address, filter) : NULL, 0, 1}};
         for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
-            product.a = element(job, stage.image, job->tap_offsets[tap]);
-            product.b = element(job, job->arranged, filter * job->depth + tap * job->image_channels * width);
-            job->kernels->multiply(&product);
-            product.addend = dense_stream(product.c, job->filters);
+            gemm.a = element(job, stage.image, job->tap_offsets[tap]);
+            gemm.b = element(job, job->arranged, filter * job->depth + tap * job->image_channels * width);
+            job->kernels->multiply(&gemm);
+            gemm.addend = dense_stream(gemm.c, job->filters);
         }
     }
 }
@@ -135,27 +134,27 @@ static void convolve_chunks(void *context, int64_t begin, int64_t end, int threa
             run_depthwise(job, stage, chunk.count, job->arranged);
         else
             multiply_image(job, stage, chunk.count);
-        pixels_move_map(&job->pixels, chunk, staged_map(job, stage), true);
+        pixels_move_features(&job->pixels, chunk, staged_features(job, stage), true);
     }
 }
 
-static void multiply_map(const Job *job, Stage stage, int64_t count) {
+static void multiply_features(const Job *job, Stage stage, int64_t count) {
     int64_t width = job->kernels->panel_width;
     for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
         for (int64_t column = 0; column < job->run; column += width) {
             char *sums = element(job, stage.image, job->tap_offsets[tap] + column);
-            job->kernels->multiply(&(Product){.rows = count,
-                                              .columns = smaller(width, job->run - column),
-                                              .depth = job->filters,
-                                              .a = stage.map,
-                                              .a_row_stride = job->filters,
-                                              .a_depth_stride = 1,
-                                              .b = element(job, panels_of_run(job, tap), column * job->filters),
-                                              .b_stride = width,
-                                              .c = sums,
-                                              .c_rows = stage.offsets,
-                                              .c_row_stride = 1,
-                                              .addend = dense_stream(sums, 1)});
+            job->kernels->multiply(&(Gemm){.rows = count,
+                                           .columns = smaller(width, job->run - column),
+                                           .depth = job->filters,
+                                           .a = stage.feature_map,
+                                           .a_row_stride = job->filters,
+                                           .a_depth_stride = 1,
+                                           .b = element(job, panels_of_run(job, tap), column * job->filters),
+                                           .b_stride = width,
+                                           .c = sums,
+                                           .c_rows = stage.offsets,
+                                           .c_row_stride = 1,
+                                           .addend = dense_stream(sums, 1)});
         }
     }
 }
@@ -167,17 +166,17 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
     Stage stage = stage_of(job, thread);
     for (int64_t image = begin * job->bunch; image < end * job->bunch; image += job->bunch) {
         int64_t images = smaller(job->bunch, pixels->image->sizes[0] - image);
-        int64_t last = (image + images) * pixels->map_plane;
+        int64_t last = (image + images) * pixels->feature_plane;
         Span all = {image * pixels->padded_plane, images * pixels->padded_plane};
         memset(stage.image, 0, (size_t)(all.count * job->image_channels * dtype_size(job->dtype)));
-        for (int64_t first = image * pixels->map_plane; first < last; first += job->chunk) {
+        for (int64_t first = image * pixels->feature_plane; first < last; first += job->chunk) {
             Span chunk = chunk_from(job, first, last);
             pixels_list_windows(pixels, chunk, all.first, stage.offsets);
-            pixels_move_map(pixels, chunk, staged_map(job, stage), false);
+            pixels_move_features(pixels, chunk, staged_features(job, stage), false);
             if (job->is_depthwise)
                 run_depthwise(job, stage, chunk.count, job->arranged);
             else
-                multiply_map(job, stage, chunk.count);
+                multiply_features(job, stage, chunk.count);
         }
         pixels_move_image(pixels, all, stage.image, true);
     }
@@ -186,8 +185,9 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
 /* Adds a chunk's part of the weight's gradient to `sums`, which the first chunk sets. */
 static void sum_chunk(const Job *job, Stage stage, Span chunk, char *sums, bool is_first) {
     stage_image(job, stage, chunk);
-    pixels_move_map(&job->pixels, chunk,
-                    job->is_depthwise ? staged_map(job, stage) : dense_stream(stage.map, chunk.count), false);
+    pixels_move_features(&job->pixels, chunk,
+                         job->is_depthwise ? staged_features(job, stage) : dense_stream(stage.feature_map, chunk.count),
+                         false);
     if (job->is_depthwise) {
         memset(sums, 0, (size_t)(is_first * job->depth * dtype_size(job->dtype)));
         run_depthwise(job, stage, chunk.count, sums);
@@ -195,18 +195,18 @@ static void sum_chunk(const Job *job, Stage stage, Span chunk, char *sums, bool 
     }
     for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
         char *own = element(job, sums, tap * job->image_channels);
-        job->kernels->multiply(&(Product){.rows = job->filters,
-                                          .columns = job->run,
-                                          .depth = chunk.count,
-                                          .a = stage.map,
-                                          .a_row_stride = chunk.count,
-                                          .a_depth_stride = 1,
-                                          .b = element(job, stage.image, job->tap_offsets[tap]),
-                                          .b_offsets = stage.offsets,
-                                          .b_panel_stride = job->kernels->panel_width,
-                                          .c = own,
-                                          .c_row_stride = job->depth,
-                                          .addend = dense_stream(is_first ? NULL : own, job->depth)});
+        job->kernels->multiply(&(Gemm){.rows = job->filters,
+                                       .columns = job->run,
+                                       .depth = chunk.count,
+                                       .a = stage.feature_map,
+                                       .a_row_stride = chunk.count,
+                                       .a_depth_stride = 1,
+                                       .b = element(job, stage.image, job->tap_offsets[tap]),
+                                       .b_offsets = stage.offsets,
+                                       .b_panel_stride = job->kernels->panel_width,
+                                       .c = own,
+                                       .c_row_stride = job->depth,
+                                       .addend = dense_stream(is_first ? NULL : own, job->depth)});
     }
 }
 
@@ -245,14 +245,14 @@ static bool describe(Job *job, const Cpu *cpu, const Task *task) {
                  .dtype = task->output.dtype,
                  .is_depthwise = window->groups > 1,
                  .image_channels = parts.image->sizes[1],
-                 .map_channels = parts.map->sizes[1],
+                 .feature_channels = parts.feature_map->sizes[1],
                  .taps = product_of(window->size, window->rank),
-                 .positions = parts.map->sizes[0] * product_of(window->map, window->rank),
+                 .positions = parts.feature_map->sizes[0] * product_of(window->feature_map, window->rank),
                  .run_taps = window->dilation[window->rank - 1] == 1 ? window->size[window->rank - 1] : 1};
-    job->filters = job->is_depthwise ? 1 : job->map_channels;
+    job->filters = job->is_depthwise ? 1 : job->feature_channels;
     job->depth = job->taps * job->image_channels;
     job->run = job->run_taps * job->image_channels;
-    return pixels_plan(&job->pixels, &cpu->vectors, window, parts.image, parts.map);
+    return pixels_plan(&job->pixels, &cpu->vectors, window, parts.image, parts.feature_map);
 }
 
 bool cpu_prefers_pixels(const Cpu *cpu, const Task *task) {
@@ -261,23 +261,23 @@ bool cpu_prefers_pixels(const Cpu *cpu, const Task *task) {
     if (!describe(&job, cpu, task) || job.positions == 0)
         return false;
     if (job.is_depthwise)
-        return window->groups == job.image_channels && window->groups == job.map_channels && window->groups >= 16;
+        return window->groups == job.image_channels && window->groups == job.feature_channels && window->groups >= 16;
     if (job.image_channels < 16 || job.filters < 32 || job.run < 32)
         return false;
     const Slide *row = &job.pixels.slides[MAX_WINDOW_RANK - 1];
     return task->primitive != PRIMITIVE_CONVOLVE ||
-           (job.positions >= 128 && (row->stride > 1 || row->map < 24 || job.taps == 1));
+           (job.positions >= 128 && (row->stride > 1 || row->feature_map < 24 || job.taps == 1));
 }
 
 /* Gives how many pixels a thread may stage at once. */
 static int64_t choose_chunks(Job *job, int threads) {
     const Pixels *pixels = &job->pixels;
-    int64_t spacing = divide_up(pixels->padded_plane, pixels->map_plane), batch = pixels->image->sizes[0];
+    int64_t spacing = divide_up(pixels->padded_plane, pixels->feature_plane), batch = pixels->image->sizes[0];
     int64_t wanted = smaller(LONGEST_CHUNK, CHUNK_ELEMENTS / job->image_channels);
     wanted = larger(larger(wanted, job->is_depthwise ? 1 : SHORTEST_CHUNK), pixels->reach / spacing);
     if (job->primitive == PRIMITIVE_CONVOLVE_TRANSPOSED) {
-        job->bunch = smaller(divide_up(wanted, pixels->map_plane), divide_up(batch, threads));
-        int64_t positions = job->bunch * pixels->map_plane;
+        job->bunch = smaller(divide_up(wanted, pixels->feature_plane), divide_up(batch, threads));
+        int64_t positions = job->bunch * pixels->feature_plane;
         job->chunk = divide_up(positions, larger(1, positions / wanted));
         return job->bunch * pixels->padded_plane;
     }
@@ -297,8 +297,8 @@ static bool allocate(Job *job, Cpu *cpu, int threads, int64_t staged_pixels) {
                            : job->filters * job->taps / job->run_taps * round_up(job->run, width);
     int64_t tap_bytes = align_up(job->taps * (int64_t)sizeof(int64_t)), shared = tap_bytes + align_up(arranged * size);
     job->offset_bytes = align_up(job->chunk * (int64_t)sizeof(int64_t));
-    job->map_bytes = align_up(job->chunk * job->map_channels * size);
-    job->thread_bytes = job->offset_bytes + job->map_bytes +
+    job->feature_bytes = align_up(job->chunk * job->feature_channels * size);
+    job->thread_bytes = job->offset_bytes + job->feature_bytes +
                         align_up((larger(staged_pixels, lanes * job->taps) * job->image_channels + lanes) * size);
     char *scratch = cpu_scratch(cpu, (size_t)(shared + threads * job->thread_bytes));
     if (!scratch)

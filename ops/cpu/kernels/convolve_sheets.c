@@ -1,4 +1,4 @@
-/* Convolution and its two adjoints, as matrix products over sheets: see sheet.h. */
+/* Convolution and its two adjoints, as matmuls over sheets: see sheet.h. */
 #include "ops/cpu/kernels/sheet.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@ enum { SMALL_WEIGHT = 1 << 15, SMALL_WEIGHT_SHARES = 16 };
 typedef struct Job {
     const Cpu *cpu;
     const VectorKernels *kernels;
-    const Operand *image, *map, *weight, *bias;
+    const Operand *image, *feature_map, *weight, *bias;
     int64_t size; /* Of an element. */
     Sheet sheet;
     int64_t depth; /* A group's image channels times taps. */
@@ -17,20 +17,20 @@ typedef struct Job {
     int threads;
     int64_t *offsets;
     char *shared, *scratch;
-    int64_t margin_bytes, map_bytes, thread_bytes;
+    int64_t margin_bytes, feature_bytes, thread_bytes;
 } Job;
 
-/* A thread's scratch is a margin of zeros, the map's lines, and the image's. */
-static char *map_lines(const Job *job, int thread) {
+/* A thread's scratch is a margin of zeros, the feature map's lines, and the image's. */
+static char *feature_lines(const Job *job, int thread) {
     return job->scratch + thread * job->thread_bytes + job->margin_bytes;
 }
 
 static char *image_lines(const Job *job, int thread) {
-    return map_lines(job, thread) + job->map_bytes;
+    return feature_lines(job, thread) + job->feature_bytes;
 }
 
 static char *weight_of_group(const Job *job, char *weight, int64_t group) {
-    return weight + group * job->sheet.map_channels * job->depth * job->size;
+    return weight + group * job->sheet.feature_channels * job->depth * job->size;
 }
 
 static void plan(Job *job, const Cpu *cpu, const Task *task) {
@@ -38,19 +38,19 @@ static void plan(Job *job, const Cpu *cpu, const Task *task) {
     job->kernels = vector_kernels(&cpu->vectors, task->output.dtype);
     job->size = dtype_size(task->output.dtype);
     Sheet *sheet = &job->sheet;
-    sheet_plan(sheet, task->attributes, task->primitive, job->image, job->map, job->kernels->lanes);
+    sheet_plan(sheet, task->attributes, task->primitive, job->image, job->feature_map, job->kernels->lanes);
     job->depth = sheet->image_channels * sheet->taps;
     job->parts = sheet->groups * sheet->bunches * sheet->bands;
-    double work = (double)job->depth * (double)(sheet->map_channels + 4) * (double)sheet->line_stride / 3;
-    job->threads = cpu_threads_for(cpu, job->parts * sheet->map_channels, work / (double)sheet->map_channels);
+    double work = (double)job->depth * (double)(sheet->feature_channels + 4) * (double)sheet->line_stride / 3;
+    job->threads = cpu_threads_for(cpu, job->parts * sheet->feature_channels, work / (double)sheet->feature_channels);
 }
 
 static bool allocate(Job *job, Cpu *cpu, int64_t offsets, int64_t shared_bytes) {
     const Sheet *sheet = &job->sheet;
     int64_t offset_bytes = align_up(offsets * (int64_t)sizeof(int64_t));
     job->margin_bytes = align_up(sheet->reach * job->size);
-    job->map_bytes = align_up(sheet->map_channels * sheet->line_stride * job->size);
-    job->thread_bytes = job->margin_bytes + job->map_bytes +
+    job->feature_bytes = align_up(sheet->feature_channels * sheet->line_stride * job->size);
+    job->thread_bytes = job->margin_bytes + job->feature_bytes +
                         align_up(sheet->image_channels * sheet->phases * sheet->line_stride * job->size);
     char *scratch =
         cpu_scratch(cpu, (size_t)(offset_bytes + align_up(shared_bytes) + job->thread_bytes * job->threads));
@@ -79,28 +79,28 @@ static void convolve_parts(void *context, int64_t begin, int64_t end, int thread
         Part part = sheet_part(sheet, number / job->shares);
         sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
         part.group = part.group * job->shares + number % job->shares;
-        Product product = {.rows = sheet->map_channels,
-                           .columns = part.run,
-                           .depth = job->depth,
-                           .a = weight_of_group(job, job->weight->address, part.group),
-                           .a_row_stride = job->depth,
-                           .a_depth_stride = 1,
-                           .b = image_lines(job, thread),
-                           .b_offsets = job->offsets,
-                           .b_panel_stride = job->kernels->panel_width,
-                           .c = map_lines(job, thread),
-                           .c_row_stride = sheet->line_stride};
+        Gemm gemm = {.rows = sheet->feature_channels,
+                     .columns = part.run,
+                     .depth = job->depth,
+                     .a = weight_of_group(job, job->weight->address, part.group),
+                     .a_row_stride = job->depth,
+                     .a_depth_stride = 1,
+                     .b = image_lines(job, thread),
+                     .b_offsets = job->offsets,
+                     .b_panel_stride = job->kernels->panel_width,
+                     .c = feature_lines(job, thread),
+                     .c_row_stride = sheet->line_stride};
         if (job->bias)
-            product.addend = (Stream){(char *)job->bias->address + part.group * sheet->map_channels * job->size, 1, 0};
-        job->kernels->multiply(&product);
-        sheet_move_map(job->cpu, sheet, &part, job->map, map_lines(job, thread), true);
+            gemm.addend = (Stream){(char *)job->bias->address + part.group * sheet->feature_channels * job->size, 1, 0};
+        job->kernels->multiply(&gemm);
+        sheet_move_features(job->cpu, sheet, &part, job->feature_map, feature_lines(job, thread), true);
     }
 }
 
-/* Where the parts are too few for the threads, each is done in shares. A share is like a group with fewer map channels.
- */
+/* Where the parts are too few for the threads, each is done in shares. A share is like a group with fewer feature
+ * channels. */
 static bool convolve(Cpu *cpu, Job *job) {
-    int64_t *channels = &job->sheet.map_channels;
+    int64_t *channels = &job->sheet.feature_channels;
     for (job->shares = 1; job->parts % job->threads && job->parts < 4 * job->threads && *channels % 16 == 0;
          job->shares *= 2, job->parts *= 2)
         *channels /= 2;
@@ -111,50 +111,49 @@ static bool convolve(Cpu *cpu, Job *job) {
     return true;
 }
 
-/* Each phase of the image is a product of its own, over its own taps. `offsets` holds each phase's first row of b, and
+/* Each phase of the image is a GEMM of its own, over its own taps. `offsets` holds each phase's first row of b, and
  * then the rows' offsets; `shared` has the weight to match, as (group, image channel, row). */
 static void arrange_by_phase(const Job *job) {
     const Sheet *sheet = &job->sheet;
     int64_t *starts = job->offsets, *offsets = starts + sheet->phases + 2, phase;
-    int64_t rows = sheet->taps * sheet->map_channels;
+    int64_t rows = sheet->taps * sheet->feature_channels;
     memset(starts, 0, (size_t)(sheet->phases + 2) * sizeof *starts);
     for (int64_t tap = 0; tap < sheet->taps; tap++) {
         sheet_locate_tap(sheet, tap, &phase);
-        starts[phase + 2] += sheet->map_channels;
+        starts[phase + 2] += sheet->feature_channels;
     }
     for (phase = 2; phase < sheet->phases + 2; phase++)
         starts[phase] += starts[phase - 1];
     for (int64_t tap = 0; tap < sheet->taps; tap++) {
         int64_t offset = sheet_locate_tap(sheet, tap, &phase), row = starts[phase + 1];
-        starts[phase + 1] += sheet->map_channels;
-        for (int64_t channel = 0; channel < sheet->map_channels; channel++)
+        starts[phase + 1] += sheet->feature_channels;
+        for (int64_t channel = 0; channel < sheet->feature_channels; channel++)
             offsets[row + channel] = channel * sheet->line_stride - offset;
         for (int64_t group = 0; group < sheet->groups; group++)
             block_convert(
                 &job->cpu->vectors, job->weight->dtype,
                 dense_stream(weight_of_group(job, job->shared, group) + row * job->size, rows), job->weight->dtype,
                 (Stream){weight_of_group(job, job->weight->address, group) + tap * job->size, sheet->taps, job->depth},
-                sheet->image_channels, sheet->map_channels);
+                sheet->image_channels, sheet->feature_channels);
     }
 }
 
 static void transpose_part(const Job *job, const Part *part, int thread) {
     const Sheet *sheet = &job->sheet;
     const int64_t *starts = job->offsets, *offsets = starts + sheet->phases + 2;
-    sheet_move_map(job->cpu, sheet, part, job->map, map_lines(job, thread), false);
+    sheet_move_features(job->cpu, sheet, part, job->feature_map, feature_lines(job, thread), false);
     for (int64_t phase = 0; phase < sheet->phases; phase++)
-        job->kernels->multiply(
-            &(Product){.rows = sheet->image_channels,
-                       .columns = part->images * sheet->plane,
-                       .depth = starts[phase + 1] - starts[phase],
-                       .a = weight_of_group(job, job->shared, part->group) + starts[phase] * job->size,
-                       .a_row_stride = sheet->taps * sheet->map_channels,
-                       .a_depth_stride = 1,
-                       .b = map_lines(job, thread),
-                       .b_offsets = offsets + starts[phase],
-                       .b_panel_stride = job->kernels->panel_width,
-                       .c = image_lines(job, thread) + phase * sheet->line_stride * job->size,
-                       .c_row_stride = sheet->phases * sheet->line_stride});
+        job->kernels->multiply(&(Gemm){.rows = sheet->image_channels,
+                                       .columns = part->images * sheet->plane,
+                                       .depth = starts[phase + 1] - starts[phase],
+                                       .a = weight_of_group(job, job->shared, part->group) + starts[phase] * job->size,
+                                       .a_row_stride = sheet->taps * sheet->feature_channels,
+                                       .a_depth_stride = 1,
+                                       .b = feature_lines(job, thread),
+                                       .b_offsets = offsets + starts[phase],
+                                       .b_panel_stride = job->kernels->panel_width,
+                                       .c = image_lines(job, thread) + phase * sheet->line_stride * job->size,
+                                       .c_row_stride = sheet->phases * sheet->line_stride});
     sheet_move_image(job->cpu, sheet, part, job->image, image_lines(job, thread), true);
 }
 
@@ -163,7 +162,7 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
     const Job *job = context;
     const Sheet *sheet = &job->sheet;
     int64_t bytes = sheet->image_channels * product_of(job->image->sizes + 2, job->image->rank - 2) * job->size;
-    memset(map_lines(job, thread) - job->margin_bytes, 0, (size_t)job->margin_bytes);
+    memset(feature_lines(job, thread) - job->margin_bytes, 0, (size_t)job->margin_bytes);
     for (int64_t number = begin * sheet->bands; number < end * sheet->bands; number++) {
         Part part = sheet_part(sheet, number);
         for (int64_t i = part.first_image; part.first_position == 0 && i < part.first_image + part.images; i++)
@@ -174,7 +173,7 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
 
 static bool convolve_transposed(Cpu *cpu, Job *job) {
     const Sheet *sheet = &job->sheet;
-    if (!allocate(job, cpu, sheet->phases + 2 + sheet->taps * sheet->map_channels,
+    if (!allocate(job, cpu, sheet->phases + 2 + sheet->taps * sheet->feature_channels,
                   operand_count(job->weight) * job->size))
         return false;
     arrange_by_phase(job);
@@ -195,17 +194,17 @@ static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
         for (int64_t number = first; number < parts * (share + 1) / job->shares; number++) {
             Part part = sheet_part(sheet, group * parts + number);
             sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
-            sheet_move_map(job->cpu, sheet, &part, job->map, map_lines(job, thread), false);
-            job->kernels->multiply_by_dots(&(Product){.rows = sheet->map_channels,
-                                                      .columns = job->depth,
-                                                      .depth = part.run,
-                                                      .a = map_lines(job, thread),
-                                                      .a_row_stride = sheet->line_stride,
-                                                      .b = image_lines(job, thread),
-                                                      .b_offsets = job->offsets,
-                                                      .c = sum,
-                                                      .c_row_stride = job->depth,
-                                                      .addend = dense_stream(number > first ? sum : NULL, job->depth)});
+            sheet_move_features(job->cpu, sheet, &part, job->feature_map, feature_lines(job, thread), false);
+            job->kernels->multiply_by_dots(&(Gemm){.rows = sheet->feature_channels,
+                                                   .columns = job->depth,
+                                                   .depth = part.run,
+                                                   .a = feature_lines(job, thread),
+                                                   .a_row_stride = sheet->line_stride,
+                                                   .b = image_lines(job, thread),
+                                                   .b_offsets = job->offsets,
+                                                   .c = sum,
+                                                   .c_row_stride = job->depth,
+                                                   .addend = dense_stream(number > first ? sum : NULL, job->depth)});
         }
     }
 }
@@ -232,7 +231,7 @@ static bool convolve_weight(Cpu *cpu, Job *job) {
 
 bool cpu_convolve_sheets(Cpu *cpu, const Task *task) {
     Convolution parts = convolution_of(task);
-    Job job = {.image = parts.image, .map = parts.map, .weight = parts.weight, .bias = parts.bias};
+    Job job = {.image = parts.image, .feature_map = parts.feature_map, .weight = parts.weight, .bias = parts.bias};
     plan(&job, cpu, task);
     switch (task->primitive) {
     case PRIMITIVE_CONVOLVE: return convolve(cpu, &job);

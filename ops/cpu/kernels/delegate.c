@@ -1,20 +1,20 @@
-/* Decides which products and convolutions go to oneDNN, and loads it for the first of them. */
+/* Decides which matmuls and convolutions go to oneDNN, and loads it for the first of them. */
 #include "ops/cpu/cpu.h"
 #include "ops/device/plugin.h"
 
 /* Below this many multiplications, its cost for each call and each new shape outweighs its gain. */
-#define LEAST_PRODUCTS 0x1p24
+#define LEAST_MULTIPLIES 0x1p24
 
-static double count_products(const Task *task) {
+static double count_multiplies(const Task *task) {
     if (task->primitive == PRIMITIVE_MATMUL)
         return (double)operand_count(&task->output) * (double)task->inputs[0].sizes[task->output.rank - 1];
     const Operand *weight = task->primitive == PRIMITIVE_CONVOLVE_WEIGHT ? &task->output : &task->inputs[1];
     const Window *window = task->attributes;
     return (double)operand_count(weight) * (double)task->inputs[0].sizes[0] *
-           (double)product_of(window->map, window->rank);
+           (double)product_of(window->feature_map, window->rank);
 }
 
-static bool has_bfloat16_products(void) {
+static bool has_bfloat16_dots(void) {
 #ifdef __x86_64__
     return __builtin_cpu_supports("avx512bf16");
 #else
@@ -22,14 +22,16 @@ static bool has_bfloat16_products(void) {
 #endif
 }
 
-/* In float32 our own kernels keep pace with it, but for small maps, whose rows leave our vectors partly empty. */
+/* In float32 our own kernels keep pace with it, but for small feature maps, whose rows leave our vectors partly empty.
+ */
 static bool is_faster_there(const Task *task) {
     if (task->output.dtype == DTYPE_BFLOAT16)
-        return has_bfloat16_products() && count_products(task) >= LEAST_PRODUCTS;
+        return has_bfloat16_dots() && count_multiplies(task) >= LEAST_MULTIPLIES;
     const Window *window = task->attributes;
-    return task->primitive != PRIMITIVE_MATMUL && window->groups == 1 && product_of(window->map, window->rank) <= 64 &&
+    return task->primitive != PRIMITIVE_MATMUL && window->groups == 1 &&
+           product_of(window->feature_map, window->rank) <= 64 &&
            smaller(task->inputs[0].sizes[1], task->output.sizes[1]) >= 128 &&
-           count_products(task) >= 32 * LEAST_PRODUCTS;
+           count_multiplies(task) >= 32 * LEAST_MULTIPLIES;
 }
 
 static bool is_loaded(Cpu *cpu) {

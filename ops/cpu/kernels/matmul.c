@@ -1,23 +1,23 @@
-/* Matrix products. The result is cut into tiles that are independent, so threads never wait for one another. */
+/* Matmuls. The result is cut into tiles that are independent, so threads never wait for one another. */
 #include "ops/cpu/space.h"
 #include "ops/device/formulas.h"
 
 #include <string.h>
 
 enum {
-    /* A packed block of b, BLOCK_DEPTH by BLOCK_COLUMNS in float32, stays in the second cache while a passes by. */
+    /* A packed block of b, BLOCK_DEPTH by BLOCK_COLUMNS in float32, stays in the L2 cache while a passes by. */
     BLOCK_DEPTH = 384,
     WIDE_BLOCK_DEPTH = 512,
     BLOCK_COLUMNS = 256,
     BLOCK_ROWS = 96,       /* Of a transposed a, packed at a time. */
     NEAR_BYTES = 32 << 10, /* A matrix that spans no more is read where it lies. */
     FEW_ROWS = 12,         /* With no more, packing b costs more than it saves. */
-    FAR_BYTES = 512 << 10, /* A larger b takes so long to fetch that the products had better be done meanwhile, */
+    FAR_BYTES = 512 << 10, /* A larger b takes so long to fetch that the GEMMs had better be done meanwhile, */
     STREAMED_ROWS = 48,    /* so with no more rows than this it is not packed either. */
     STREAMED_DEPTH = 32,   /* How many rows of an unpacked b are read side by side. */
     TURNED_ROWS = 192,
-    DOTTED_COLUMNS = 64, /* So that they stay in the second cache from one strip of rows to the next. */
-    PRODUCTS_PER_WORK = 3,
+    DOTTED_COLUMNS = 64, /* So that they stay in the L2 cache from one strip of rows to the next. */
+    MULTIPLIES_PER_WORK = 3,
 };
 
 typedef struct Matrices {
@@ -40,84 +40,83 @@ typedef struct Job {
     int64_t packed_b_bytes, thread_bytes;
 } Job;
 
-static Product product_from(const Matrices *tile) {
-    return (Product){.rows = tile->rows,
-                     .columns = tile->columns,
-                     .depth = tile->depth,
-                     .a = tile->a.address,
-                     .a_row_stride = tile->a.row_stride,
-                     .a_depth_stride = tile->a.column_stride,
-                     .b = tile->b.address,
-                     .c = tile->c.address,
-                     .c_row_stride = tile->c.row_stride,
-                     .addend = tile->addend};
+static Gemm gemm_from(const Matrices *tile) {
+    return (Gemm){.rows = tile->rows,
+                  .columns = tile->columns,
+                  .depth = tile->depth,
+                  .a = tile->a.address,
+                  .a_row_stride = tile->a.row_stride,
+                  .a_depth_stride = tile->a.column_stride,
+                  .b = tile->b.address,
+                  .c = tile->c.address,
+                  .c_row_stride = tile->c.row_stride,
+                  .addend = tile->addend};
 }
 
-static void pack_b(const Job *job, Product *product, Stream b, char *packed) {
+static void pack_b(const Job *job, Gemm *gemm, Stream b, char *packed) {
     int64_t panel_width = job->kernels->panel_width, size = dtype_size(job->dtype);
-    product->b = packed;
-    product->b_stride =
-        product->columns > panel_width / 2 ? panel_width : round_up(product->columns, job->kernels->lanes);
-    product->b_panel_stride = product->depth * product->b_stride;
+    gemm->b = packed;
+    gemm->b_stride = gemm->columns > panel_width / 2 ? panel_width : round_up(gemm->columns, job->kernels->lanes);
+    gemm->b_panel_stride = gemm->depth * gemm->b_stride;
     if (b.column_stride == 1) {
-        job->kernels->pack(product, b.address, b.row_stride);
+        job->kernels->pack(gemm, b.address, b.row_stride);
         return;
     }
-    for (int64_t column = 0; column < product->columns; column += panel_width) {
-        int64_t width = smaller(panel_width, product->columns - column);
+    for (int64_t column = 0; column < gemm->columns; column += panel_width) {
+        int64_t width = smaller(panel_width, gemm->columns - column);
         if (width & (job->kernels->lanes - 1))
-            memset(packed, 0, (size_t)(product->b_panel_stride * size));
-        block_convert(job->vectors, job->dtype, dense_stream(packed, product->b_stride), job->dtype,
-                      stream_at(b, job->dtype, 0, column), product->depth, width);
-        packed += product->b_panel_stride * size;
+            memset(packed, 0, (size_t)(gemm->b_panel_stride * size));
+        block_convert(job->vectors, job->dtype, dense_stream(packed, gemm->b_stride), job->dtype,
+                      stream_at(b, job->dtype, 0, column), gemm->depth, width);
+        packed += gemm->b_panel_stride * size;
     }
 }
 
-static void multiply_packing_a(const Job *job, const Product *whole, Stream a, char *packed) {
-    Product product = *whole;
-    product.a = packed;
-    product.a_row_stride = round_up(whole->depth, job->kernels->lanes);
-    product.a_depth_stride = 1;
+static void multiply_packing_a(const Job *job, const Gemm *whole, Stream a, char *packed) {
+    Gemm gemm = *whole;
+    gemm.a = packed;
+    gemm.a_row_stride = round_up(whole->depth, job->kernels->lanes);
+    gemm.a_depth_stride = 1;
     for (int64_t row = 0; row < whole->rows; row += BLOCK_ROWS) {
-        product.rows = smaller(BLOCK_ROWS, whole->rows - row);
-        block_convert(job->vectors, job->dtype, dense_stream(packed, product.a_row_stride), job->dtype,
-                      stream_at(a, job->dtype, row, 0), product.rows, product.depth);
-        product.c = (char *)whole->c + row * whole->c_row_stride * dtype_size(job->dtype);
+        gemm.rows = smaller(BLOCK_ROWS, whole->rows - row);
+        block_convert(job->vectors, job->dtype, dense_stream(packed, gemm.a_row_stride), job->dtype,
+                      stream_at(a, job->dtype, row, 0), gemm.rows, gemm.depth);
+        gemm.c = (char *)whole->c + row * whole->c_row_stride * dtype_size(job->dtype);
         if (whole->addend.address)
-            product.addend = stream_at(whole->addend, job->dtype, row, 0);
-        job->kernels->multiply(&product);
+            gemm.addend = stream_at(whole->addend, job->dtype, row, 0);
+        job->kernels->multiply(&gemm);
     }
 }
 
 static void multiply_floats(const Job *job, const Matrices *tile, char *scratch) {
     for (int64_t k = 0; k < tile->depth; k += job->block_depth) {
         Stream a = stream_at(tile->a, job->dtype, 0, k), b = stream_at(tile->b, job->dtype, k, 0);
-        Product product = product_from(tile);
-        product.depth = smaller(job->block_depth, tile->depth - k);
-        product.a = a.address;
-        product.b = b.address;
+        Gemm gemm = gemm_from(tile);
+        gemm.depth = smaller(job->block_depth, tile->depth - k);
+        gemm.a = a.address;
+        gemm.b = b.address;
         if (k > 0)
-            product.addend = tile->c;
+            gemm.addend = tile->c;
         if (job->by_dots) {
-            product.b_stride = b.column_stride;
-            job->kernels->multiply_by_dots(&product);
+            gemm.b_stride = b.column_stride;
+            job->kernels->multiply_by_dots(&gemm);
             continue;
         }
-        product.b_stride = b.row_stride;
-        product.b_panel_stride = job->kernels->panel_width;
+        gemm.b_stride = b.row_stride;
+        gemm.b_panel_stride = job->kernels->panel_width;
         if (job->packs_b || tile->columns & (job->kernels->lanes - 1))
-            pack_b(job, &product, b, scratch);
+            pack_b(job, &gemm, b, scratch);
         else
-            product.b_is_far = job->block_depth <= STREAMED_DEPTH && tile->depth > STREAMED_DEPTH;
+            gemm.b_is_far = job->block_depth <= STREAMED_DEPTH && tile->depth > STREAMED_DEPTH;
         if (job->packs_a)
-            multiply_packing_a(job, &product, a, scratch + job->packed_b_bytes);
+            multiply_packing_a(job, &gemm, a, scratch + job->packed_b_bytes);
         else
-            job->kernels->multiply(&product);
+            job->kernels->multiply(&gemm);
     }
 }
 
 /* These add to c. */
-#define DEFINE_PLAIN_PRODUCT(family, T)                                                                                \
+#define DEFINE_PLAIN_GEMM(family, T)                                                                                   \
     static void multiply_##family(Matrices tile) {                                                                     \
         for (int64_t i = 0; i < tile.rows; i++) {                                                                      \
             T *c = (T *)tile.c.address + i * tile.c.row_stride;                                                        \
@@ -130,10 +129,10 @@ static void multiply_floats(const Job *job, const Matrices *tile, char *scratch)
         }                                                                                                              \
     }
 
-DEFINE_PLAIN_PRODUCT(uint32, uint32_t)
-DEFINE_PLAIN_PRODUCT(uint64, uint64_t)
-DEFINE_PLAIN_PRODUCT(complex64, Complex64)
-DEFINE_PLAIN_PRODUCT(complex128, Complex128)
+DEFINE_PLAIN_GEMM(uint32, uint32_t)
+DEFINE_PLAIN_GEMM(uint64, uint64_t)
+DEFINE_PLAIN_GEMM(complex64, Complex64)
+DEFINE_PLAIN_GEMM(complex128, Complex128)
 
 static void multiply_tile(const Job *job, Matrices *tile, char *scratch) {
     static const _Alignas(DTYPE_MAX_SIZE) char zero[DTYPE_MAX_SIZE];
@@ -260,7 +259,7 @@ static void choose_method(Job *job) {
     job->packs_b = job->turns || whole->b.column_stride != 1 || (!is_streamed && !b_is_near);
     job->packs_a =
         !job->turns && rows > 1 && whole->a.column_stride != 1 && depth * whole->a.column_stride * size > NEAR_BYTES;
-    /* Processors with the widest vectors all have a second cache of 1 MiB or more. */
+    /* Processors with the widest vectors all have an L2 cache of 1 MiB or more. */
     int64_t deepest = (job->vectors->float32->lanes == 16 ? WIDE_BLOCK_DEPTH : BLOCK_DEPTH) * 4 / size;
     int64_t most = job->by_dots                   ? 1 << 14
                    : job->turns                   ? deepest * BLOCK_COLUMNS / round_up(rows, 64)
@@ -300,16 +299,16 @@ static void choose_tiles(Job *job, int64_t matrices, int threads) {
     }
 }
 
-/* A row or two against one small weight, as in a policy's step, where cutting tiles would cost as much as the product.
+/* A row or two against one small weight, as in a policy's step, where cutting tiles would cost as much as the GEMM.
  */
 static bool multiply_at_once(const Job *job) {
     const Matrices *whole = &job->whole;
     if (!job->kernels || !job->by_dots || job->batch.rank > 0 || (uint64_t)whole->addend.column_stride > 1 ||
         whole->rows > 2 || whole->depth * whole->columns * dtype_size(job->dtype) > NEAR_BYTES)
         return false;
-    Product product = product_from(whole);
-    product.b_stride = whole->b.column_stride;
-    job->kernels->multiply_by_dots(&product);
+    Gemm gemm = gemm_from(whole);
+    gemm.b_stride = whole->b.column_stride;
+    job->kernels->multiply_by_dots(&gemm);
     return true;
 }
 
@@ -327,7 +326,7 @@ bool cpu_matmul(Cpu *cpu, const Task *task) {
 
     const Matrices *whole = &job.whole;
     int64_t matrices = product_of(job.batch.sizes, job.batch.rank), size = dtype_size(job.dtype);
-    double work = (double)(whole->rows + 4) * (double)whole->depth * (job.kernels ? 1.0 / PRODUCTS_PER_WORK : 8);
+    double work = (double)(whole->rows + 4) * (double)whole->depth * (job.kernels ? 1.0 / MULTIPLIES_PER_WORK : 8);
     int threads = cpu_threads_for(cpu, matrices * whole->rows * whole->columns, work / (double)whole->rows);
     choose_tiles(&job, matrices, threads);
 

@@ -5,21 +5,22 @@
 #include <string.h>
 
 bool pixels_plan(Pixels *pixels, const VectorSet *vectors, const Window *window, const Operand *image,
-                 const Operand *map) {
+                 const Operand *feature_map) {
     *pixels = (Pixels){.vectors = vectors,
                        .image = image,
-                       .map = map,
+                       .feature_map = feature_map,
                        .image_plane = product_of(window->image, window->rank),
-                       .map_plane = product_of(window->map, window->rank),
+                       .feature_plane = product_of(window->feature_map, window->rank),
                        .padded_plane = 1};
     if (window_is_pointwise(window))
-        slides_of(&(Window){1, 1, {1}, {1}, {1}, {0}, {pixels->map_plane}, {pixels->map_plane}}, pixels->slides);
+        slides_of(&(Window){1, 1, {1}, {1}, {1}, {0}, {pixels->feature_plane}, {pixels->feature_plane}},
+                  pixels->slides);
     else
         slides_of(window, pixels->slides);
     for (int k = 0; k < MAX_WINDOW_RANK; k++) {
         const Slide *slide = &pixels->slides[k];
         int64_t lead = larger(0, slide->padding), spread = (slide->size - 1) * slide->dilation;
-        int64_t covered = lead - slide->padding + (slide->map - 1) * slide->stride + spread + 1;
+        int64_t covered = lead - slide->padding + (slide->feature_map - 1) * slide->stride + spread + 1;
         pixels->leads[k] = lead;
         pixels->extents[k] = larger(lead + slide->image, covered);
         if (pixels->extents[k] > 3 * slide->image)
@@ -39,11 +40,11 @@ static int64_t window_start(const Pixels *pixels, const int64_t *index) {
     return pixel;
 }
 
-#define MAP_SIZES(pixels)                                                                                              \
-    { INT64_MAX, (pixels)->slides[0].map, (pixels)->slides[1].map, (pixels)->slides[2].map }
+#define FEATURE_SIZES(pixels)                                                                                          \
+    { INT64_MAX, (pixels)->slides[0].feature_map, (pixels)->slides[1].feature_map, (pixels)->slides[2].feature_map }
 
 Span pixels_under(const Pixels *pixels, Span positions) {
-    int64_t first[MAX_WINDOW_RANK + 1], last[MAX_WINDOW_RANK + 1], sizes[] = MAP_SIZES(pixels);
+    int64_t first[MAX_WINDOW_RANK + 1], last[MAX_WINDOW_RANK + 1], sizes[] = FEATURE_SIZES(pixels);
     index_from_place(first, positions.first, sizes, COUNT_OF(sizes));
     index_from_place(last, positions.first + positions.count - 1, sizes, COUNT_OF(sizes));
     int64_t start = window_start(pixels, first);
@@ -51,7 +52,7 @@ Span pixels_under(const Pixels *pixels, Span positions) {
 }
 
 void pixels_list_windows(const Pixels *pixels, Span positions, int64_t origin, int64_t *offsets) {
-    int64_t index[MAX_WINDOW_RANK + 1], sizes[] = MAP_SIZES(pixels);
+    int64_t index[MAX_WINDOW_RANK + 1], sizes[] = FEATURE_SIZES(pixels);
     index_from_place(index, positions.first, sizes, COUNT_OF(sizes));
     for (int64_t i = 0; i < positions.count; i++, index_advance(index, sizes, COUNT_OF(sizes)))
         offsets[i] = (window_start(pixels, index) - origin) * pixels->image->sizes[1];
@@ -94,11 +95,12 @@ void pixels_move_image(const Pixels *pixels, Span span, char *staged, bool to_ar
     }
 }
 
-void pixels_move_map(const Pixels *pixels, Span positions, Stream staged, bool to_array) {
-    int64_t plane = pixels->map_plane, item = positions.first / plane;
+void pixels_move_features(const Pixels *pixels, Span positions, Stream staged, bool to_array) {
+    int64_t plane = pixels->feature_plane, item = positions.first / plane;
     Span places = {positions.first % plane, 0};
     for (int64_t done = 0; done < positions.count; done += places.count, item++, places.first = 0) {
         places.count = smaller(plane - places.first, positions.count - done);
-        move(pixels, pixels->map, plane, item, places, stream_at(staged, pixels->map->dtype, 0, done), to_array);
+        move(pixels, pixels->feature_map, plane, item, places, stream_at(staged, pixels->feature_map->dtype, 0, done),
+             to_array);
     }
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    SHEET_ELEMENTS = 1 << 16, /* So that it stays in the second cache. */
+    SHEET_ELEMENTS = 1 << 16, /* So that it stays in the L2 cache. */
     NEAR_ELEMENTS = 1 << 13,  /* Few lines may be longer, while they all fit in the first. */
     SHORTEST_LINE = 384,
     LONGEST_LINE = 1024,
@@ -39,9 +39,9 @@ static bool choose_phases(Sheet *sheet, unsigned unfolded) {
             return false;
         axis->phases = unfolded >> k & 1 ? slide->size : smaller(period, slide->size);
         axis->shift = slide->dilation / common;
-        axis->band = slide->map;
-        axis->extent = slide->map + halo_of(axis);
-        if (halo_of(axis) > 2 * slide->map)
+        axis->band = slide->feature_map;
+        axis->extent = slide->feature_map + halo_of(axis);
+        if (halo_of(axis) > 2 * slide->feature_map)
             return false;
         sheet->phases *= axis->phases;
         sheet->plane *= axis->extent;
@@ -52,14 +52,14 @@ static bool choose_phases(Sheet *sheet, unsigned unfolded) {
 static void choose_parts(Sheet *sheet, Primitive primitive, bool bunches) {
     int64_t lines = sheet->image_channels * sheet->phases;
     int64_t wanted = smaller(LONGEST_LINE, larger(SHORTEST_LINE, SHEET_ELEMENTS / lines));
-    wanted = larger(wanted, NEAR_ELEMENTS / (lines + sheet->map_channels));
+    wanted = larger(wanted, NEAR_ELEMENTS / (lines + sheet->feature_channels));
     SheetAxis *axis = &sheet->axes[sheet->band_axis];
     int64_t slice = sheet->plane / axis->extent, halo = halo_of(axis);
-    /* The transposed product is done over the halo too. */
+    /* The transposed matmul is done over the halo too. */
     int64_t band = larger(divide_up(wanted, slice), primitive == PRIMITIVE_CONVOLVE_TRANSPOSED ? 8 * halo : halo);
-    axis->band = divide_up(axis->slide.map, larger(1, axis->slide.map / band));
+    axis->band = divide_up(axis->slide.feature_map, larger(1, axis->slide.feature_map / band));
     axis->extent = axis->band + halo;
-    sheet->bands = divide_up(axis->slide.map, axis->band);
+    sheet->bands = divide_up(axis->slide.feature_map, axis->band);
     sheet->plane = slice * axis->extent;
     sheet->bunches = divide_up(sheet->batch, bunches ? larger(1, wanted / sheet->plane) : 1);
     sheet->bunch = divide_up(sheet->batch, sheet->bunches);
@@ -71,25 +71,26 @@ static double cost_of(const Sheet *sheet, Primitive primitive, int lanes) {
                       ? line
                       : run_length(sheet, sheet->bunch, sheet->axes[sheet->band_axis].band);
     int64_t overhead = primitive == PRIMITIVE_CONVOLVE_WEIGHT ? 6 : 1; /* Of finishing a tile, in vectors. */
-    double products = (double)sheet->taps * (double)sheet->map_channels * (double)(divide_up(run, lanes) + overhead);
+    double multiplies =
+        (double)sheet->taps * (double)sheet->feature_channels * (double)(divide_up(run, lanes) + overhead);
     int64_t copies = sheet->phases * (line / width * divide_up(width, lanes) + 4 * sheet->bunch);
-    return (products + COPY_COST * (double)copies) * (double)(sheet->bunches * sheet->bands);
+    return (multiplies + COPY_COST * (double)copies) * (double)(sheet->bunches * sheet->bands);
 }
 
-void sheet_plan(Sheet *sheet, const Window *window, Primitive primitive, const Operand *image, const Operand *map,
-                int lanes) {
+void sheet_plan(Sheet *sheet, const Window *window, Primitive primitive, const Operand *image,
+                const Operand *feature_map, int lanes) {
     Slide slides[MAX_WINDOW_RANK];
     slides_of(window, slides);
     Sheet trial = {.batch = image->sizes[0],
                    .groups = window->groups,
                    .image_channels = image->sizes[1] / window->groups,
-                   .map_channels = map->sizes[1] / window->groups,
+                   .feature_channels = feature_map->sizes[1] / window->groups,
                    .band_axis = MAX_WINDOW_RANK - 1,
                    .taps = 1};
     for (int k = MAX_WINDOW_RANK; k-- > 0;) {
         trial.axes[k].slide = slides[k];
         trial.taps *= slides[k].size;
-        trial.band_axis = slides[k].map > 1 ? k : trial.band_axis;
+        trial.band_axis = slides[k].feature_map > 1 ? k : trial.band_axis;
     }
     double least = INFINITY;
     for (unsigned choice = 0; choice < 2 << MAX_WINDOW_RANK; choice++) {
@@ -115,7 +116,7 @@ Part sheet_part(const Sheet *sheet, int64_t number) {
                  .first_image = number / sheet->bands % sheet->bunches * sheet->bunch,
                  .first_position = number % sheet->bands * axis->band};
     part.images = smaller(sheet->bunch, sheet->batch - part.first_image);
-    part.positions = smaller(axis->band, axis->slide.map - part.first_position);
+    part.positions = smaller(axis->band, axis->slide.feature_map - part.first_position);
     part.run = run_length(sheet, part.images, part.positions);
     return part;
 }
@@ -215,13 +216,13 @@ void sheet_move_image(const Cpu *cpu, const Sheet *sheet, const Part *part, cons
     }
 }
 
-void sheet_move_map(const Cpu *cpu, const Sheet *sheet, const Part *part, const Operand *map, char *lines,
-                    bool to_array) {
+void sheet_move_features(const Cpu *cpu, const Sheet *sheet, const Part *part, const Operand *feature_map, char *lines,
+                         bool to_array) {
     if (!to_array)
-        memset(lines, 0, (size_t)(sheet->map_channels * sheet->line_stride * dtype_size(map->dtype)));
-    Transfer transfer = {map, sheet->map_channels, sheet->line_stride, PRIMITIVE_COPY, to_array, {{0}}};
+        memset(lines, 0, (size_t)(sheet->feature_channels * sheet->line_stride * dtype_size(feature_map->dtype)));
+    Transfer transfer = {feature_map, sheet->feature_channels, sheet->line_stride, PRIMITIVE_COPY, to_array, {{0}}};
     for (int k = 0; k < MAX_WINDOW_RANK; k++)
         transfer.samplings[k] = (Sampling){k == sheet->band_axis ? part->first_position : 0, 1, sheet->axes[k].band,
-                                           sheet->axes[k].slide.map};
+                                           sheet->axes[k].slide.feature_map};
     transfer_lines(cpu, sheet, part, &transfer, lines);
 }

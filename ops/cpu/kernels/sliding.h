@@ -9,7 +9,7 @@ static inline void slides_of(const Window *window, Slide slides[MAX_WINDOW_RANK]
         int k = axis - (MAX_WINDOW_RANK - window->rank);
         slides[axis] =
             k < 0 ? (Slide){1, 1, 1, 0, 1, 1} : (Slide){window->size[k],    window->stride[k], window->dilation[k],
-                                                        window->padding[k], window->image[k],  window->map[k]};
+                                                        window->padding[k], window->image[k],  window->feature_map[k]};
     }
 }
 
@@ -20,17 +20,18 @@ static inline Span span_inside(int64_t start, int64_t step, int64_t count, int64
     return (Span){first, larger(0, end - first)};
 }
 
-/* Whether each map position meets just the same position of the image. */
+/* Whether each feature position meets just the same position of the image. */
 static inline bool window_is_pointwise(const Window *window) {
     for (int k = 0; k < window->rank; k++)
-        if (window->size[k] != 1 || window->stride[k] != 1 || window->padding[k] || window->image[k] != window->map[k])
+        if (window->size[k] != 1 || window->stride[k] != 1 || window->padding[k] ||
+            window->image[k] != window->feature_map[k])
             return false;
     return true;
 }
 
 /* The operands of a convolution or of either adjoint, by the part that each plays. */
 typedef struct Convolution {
-    const Operand *image, *map, *weight, *bias;
+    const Operand *image, *feature_map, *weight, *bias;
 } Convolution;
 
 static inline Convolution convolution_of(const Task *task) {

@@ -13,14 +13,14 @@ typedef struct Job {
     const Task *task;
     const VectorKernels *kernels; /* NULL if they do not suit the dtype or the sizes. */
     Pooling pooling;
-    int64_t map_size, window_size;
+    int64_t feature_size, window_size;
     char *scratch; /* For each thread, a plane's places and maxima. */
 } Job;
 
 #define FOR_EACH_WINDOW(pooling)                                                                                       \
-    for (const Span *z = (pooling).spans[0]; z < (pooling).spans[0] + (pooling).slides[0].map; z++)                    \
-        for (const Span *y = (pooling).spans[1]; y < (pooling).spans[1] + (pooling).slides[1].map; y++)                \
-            for (const Span *x = (pooling).spans[2]; x < (pooling).spans[2] + (pooling).slides[2].map; x++)
+    for (const Span *z = (pooling).spans[0]; z < (pooling).spans[0] + (pooling).slides[0].feature_map; z++)            \
+        for (const Span *y = (pooling).spans[1]; y < (pooling).spans[1] + (pooling).slides[1].feature_map; y++)        \
+            for (const Span *x = (pooling).spans[2]; x < (pooling).spans[2] + (pooling).slides[2].feature_map; x++)
 
 /* Within FOR_EACH_WINDOW: the places in the plane that the window covers. */
 #define FOR_EACH_PLACE(pooling, place)                                                                                 \
@@ -31,17 +31,17 @@ typedef struct Job {
                  k < x->count; k++, place += (pooling).steps[2])
 
 #define DEFINE_SUMS(family, T)                                                                                         \
-    static void sum_##family(Pooling pooling, const T *image, T *map) {                                                \
+    static void sum_##family(Pooling pooling, const T *image, T *feature_map) {                                        \
         FOR_EACH_WINDOW(pooling) {                                                                                     \
             double sum = 0;                                                                                            \
             FOR_EACH_PLACE(pooling, place) sum += image[place];                                                        \
-            *map++ = (T)sum;                                                                                           \
+            *feature_map++ = (T)sum;                                                                                   \
         }                                                                                                              \
     }                                                                                                                  \
-    static void spread_##family(Pooling pooling, const T *map, T *image) {                                             \
+    static void spread_##family(Pooling pooling, const T *feature_map, T *image) {                                     \
         memset(image, 0, (size_t)pooling.image_size * sizeof(T));                                                      \
         FOR_EACH_WINDOW(pooling) {                                                                                     \
-            T value = *map++;                                                                                          \
+            T value = *feature_map++;                                                                                  \
             FOR_EACH_PLACE(pooling, place) image[place] += value;                                                      \
         }                                                                                                              \
     }
@@ -58,8 +58,8 @@ static void sum_planes(void *context, int64_t begin, int64_t end, __attribute__(
     const Task *task = job->task;
     bool sums = task->primitive == PRIMITIVE_WINDOW_SUM, is_single = task->output.dtype == DTYPE_FLOAT32;
     for (int64_t plane = begin; plane < end; plane++) {
-        const void *input = plane_of(&task->inputs[0], plane, sums ? job->pooling.image_size : job->map_size);
-        void *output = plane_of(&task->output, plane, sums ? job->map_size : job->pooling.image_size);
+        const void *input = plane_of(&task->inputs[0], plane, sums ? job->pooling.image_size : job->feature_size);
+        void *output = plane_of(&task->output, plane, sums ? job->feature_size : job->pooling.image_size);
         if (sums && job->kernels && job->window_size <= SHORT_SUM)
             job->kernels->sum_windows(&job->pooling, plane, output);
         else if (is_single)
@@ -86,7 +86,7 @@ static void find_places(Pooling pooling, Dtype dtype, const void *image, int64_t
 INLINE void use_places(const Job *job, int64_t plane, const void *places, bool are_narrow, Dtype dtype) {
     const Task *task = job->task;
     bool picks = task->primitive == PRIMITIVE_WINDOW_PICK;
-    int64_t size = dtype_size(dtype), count = job->map_size;
+    int64_t size = dtype_size(dtype), count = job->feature_size;
     char *image = plane_of(picks ? &task->inputs[1] : &task->output, plane, job->pooling.image_size);
     char *item = plane_of(picks ? &task->output : &task->inputs[1], plane, count);
     memset(picks ? item : image, 0, (size_t)((picks ? count : job->pooling.image_size) * size));
@@ -107,15 +107,15 @@ INLINE void use_places(const Job *job, int64_t plane, const void *places, bool a
 static void pick_planes(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     const Operand *image = &job->task->inputs[0], *output = &job->task->output;
-    int64_t *places = (int64_t *)job->scratch + thread * (2 * job->map_size + 16);
+    int64_t *places = (int64_t *)job->scratch + thread * (2 * job->feature_size + 16);
     bool wants_maxima = job->kernels && job->task->primitive == PRIMITIVE_WINDOW_PICK &&
                         job->task->inputs[1].address == image->address && output->dtype == image->dtype;
     bool are_narrow = job->kernels && image->dtype == DTYPE_FLOAT32;
     for (int64_t plane = begin; plane < end; plane++) {
         if (job->kernels)
-            job->kernels->find_maxima(&job->pooling, plane,
-                                      wants_maxima ? plane_of(output, plane, job->map_size) : places + job->map_size,
-                                      places);
+            job->kernels->find_maxima(
+                &job->pooling, plane,
+                wants_maxima ? plane_of(output, plane, job->feature_size) : places + job->feature_size, places);
         else
             find_places(job->pooling, image->dtype, plane_of(image, plane, job->pooling.image_size), places);
         if (wants_maxima)
@@ -132,7 +132,7 @@ static void find_spans(Pooling *pooling, Span *spans) {
         const Slide *slide = &pooling->slides[axis];
         pooling->spans[axis] = spans;
         pooling->steps[axis] = slide->dilation * scale;
-        for (int64_t position = 0; position < slide->map; position++) {
+        for (int64_t position = 0; position < slide->feature_map; position++) {
             int64_t start = position * slide->stride - slide->padding;
             Span span = span_inside(start, slide->dilation, slide->size, slide->image);
             *spans++ = (Span){span.count ? (start + span.first * slide->dilation) * scale : 0, span.count};
@@ -149,18 +149,19 @@ static bool pool(Cpu *cpu, const Task *task) {
     Job job = {
         .task = task,
         .pooling = {.images = task->inputs[0].address, .image_size = image_size, .element_count = planes * image_size},
-        .map_size = product_of(window->map, window->rank),
+        .feature_size = product_of(window->feature_map, window->rank),
         .window_size = product_of(window->size, window->rank)};
     const Slide *slides = job.pooling.slides, *last = &slides[MAX_WINDOW_RANK - 1];
     slides_of(window, job.pooling.slides);
-    if (last->map > 1 &&
-        image_size + last->padding + (last->map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
+    if (last->feature_map > 1 &&
+        image_size + last->padding + (last->feature_map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
         job.kernels = vector_kernels(&cpu->vectors, task->inputs[0].dtype);
 
     bool picks = task->primitive == PRIMITIVE_WINDOW_PICK || task->primitive == PRIMITIVE_WINDOW_PLACE;
-    int threads = cpu_threads_for(cpu, planes, 8.0 * (double)job.map_size * (double)job.window_size);
-    int64_t span_bytes = (slides[0].map + slides[1].map + slides[2].map) * (int64_t)sizeof(Span);
-    char *scratch = cpu_scratch(cpu, (size_t)(span_bytes + picks * threads * (2 * job.map_size + 16) * 8));
+    int threads = cpu_threads_for(cpu, planes, 8.0 * (double)job.feature_size * (double)job.window_size);
+    int64_t span_bytes =
+        (slides[0].feature_map + slides[1].feature_map + slides[2].feature_map) * (int64_t)sizeof(Span);
+    char *scratch = cpu_scratch(cpu, (size_t)(span_bytes + picks * threads * (2 * job.feature_size + 16) * 8));
     if (!scratch)
         return false;
     find_spans(&job.pooling, (Span *)scratch);

@@ -133,12 +133,12 @@ static void cast_families(const Call *call, void *output, const void *input, Pie
 static Loop *vector_loop(const VectorSet *vectors, Primitive primitive, Dtype dtype) {
     const VectorKernels *kernels = movers_for(vectors, dtype);
     if (dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64)
-        return kernels->map(primitive)
-                   ?: vectors->functions[dtype == DTYPE_FLOAT64][primitive] ? kernels->map_function
+        return kernels->elementwise(primitive)
+                   ?: vectors->functions[dtype == DTYPE_FLOAT64][primitive] ? kernels->elementwise_function
                                                                             : NULL;
     if (kernels && (primitive == PRIMITIVE_COPY || primitive == PRIMITIVE_SELECT))
-        return kernels->map(primitive);
-    return kernels && dtype_kind(dtype) == KIND_SIGNED ? kernels->map_integers(primitive) : NULL;
+        return kernels->elementwise(primitive);
+    return kernels && dtype_kind(dtype) == KIND_SIGNED ? kernels->integer_elementwise(primitive) : NULL;
 }
 
 static void run_piece(const Call *call, int64_t row, int64_t column, Piece piece) {

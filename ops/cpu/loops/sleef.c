@@ -21,7 +21,7 @@ void vectors_load_function(VectorSet *vectors, Primitive primitive, Dtype family
     vectors->is_sought[family == DTYPE_FLOAT64][primitive] = true;
     const VectorKernels *kernels = vector_kernels(vectors, family);
     if (!functions[primitive].error || !kernels->sleef_suffix ||
-        (kernels->map(primitive) && primitive != PRIMITIVE_POWER))
+        (kernels->elementwise(primitive) && primitive != PRIMITIVE_POWER))
         return;
     void *library = dlopen("libsleef.so.3", RTLD_LAZY | RTLD_LOCAL);
     char name[64];

@@ -12,7 +12,7 @@ typedef struct Onednn {
     void (*close)(OnednnSession *session);
     /* Finds or makes the plan for a task with no empty input, or gives NULL. It lasts until the next call. */
     OnednnPlan *(*prepare)(OnednnSession *session, const Task *task, size_t *scratch_size);
-    /* A product's output must already hold its addend. */
+    /* A matmul's output must already hold its addend. */
     bool (*run)(OnednnSession *session, OnednnPlan *plan, const Task *task, char *scratch);
 } Onednn;
 

@@ -117,7 +117,8 @@ static bool describe_convolution(dnnl_primitive_desc_t *result, const OnednnSess
     const Window *window = task->attributes;
     Sliding sliding;
     for (int k = 0; k < window->rank; k++) {
-        int64_t covered = (window->map[k] - 1) * window->stride[k] + (window->size[k] - 1) * window->dilation[k] + 1;
+        int64_t covered =
+            (window->feature_map[k] - 1) * window->stride[k] + (window->size[k] - 1) * window->dilation[k] + 1;
         int64_t after = covered - window->padding[k] - window->image[k];
         sliding.strides[k] = window->stride[k];
         sliding.dilations[k] = window->dilation[k] - 1;
@@ -128,19 +129,20 @@ static bool describe_convolution(dnnl_primitive_desc_t *result, const OnednnSess
          is_transposed = task->primitive == PRIMITIVE_CONVOLVE_TRANSPOSED;
     const Format *image = &formats->any[is_transposed ? 2 : 0],
                  *weight = &formats->any[is_forward || is_transposed ? 1 : 2];
-    const Format *map = &formats->any[is_forward ? task->input_count : !is_transposed];
+    const Format *feature_map = &formats->any[is_forward ? task->input_count : !is_transposed];
     dnnl_primitive_desc_t forward = NULL;
     if (!DESCRIBE(forward, is_forward ? result : &forward, session->engine, attributes, NULL, dnnl_forward_training,
                   dnnl_convolution_direct, FORMAT_OF(*image), FORMAT_OF(*weight),
-                  task->input_count > 2 ? FORMAT_OF(formats->ours[2]) : NULL, FORMAT_OF(*map), SLIDING(&sliding)))
+                  task->input_count > 2 ? FORMAT_OF(formats->ours[2]) : NULL, FORMAT_OF(*feature_map),
+                  SLIDING(&sliding)))
         return false;
     bool is_made = is_forward;
     if (is_transposed)
         is_made = DESCRIBE(backward_data, result, session->engine, attributes, forward, dnnl_convolution_direct,
-                           FORMAT_OF(*image), FORMAT_OF(*weight), FORMAT_OF(*map), SLIDING(&sliding));
+                           FORMAT_OF(*image), FORMAT_OF(*weight), FORMAT_OF(*feature_map), SLIDING(&sliding));
     else if (!is_forward)
         is_made = DESCRIBE(backward_weights, result, session->engine, attributes, forward, dnnl_convolution_direct,
-                           FORMAT_OF(*image), FORMAT_OF(*weight), NULL, FORMAT_OF(*map), SLIDING(&sliding));
+                           FORMAT_OF(*image), FORMAT_OF(*weight), NULL, FORMAT_OF(*feature_map), SLIDING(&sliding));
     dnnl_primitive_desc_destroy(forward);
     return is_made;
 }

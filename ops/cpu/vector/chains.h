@@ -1,7 +1,7 @@
 /* Runs several elementwise calls as one: a strip of the running value stays in registers from each to the next. */
 #pragma once
 
-#include "ops/cpu/vector/maps.h"
+#include "ops/cpu/vector/elementwise.h"
 
 enum { CHAIN_VECTORS = 8, CHAIN_WIDTH = CHAIN_VECTORS * LANES, FETCH_DISTANCE = 1024 };
 

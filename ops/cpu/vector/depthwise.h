@@ -7,7 +7,8 @@
 INLINE void convolve_vector(Primitive primitive, const Depthwise *job, int64_t position, int64_t channel,
                             int64_t count) {
     Real *window = (Real *)job->image + job->window_offsets[position] + channel;
-    Real *result = (Real *)job->map + position * job->channels + channel, *weight = (Real *)job->weight + channel;
+    Real *result = (Real *)job->feature_map + position * job->channels + channel,
+         *weight = (Real *)job->weight + channel;
     Vector value = primitive != PRIMITIVE_CONVOLVE ? load_some(result, count)
                    : job->bias                     ? load_some((const Real *)job->bias + channel, count)
                                                    : splat(0);

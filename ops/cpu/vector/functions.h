@@ -43,7 +43,7 @@ INLINE Vector exp_reduced(Vector x, Vector *n) {
 INLINE Vector vector_exp(Vector x) {
     /* Masked scores are far below zero, and some processors take a hundred cycles over each underflow. */
     Mask vanishes = x < (Real)BY_TYPE(-104, -746);
-    x = below(splat(BY_TYPE(89, 710)), choose(vanishes, splat(0), x));
+    x = vector_min(splat(BY_TYPE(89, 710)), choose(vanishes, splat(0), x));
     Vector n, fraction = exp_reduced(x, &n) + 1;
 #ifdef HAS_AVX512
     Vector value = NATIVE(scalef)(fraction, n);
@@ -60,7 +60,7 @@ INLINE Vector expm1_moderate(Vector x) {
 }
 
 INLINE Vector vector_expm1(Vector x) {
-    Vector value = choose(x == 0, x, expm1_moderate(below(splat(40), above(splat(-40), x))));
+    Vector value = choose(x == 0, x, expm1_moderate(vector_min(splat(40), vector_max(splat(-40), x))));
     return any(x > 40) ? choose(x > 40, vector_exp(x), value) : value;
 }
 
@@ -82,7 +82,7 @@ INLINE Quotient exp_quotient(Vector x, int shrinking) {
 }
 
 INLINE Vector vector_tanh(Vector x) {
-    Quotient power = exp_quotient(below(splat(40), 2 * magnitude(x)), 1);
+    Quotient power = exp_quotient(vector_min(splat(40), 2 * magnitude(x)), 1);
     Vector common = (power.scale - (Real)0.5) * (power.even + power.odd);
     return with_sign((common + power.odd) / (common + power.even), sign_of(x));
 }
@@ -94,7 +94,8 @@ INLINE Vector half_exp_large(Vector x) {
 }
 
 INLINE Vector vector_sinh(Vector x) {
-    Vector size = magnitude(x), rise = expm1_moderate(below(splat(40), size)), value = (rise + rise / (rise + 1)) / 2;
+    Vector size = magnitude(x), rise = expm1_moderate(vector_min(splat(40), size)),
+           value = (rise + rise / (rise + 1)) / 2;
     return with_sign(any(size > 40) ? choose(size > 40, half_exp_large(size), value) : value, sign_of(x));
 }
 
@@ -105,7 +106,7 @@ INLINE Vector vector_cosh(Vector x) {
 
 /* Both sides of the fraction are shrunk, so that e^-x overflows only where the result is zero. */
 INLINE Vector vector_sigmoid(Vector x) {
-    Quotient power = exp_quotient(below(splat(BY_TYPE(133, 754)), above(splat(-40), -x)), 64);
+    Quotient power = exp_quotient(vector_min(splat(BY_TYPE(133, 754)), vector_max(splat(-40), -x)), 64);
     Vector one = (power.even - power.odd) * (Real)0x1p-64;
     return one / (power.scale * (power.even + power.odd) + one);
 }
@@ -173,7 +174,7 @@ INLINE Vector vector_erf(Vector x) {
                                   0.00518953549, -0.000802084244, 7.88912297e-05};
     static const double far[] = {-1.84960552,   -2.63896682,    -0.843118336, -0.0415006891,
                                  0.00989089319, -0.00182616409, 0.00018557422};
-    Vector size = below(splat(4), magnitude(x));
+    Vector size = vector_min(splat(4), magnitude(x));
     Vector n, rest = exp_reduced(polynomial(size - 1, far, 7), &n), scale = power_of_two(n);
     Vector value = choose(size < 1, size * polynomial(size * size, near, 7) + size, (1 - scale) - rest * scale);
     return with_sign(value, sign_of(x));

@@ -7,9 +7,9 @@
 
 #include "ops/cpu/vector/casts.h"
 #include "ops/cpu/vector/depthwise.h"
-#include "ops/cpu/vector/maps.h"
+#include "ops/cpu/vector/elementwise.h"
+#include "ops/cpu/vector/gemm.h"
 #include "ops/cpu/vector/pooling.h"
-#include "ops/cpu/vector/products.h"
 #include "ops/cpu/vector/reductions.h"
 
 #if REAL_BITS == 32
@@ -22,9 +22,9 @@ const VectorKernels VECTOR_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
     .sleef_suffix = SLEEF_SUFFIX,
-    .map = choose_map,
-    .map_integers = choose_integer_map,
-    .map_function = map_function,
+    .elementwise = choose_elementwise,
+    .integer_elementwise = choose_integer_elementwise,
+    .elementwise_function = elementwise_function,
     .reduce_along = choose_along,
     .reduce_across = choose_across,
     .cast = choose_cast,

@@ -5,7 +5,7 @@
 #include "ops/device/attributes.h"
 
 /* c = addend + a b, where a is `rows` by `depth`. Strides count elements. */
-typedef struct Product {
+typedef struct Gemm {
     int64_t rows, columns, depth;
     const void *a;
     int64_t a_row_stride, a_depth_stride;
@@ -13,14 +13,14 @@ typedef struct Product {
     const void *b;
     const int64_t *b_offsets;
     int64_t b_stride, b_panel_stride;
-    bool b_is_far; /* Whether as many rows again, which follow its own, should be fetched for the next product. */
+    bool b_is_far; /* Whether as many rows again, which follow its own, should be fetched for the next GEMM. */
     void *c;
     int64_t c_row_stride;
     /* If not NULL, the row of a, or of c and the addend, that stands for each. Rows of c may then overlap. Not for
      * dots. */
     const int64_t *a_rows, *c_rows;
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
-} Product;
+} Gemm;
 
 /* clang-format off */
 #define CHAINED_PRIMITIVES(UNARY, BINARY) \
@@ -42,7 +42,7 @@ typedef struct ChainStep {
 
 /* One axis of a Window. */
 typedef struct Slide {
-    int64_t size, stride, dilation, padding, image, map;
+    int64_t size, stride, dilation, padding, image, feature_map;
 } Slide;
 
 typedef struct Span {
@@ -61,7 +61,7 @@ typedef struct Pooling {
 typedef struct Depthwise {
     int64_t positions, taps, channels;
     const int64_t *window_offsets, *tap_offsets;
-    void *image, *map, *weight;
+    void *image, *feature_map, *weight;
     const void *bias;
 } Depthwise;
 
@@ -70,12 +70,12 @@ typedef struct VectorKernels {
     const char *sleef_suffix; /* NULL if SLEEF has no functions on these vectors. */
 
     /* These give NULL for what they leave to the dense loops. */
-    Loop *(*map)(Primitive primitive);           /* Column strides are 1, or for an input 0. */
-    Loop *(*map_integers)(Primitive primitive);  /* Likewise, for signed integers as wide as the floats. */
-    Loop *(*reduce_along)(Primitive primitive);  /* The input's column stride is 1. */
-    Loop *(*reduce_across)(Primitive primitive); /* Its row stride is 1. */
+    Loop *(*elementwise)(Primitive primitive);         /* Column strides are 1, or for an input 0. */
+    Loop *(*integer_elementwise)(Primitive primitive); /* Likewise, for signed integers as wide as the floats. */
+    Loop *(*reduce_along)(Primitive primitive);        /* The input's column stride is 1. */
+    Loop *(*reduce_across)(Primitive primitive);       /* Its row stride is 1. */
     DenseLoop *(*cast)(Dtype to, Dtype from);
-    Loop *map_function; /* Like those of `map`, by the set's function for the primitive. */
+    Loop *elementwise_function; /* Like those of `elementwise`, by the set's function for the primitive. */
 
     /* to[row * to_stride + column] = from[column * from_stride + row] */
     void (*transpose)(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
@@ -83,13 +83,13 @@ typedef struct VectorKernels {
 
     /* The lines of b are its rows. They come in panels of `panel_width` columns, `b_panel_stride` apart, and are read
      * up to a whole number of vectors. */
-    void (*multiply)(const Product *product);
+    void (*multiply)(const Gemm *gemm);
     /* Fills such a b from a matrix whose rows are dense and `stride` apart. */
-    void (*pack)(const Product *product, const void *rows, int64_t stride);
+    void (*pack)(const Gemm *gemm, const void *rows, int64_t stride);
     /* The lines of b are its columns, and the rows of a are dense. */
-    void (*multiply_by_dots)(const Product *product);
+    void (*multiply_by_dots)(const Gemm *gemm);
 
-    /* CONVOLVE sets the map. Its adjoints add to the image or to the weight. */
+    /* CONVOLVE sets the feature map. Its adjoints add to the image or to the weight. */
     void (*convolve_channels)(Primitive primitive, const Depthwise *arrays);
 
     /* Each window's first maximum and its place in the plane, as an integer of the same width; or 0 and -1. */

@@ -19,9 +19,9 @@ INLINE void slide_over(const Pooling *shared, int64_t plane, void *results, void
     const Pooling pooling = *shared;
     const Slide *slide = &pooling.slides[2];
     Mask lanes = {EACH_LANE(LANE_ITSELF)};
-    int64_t origin = plane * pooling.image_size, rows = pooling.slides[0].map * pooling.slides[1].map;
-    for (int64_t position = 0; position < slide->map; position += LANES) {
-        int64_t count = slide->map - position < LANES ? slide->map - position : LANES;
+    int64_t origin = plane * pooling.image_size, rows = pooling.slides[0].feature_map * pooling.slides[1].feature_map;
+    for (int64_t position = 0; position < slide->feature_map; position += LANES) {
+        int64_t count = slide->feature_map - position < LANES ? slide->feature_map - position : LANES;
         int64_t left = position * slide->stride - slide->padding;
         Mask spacing = lanes * (Integer)slide->stride;
         const Span *z = pooling.spans[0], *y = pooling.spans[1];
@@ -41,10 +41,10 @@ INLINE void slide_over(const Pooling *shared, int64_t plane, void *results, void
                     }
                 }
             }
-            store_part((Real *)results + row * slide->map + position, best, count);
+            store_part((Real *)results + row * slide->feature_map + position, best, count);
             if (!sums)
-                store_part((Real *)places + row * slide->map + position, (Vector)place, count);
-            if (++y == pooling.spans[1] + pooling.slides[1].map) {
+                store_part((Real *)places + row * slide->feature_map + position, (Vector)place, count);
+            if (++y == pooling.spans[1] + pooling.slides[1].feature_map) {
                 y = pooling.spans[1];
                 z++;
             }

@@ -194,7 +194,7 @@ INLINE void store_bools(void *address, Mask mask, int64_t count) {
 }
 
 /* a > b ? a : b, and a < b ? a : b. So a NaN in either gives b. */
-INLINE Vector above(Vector a, Vector b) {
+INLINE Vector vector_max(Vector a, Vector b) {
 #ifdef NATIVE
     return NATIVE(max)(a, b);
 #else
@@ -202,7 +202,7 @@ INLINE Vector above(Vector a, Vector b) {
 #endif
 }
 
-INLINE Vector below(Vector a, Vector b) {
+INLINE Vector vector_min(Vector a, Vector b) {
 #ifdef NATIVE
     return NATIVE(min)(a, b);
 #else
@@ -239,11 +239,11 @@ INLINE Vector sum_of(Vector a, Vector b) {
 
 /* These pass NaN on. */
 INLINE Vector maximum_of(Vector a, Vector b) {
-    return choose(a != a, a, above(a, b)); // NOLINT(misc-redundant-expression)
+    return choose(a != a, a, vector_max(a, b)); // NOLINT(misc-redundant-expression)
 }
 
 INLINE Vector minimum_of(Vector a, Vector b) {
-    return choose(a != a, a, below(a, b)); // NOLINT(misc-redundant-expression)
+    return choose(a != a, a, vector_min(a, b)); // NOLINT(misc-redundant-expression)
 }
 
 typedef Vector Combiner(Vector a, Vector b);

@@ -29,13 +29,13 @@ typedef struct Algorithm {
     uint64_t bias_alignment;
 } Algorithm;
 
-typedef struct Product {
+typedef struct Gemm {
     Work work;
     Operation operation;
     Layout layouts[MATRIX_COUNT];
     char *matrices[MATRIX_COUNT];
     double complex alpha, beta;
-} Product;
+} Gemm;
 
 _Static_assert(sizeof(Layout) <= sizeof(cublasLtMatrixLayoutOpaque_t) &&
                    sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t),
@@ -124,7 +124,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t d
                                                     cublasLtMatmulPreferenceAttributes_t attribute, const void *value,
                                                     size_t size) {
     Preference *preference = (Preference *)descriptor;
-    uint32_t schemes; /* Every product here is summed in one piece. */
+    uint32_t schemes; /* Every matmul here is summed in one piece. */
     if (attribute >= CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES &&
         attribute <= CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES)
         return set(&preference->alignments[attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES], sizeof(uint32_t),
@@ -159,39 +159,38 @@ static bool types_go_together(const Operation *operation, int64_t type) {
 }
 
 /* The sizes of op(matrix). */
-static int64_t extent(const Product *product, int matrix, bool of_columns) {
-    const Layout *layout = &product->layouts[matrix];
-    return of_columns != (matrix <= B && product->operation.transposes[matrix] == CUBLAS_OP_T) ? layout->columns
-                                                                                               : layout->rows;
+static int64_t extent(const Gemm *gemm, int matrix, bool of_columns) {
+    const Layout *layout = &gemm->layouts[matrix];
+    return of_columns != (matrix <= B && gemm->operation.transposes[matrix] == CUBLAS_OP_T) ? layout->columns
+                                                                                            : layout->rows;
 }
 
-static cublasStatus_t describe(Product *product, cublasLtMatmulDesc_t operation,
-                               const cublasLtMatrixLayout_t *layouts) {
-    product->operation = *(const Operation *)operation;
+static cublasStatus_t describe(Gemm *gemm, cublasLtMatmulDesc_t operation, const cublasLtMatrixLayout_t *layouts) {
+    gemm->operation = *(const Operation *)operation;
     for (int matrix = D; matrix >= A; matrix--) {
-        const Layout *layout = memcpy(&product->layouts[matrix], layouts[matrix], sizeof *layout);
+        const Layout *layout = memcpy(&gemm->layouts[matrix], layouts[matrix], sizeof *layout);
         if (layout->rows < 1 || layout->columns < 1 || layout->leading < layout->rows || layout->spacing < 0 ||
             (layout->leading | layout->columns | layout->batch) > INT32_MAX || layout->batch < 1 ||
-            layout->batch != product->layouts[D].batch || layout->type != product->layouts[D].type)
+            layout->batch != gemm->layouts[D].batch || layout->type != gemm->layouts[D].type)
             return INVALID("matrix %c has a bad layout", "ABCD"[matrix]);
     }
-    const Layout *d = &product->layouts[D];
-    if (extent(product, A, false) != d->rows || extent(product, B, true) != d->columns ||
-        extent(product, A, true) != extent(product, B, false) || product->layouts[C].rows != d->rows ||
-        product->layouts[C].columns != d->columns || (d->batch > 1 && d->spacing < d->leading * d->columns))
+    const Layout *d = &gemm->layouts[D];
+    if (extent(gemm, A, false) != d->rows || extent(gemm, B, true) != d->columns ||
+        extent(gemm, A, true) != extent(gemm, B, false) || gemm->layouts[C].rows != d->rows ||
+        gemm->layouts[C].columns != d->columns || (d->batch > 1 && d->spacing < d->leading * d->columns))
         return INVALID("the matrices' sizes do not agree");
-    int64_t epilogue = product->operation.epilogue;
-    if (!types_go_together(&product->operation, d->type) ||
+    int64_t epilogue = gemm->operation.epilogue;
+    if (!types_go_together(&gemm->operation, d->type) ||
         (epilogue != CUBLASLT_EPILOGUE_DEFAULT && (epilogue != CUBLASLT_EPILOGUE_BIAS || size_of(d->type) > 4)))
         return INVALID("these types and this epilogue do not go together");
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static uint64_t fingerprint(const Product *product) {
-    const Operation *operation = &product->operation;
+static uint64_t fingerprint(const Gemm *gemm) {
+    const Operation *operation = &gemm->operation;
     uint64_t hash = operation->compute + 256 * (operation->epilogue + 256 * operation->transposes[A]);
     for (int matrix = A; matrix <= D; matrix++) {
-        const Layout *layout = &product->layouts[matrix];
+        const Layout *layout = &gemm->layouts[matrix];
         const int64_t fields[] = {layout->type,    layout->rows,  layout->columns,
                                   layout->leading, layout->batch, layout->spacing};
         for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
@@ -208,12 +207,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
     LOCKED;
     if (!is_usable(handle, __func__) || forbid_capture(__func__) != CUDA_SUCCESS)
         return CUBLAS_STATUS_NOT_INITIALIZED;
-    Product product;
+    Gemm gemm;
     /* The plug-in takes an invalid value as a missing kernel, and goes on. A test must not. */
-    if (wanted < 1 || describe(&product, operation, (cublasLtMatrixLayout_t[]){a, b, c, d}) != CUBLAS_STATUS_SUCCESS)
+    if (wanted < 1 || describe(&gemm, operation, (cublasLtMatrixLayout_t[]){a, b, c, d}) != CUBLAS_STATUS_SUCCESS)
         return CUBLAS_STATUS_INTERNAL_ERROR;
-    uintptr_t bias = (uintptr_t)product.operation.bias | 256;
-    Algorithm algorithm = {fingerprint(&product), *(const Preference *)preference, bias & -bias};
+    uintptr_t bias = (uintptr_t)gemm.operation.bias | 256;
+    Algorithm algorithm = {fingerprint(&gemm), *(const Preference *)preference, bias & -bias};
     if (algorithm.needs.workspace > WANTED_WORKSPACE)
         algorithm.needs.workspace = WANTED_WORKSPACE;
     results[0] = (cublasLtMatmulHeuristicResult_t){.workspaceSize = algorithm.needs.workspace};
@@ -249,16 +248,16 @@ static double to_tf32(double value) {
 }
 
 /* op(matrix) of one batch, dense and column-major: the real parts, then the imaginary ones. */
-static double *unpack(const Product *product, int matrix, int64_t batch) {
-    const Layout *layout = &product->layouts[matrix];
-    int64_t rows = extent(product, matrix, false), columns = extent(product, matrix, true);
-    bool transposed = product->operation.transposes[matrix] == CUBLAS_OP_T;
-    bool rounds = product->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+static double *unpack(const Gemm *gemm, int matrix, int64_t batch) {
+    const Layout *layout = &gemm->layouts[matrix];
+    int64_t rows = extent(gemm, matrix, false), columns = extent(gemm, matrix, true);
+    bool transposed = gemm->operation.transposes[matrix] == CUBLAS_OP_T;
+    bool rounds = gemm->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     double *parts = allocate_or_exit(2 * rows * columns * sizeof *parts);
     for (int64_t j = 0; j < columns; j++)
         for (int64_t i = 0; i < rows; i++) {
             int64_t index = transposed ? i * layout->leading + j : j * layout->leading + i;
-            double complex value = load(layout->type, product->matrices[matrix], batch * layout->spacing + index);
+            double complex value = load(layout->type, gemm->matrices[matrix], batch * layout->spacing + index);
             parts[j * rows + i] = rounds ? to_tf32(creal(value)) : creal(value);
             if (is_complex(layout->type))
                 parts[(columns + j) * rows + i] = rounds ? to_tf32(cimag(value)) : cimag(value);
@@ -276,11 +275,10 @@ static double complex scaled(double complex factor, double complex value) {
     return factor == 1 ? value : factor * value;
 }
 
-static void multiply_batch(const Product *product, int64_t batch) {
-    const Layout *c = &product->layouts[C], *d = &product->layouts[D];
-    int64_t m = d->rows, n = d->columns, k = extent(product, A, true);
-    double *a = unpack(product, A, batch), *b = unpack(product, B, batch),
-           *sums = allocate_or_exit(2 * m * sizeof *sums);
+static void multiply_batch(const Gemm *gemm, int64_t batch) {
+    const Layout *c = &gemm->layouts[C], *d = &gemm->layouts[D];
+    int64_t m = d->rows, n = d->columns, k = extent(gemm, A, true);
+    double *a = unpack(gemm, A, batch), *b = unpack(gemm, B, batch), *sums = allocate_or_exit(2 * m * sizeof *sums);
     for (int64_t j = 0; j < n; j++) {
         memset(sums, 0, 2 * m * sizeof *sums);
         add_column(sums, a, b + j * k, m, k, 1);
@@ -290,13 +288,12 @@ static void multiply_batch(const Product *product, int64_t batch) {
             add_column(sums + m, a + m * k, b + j * k, m, k, 1);
         }
         for (int64_t i = 0; i < m; i++) {
-            double complex value = scaled(product->alpha, __builtin_complex(sums[i], sums[m + i]));
-            if (product->beta != 0)
-                value +=
-                    scaled(product->beta, load(c->type, product->matrices[C], batch * c->spacing + j * c->leading + i));
-            if (product->operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
-                value += load(d->type, product->operation.bias, i);
-            store(d->type, product->matrices[D], batch * d->spacing + j * d->leading + i, value);
+            double complex value = scaled(gemm->alpha, __builtin_complex(sums[i], sums[m + i]));
+            if (gemm->beta != 0)
+                value += scaled(gemm->beta, load(c->type, gemm->matrices[C], batch * c->spacing + j * c->leading + i));
+            if (gemm->operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
+                value += load(d->type, gemm->operation.bias, i);
+            store(d->type, gemm->matrices[D], batch * d->spacing + j * d->leading + i, value);
         }
     }
     free(a);
@@ -309,31 +306,31 @@ static size_t bytes_of(const Layout *layout) {
            size_of(layout->type);
 }
 
-static void run_product(const Work *work) {
-    const Product *product = (const Product *)work;
-    const Layout *d = &product->layouts[D];
-    bool valid = product->operation.epilogue != CUBLASLT_EPILOGUE_BIAS ||
-                 is_device_memory(product->operation.bias, d->rows * size_of(d->type));
+static void run_gemm(const Work *work) {
+    const Gemm *gemm = (const Gemm *)work;
+    const Layout *d = &gemm->layouts[D];
+    bool valid = gemm->operation.epilogue != CUBLASLT_EPILOGUE_BIAS ||
+                 is_device_memory(gemm->operation.bias, d->rows * size_of(d->type));
     for (int matrix = A; matrix <= D; matrix++)
-        valid = valid && is_device_memory(product->matrices[matrix], bytes_of(&product->layouts[matrix]));
+        valid = valid && is_device_memory(gemm->matrices[matrix], bytes_of(&gemm->layouts[matrix]));
     if (!valid)
         lose_context(CUDA_ERROR_ILLEGAL_ADDRESS, "cuBLASLt: a matrix or the bias lies outside device memory");
     for (int64_t batch = 0; valid && batch < d->batch; batch++)
-        multiply_batch(product, batch);
+        multiply_batch(gemm, batch);
 }
 
-static cublasStatus_t check_memory(const Product *product, const Algorithm *algorithm) {
-    const char *output = product->matrices[D], *output_end = output + bytes_of(&product->layouts[D]);
+static cublasStatus_t check_memory(const Gemm *gemm, const Algorithm *algorithm) {
+    const char *output = gemm->matrices[D], *output_end = output + bytes_of(&gemm->layouts[D]);
     for (int matrix = A; matrix <= D; matrix++) {
-        const Layout *layout = &product->layouts[matrix];
-        const char *start = product->matrices[matrix];
+        const Layout *layout = &gemm->layouts[matrix];
+        const char *start = gemm->matrices[matrix];
         uint64_t distances = (uintptr_t)start | (layout->leading | layout->spacing) * size_of(layout->type);
         if (distances % algorithm->needs.alignments[matrix] != 0)
             return INVALID("matrix %c is less aligned than the heuristic was told", "ABCD"[matrix]);
         if ((matrix <= B || start != output) && start < output_end && output < start + bytes_of(layout))
             return INVALID("matrix %c overlaps D", "ABCD"[matrix]);
     }
-    if ((uintptr_t)product->operation.bias % algorithm->bias_alignment != 0 || algorithm->bias_alignment < 16)
+    if ((uintptr_t)gemm->operation.bias % algorithm->bias_alignment != 0 || algorithm->bias_alignment < 16)
         return INVALID("the bias is misaligned, or less aligned than the heuristic saw");
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -346,25 +343,25 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     LOCKED;
     if (!is_usable(handle, __func__))
         return CUBLAS_STATUS_NOT_INITIALIZED;
-    Product product = {.work = {run_product, sizeof product}, .matrices = {(char *)a, (char *)b, (char *)c, d}};
+    Gemm gemm = {.work = {run_gemm, sizeof gemm}, .matrices = {(char *)a, (char *)b, (char *)c, d}};
     cublasStatus_t status =
-        describe(&product, operation, (cublasLtMatrixLayout_t[]){a_layout, b_layout, c_layout, d_layout});
+        describe(&gemm, operation, (cublasLtMatrixLayout_t[]){a_layout, b_layout, c_layout, d_layout});
     if (status != CUBLAS_STATUS_SUCCESS)
         return status;
     const Algorithm *algorithm = (const Algorithm *)chosen;
-    if (!algorithm || algorithm->problem != fingerprint(&product))
+    if (!algorithm || algorithm->problem != fingerprint(&gemm))
         return INVALID("the algorithm was chosen for another problem");
-    if (product.layouts[D].batch > LARGEST_BATCH)
+    if (gemm.layouts[D].batch > LARGEST_BATCH)
         return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "cuBLASLt: the batch is too large for some kernels");
     if (workspace_size < algorithm->needs.workspace ||
         (workspace_size > 0 &&
          ((uintptr_t)workspace % WORKSPACE_ALIGNMENT != 0 || !is_device_memory(workspace, workspace_size))))
         return INVALID("the workspace is too small, misaligned, or not device memory");
-    status = check_memory(&product, algorithm);
+    status = check_memory(&gemm, algorithm);
     if (status != CUBLAS_STATUS_SUCCESS)
         return status;
-    product.alpha = load(product.operation.scale, alpha, 0);
-    product.beta = load(product.operation.scale, beta, 0);
-    return stream_submit(stream, &product.work, __func__) == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS
-                                                                          : CUBLAS_STATUS_EXECUTION_FAILED;
+    gemm.alpha = load(gemm.operation.scale, alpha, 0);
+    gemm.beta = load(gemm.operation.scale, beta, 0);
+    return stream_submit(stream, &gemm.work, __func__) == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS
+                                                                       : CUBLAS_STATUS_EXECUTION_FAILED;
 }

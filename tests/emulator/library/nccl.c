@@ -43,7 +43,7 @@ struct ncclComm {
 
 typedef struct Collective {
     Work work;
-    ncclComm_t team;
+    ncclComm_t communicator;
     Terms terms;
     const char *input;
     char *output;
@@ -56,7 +56,7 @@ static ncclResult_t fail(ncclResult_t status, const char *reason) {
     return refuse(status, "NCCL: %s", reason);
 }
 
-const char *ncclGetLastError(ncclComm_t team __attribute__((unused))) {
+const char *ncclGetLastError(ncclComm_t communicator __attribute__((unused))) {
     return last_error;
 }
 
@@ -64,9 +64,9 @@ const char *ncclGetErrorString(ncclResult_t result) {
     return result == ncclInvalidUsage ? "invalid usage" : "an error of the emulated NCCL";
 }
 
-static void wait_for_all(ncclComm_t team) {
-    team->meeting->arrivals++;
-    for (team->barriers++; team->meeting->arrivals < team->barriers * team->size;)
+static void wait_for_all(ncclComm_t communicator) {
+    communicator->meeting->arrivals++;
+    for (communicator->barriers++; communicator->meeting->arrivals < communicator->barriers * communicator->size;)
         usleep(100);
 }
 
@@ -91,12 +91,12 @@ ncclResult_t ncclCommInitRank(ncclComm_t *result, int size, ncclUniqueId id, int
         close(file);
     if (meeting == MAP_FAILED)
         return fail(ncclSystemError, "the members cannot share a file");
-    ncclComm_t team = *result = object_new(DEAD, sizeof *team); /* It may outlive the context. */
-    team->meeting = meeting;
-    team->rank = rank;
-    team->size = size;
+    ncclComm_t communicator = *result = object_new(DEAD, sizeof *communicator); /* It may outlive the context. */
+    communicator->meeting = meeting;
+    communicator->rank = rank;
+    communicator->size = size;
     meeting->members[rank].device = current_device();
-    wait_for_all(team);
+    wait_for_all(communicator);
     unlink(id.internal);
     for (int a = 0; a < size; a++)
         for (int b = 0; b < a; b++)
@@ -138,10 +138,10 @@ static void combine(const Terms *terms, void *totals, const void *values, size_t
 
 /* Takes this member's result from the pieces that all have offered. A share is `count` elements. */
 static void receive(const Collective *collective, char *output, size_t share, size_t size) {
-    const Member *members = collective->team->meeting->members;
+    const Member *members = collective->communicator->meeting->members;
     const Terms *terms = &collective->terms;
     memcpy(output, members[terms->root].piece, size);
-    for (int rank = 1; terms->kind != BROADCAST && rank < collective->team->size; rank++)
+    for (int rank = 1; terms->kind != BROADCAST && rank < collective->communicator->size; rank++)
         if (terms->kind == ALL_GATHER)
             memcpy(output + rank * share, members[rank].piece, size);
         else
@@ -151,43 +151,44 @@ static void receive(const Collective *collective, char *output, size_t share, si
 static void run_collective(const Work *work) {
     const Collective *collective = (const Collective *)work;
     const Terms *terms = &collective->terms;
-    ncclComm_t team = collective->team;
-    Member *members = team->meeting->members;
-    members[team->rank].terms = *terms;
-    wait_for_all(team);
-    for (int rank = 0; rank < team->size; rank++)
+    ncclComm_t communicator = collective->communicator;
+    Member *members = communicator->meeting->members;
+    members[communicator->rank].terms = *terms;
+    wait_for_all(communicator);
+    for (int rank = 0; rank < communicator->size; rank++)
         if (memcmp(&members[rank].terms, terms, sizeof *terms) != 0) {
-            lose_context(CUDA_ERROR_LAUNCH_FAILED, "NCCL: ranks %d and %d made different calls", team->rank, rank);
+            lose_context(CUDA_ERROR_LAUNCH_FAILED, "NCCL: ranks %d and %d made different calls", communicator->rank,
+                         rank);
             return;
         }
     bool scatters = terms->kind == REDUCE_SCATTER;
     size_t share = terms->count * size_of(terms->type);
-    for (int turn = 0; turn < (scatters ? team->size : 1); turn++)
+    for (int turn = 0; turn < (scatters ? communicator->size : 1); turn++)
         for (size_t done = 0; done < share; done += PIECE) {
             size_t size = share - done < PIECE ? share - done : PIECE;
-            memcpy(members[team->rank].piece, collective->input + turn * share + done, size);
-            wait_for_all(team);
-            if (!scatters || turn == team->rank)
+            memcpy(members[communicator->rank].piece, collective->input + turn * share + done, size);
+            wait_for_all(communicator);
+            if (!scatters || turn == communicator->rank)
                 receive(collective, collective->output + done, share, size);
-            wait_for_all(team);
+            wait_for_all(communicator);
         }
 }
 
-static ncclResult_t submit(Terms terms, const void *input, void *output, ncclComm_t team, CUstream stream) {
+static ncclResult_t submit(Terms terms, const void *input, void *output, ncclComm_t communicator, CUstream stream) {
     LOCKED;
     if (check_context("NCCL") != CUDA_SUCCESS)
         return ncclUnhandledCudaError;
     size_t size = size_of(terms.type), share = terms.count * size;
-    if (!team || share == 0 || terms.operation > ncclMin || terms.root >= (uint64_t)team->size)
+    if (!communicator || share == 0 || terms.operation > ncclMin || terms.root >= (uint64_t)communicator->size)
         return fail(ncclInvalidArgument, "the communicator, count, type, operation or root is not valid");
-    size_t input_size = terms.kind == REDUCE_SCATTER ? share * team->size : share;
-    size_t output_size = terms.kind == ALL_GATHER ? share * team->size : share;
+    size_t input_size = terms.kind == REDUCE_SCATTER ? share * communicator->size : share;
+    size_t output_size = terms.kind == ALL_GATHER ? share * communicator->size : share;
     if (!is_device_memory(input, input_size) || !is_device_memory(output, output_size) ||
         ((uintptr_t)input | (uintptr_t)output) % size != 0)
         return fail(ncclInvalidArgument, "a buffer is too small, misaligned, or not device memory");
     if ((const char *)input < (char *)output + output_size && (char *)output < (const char *)input + input_size)
         return fail(ncclInvalidArgument, "buffers that overlap are not emulated");
-    Collective collective = {{run_collective, sizeof collective}, team, terms, input, output};
+    Collective collective = {{run_collective, sizeof collective}, communicator, terms, input, output};
     return stream_submit(stream, &collective.work, "NCCL") == CUDA_SUCCESS &&
                    cuStreamSynchronize(stream) == CUDA_SUCCESS
                ? ncclSuccess
@@ -195,21 +196,21 @@ static ncclResult_t submit(Terms terms, const void *input, void *output, ncclCom
 }
 
 ncclResult_t ncclAllReduce(const void *input, void *output, size_t count, ncclDataType_t type, ncclRedOp_t operation,
-                           ncclComm_t team, cudaStream_t stream) {
-    return submit((Terms){ALL_REDUCE, type, operation, 0, count}, input, output, team, stream);
+                           ncclComm_t communicator, cudaStream_t stream) {
+    return submit((Terms){ALL_REDUCE, type, operation, 0, count}, input, output, communicator, stream);
 }
 
-ncclResult_t ncclAllGather(const void *input, void *output, size_t count, ncclDataType_t type, ncclComm_t team,
+ncclResult_t ncclAllGather(const void *input, void *output, size_t count, ncclDataType_t type, ncclComm_t communicator,
                            cudaStream_t stream) {
-    return submit((Terms){ALL_GATHER, type, 0, 0, count}, input, output, team, stream);
+    return submit((Terms){ALL_GATHER, type, 0, 0, count}, input, output, communicator, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void *input, void *output, size_t count, ncclDataType_t type,
-                               ncclRedOp_t operation, ncclComm_t team, cudaStream_t stream) {
-    return submit((Terms){REDUCE_SCATTER, type, operation, 0, count}, input, output, team, stream);
+                               ncclRedOp_t operation, ncclComm_t communicator, cudaStream_t stream) {
+    return submit((Terms){REDUCE_SCATTER, type, operation, 0, count}, input, output, communicator, stream);
 }
 
 ncclResult_t ncclBroadcast(const void *input, void *output, size_t count, ncclDataType_t type, int root,
-                           ncclComm_t team, cudaStream_t stream) {
-    return submit((Terms){BROADCAST, type, 0, root, count}, input, output, team, stream);
+                           ncclComm_t communicator, cudaStream_t stream) {
+    return submit((Terms){BROADCAST, type, 0, root, count}, input, output, communicator, stream);
 }

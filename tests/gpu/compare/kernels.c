@@ -150,7 +150,7 @@ static Sample matrices(Dtype dtype, int64_t rows, int64_t columns, int layout) {
     }
 }
 
-static void compare_products(Dtype dtype, int64_t m, int64_t k, int64_t n) {
+static void compare_matmuls(Dtype dtype, int64_t m, int64_t k, int64_t n) {
     for (int layout = 0; layout < 6; layout++) {
         Sample output = matrices(dtype, m, n, 0), a = matrices(dtype, m, k, layout),
                b = matrices(dtype, k, n, (layout + 3) % 6);
@@ -165,13 +165,13 @@ void compare_matmul(void) {
     FOR_EACH_DTYPE(dtype) {
         if (dtype == DTYPE_BOOL || (dtype_is_integer(dtype) && !is_chosen(dtype, 0)))
             continue;
-        compare_products(dtype, 5, 19, 18);
-        compare_products(dtype, 1, 7, 1);
+        compare_matmuls(dtype, 5, 19, 18);
+        compare_matmuls(dtype, 1, 7, 1);
         if (dtype_is_float(dtype))
-            compare_products(dtype, 16, 32, 8);
+            compare_matmuls(dtype, 16, 32, 8);
     }
-    compare_products(DTYPE_FLOAT32, 3, 1, 4);
-    compare_products(DTYPE_FLOAT32, 3, 0, 4);
+    compare_matmuls(DTYPE_FLOAT32, 3, 1, 4);
+    compare_matmuls(DTYPE_FLOAT32, 3, 0, 4);
 
     /* More matrices than cuBLASLt takes at once, and a bias that is less aligned the second time. */
     Shape many = SHAPE(66000, 1, 2);
@@ -200,27 +200,28 @@ static void compare_window(Dtype dtype, const Window *window, int64_t samples) {
     int rank = window->rank;
     int64_t channels = 2 * window->groups, filters = 3 * window->groups;
     Sample image = planes(dtype, samples, channels, rank, window->image, WHOLE);
-    Sample map = planes(dtype, samples, filters, rank, window->map, WHOLE);
+    Sample feature_map = planes(dtype, samples, filters, rank, window->feature_map, WHOLE);
     Sample weight = planes(dtype, filters, 2, rank, window->size, WHOLE);
-    COMPARE(CONVOLVE_WEIGHT, window, 0, planes(dtype, filters, 2, rank, window->size, WHOLE), image, map);
+    COMPARE(CONVOLVE_WEIGHT, window, 0, planes(dtype, filters, 2, rank, window->size, WHOLE), image, feature_map);
     if (samples == 0)
         return;
-    COMPARE(CONVOLVE_TRANSPOSED, window, 0, planes(dtype, samples, channels, rank, window->image, WHOLE), map, weight);
-    COMPARE(CONVOLVE, window, 0, map, image, weight);
-    COMPARE(CONVOLVE, window, 0, map, image, weight, sample(dtype, SHAPE(filters), WHOLE));
+    COMPARE(CONVOLVE_TRANSPOSED, window, 0, planes(dtype, samples, channels, rank, window->image, WHOLE), feature_map,
+            weight);
+    COMPARE(CONVOLVE, window, 0, feature_map, image, weight);
+    COMPARE(CONVOLVE, window, 0, feature_map, image, weight, sample(dtype, SHAPE(filters), WHOLE));
 
     Sample with_nan = planes(dtype, samples, channels, rank, window->image, WITH_NAN);
-    Sample pooled = planes(dtype, samples, channels, rank, window->map, WHOLE);
-    COMPARE(WINDOW_SUM, window, 0, planes(dtype, samples, channels, rank, window->map, WHOLE), image);
+    Sample pooled = planes(dtype, samples, channels, rank, window->feature_map, WHOLE);
+    COMPARE(WINDOW_SUM, window, 0, planes(dtype, samples, channels, rank, window->feature_map, WHOLE), image);
     COMPARE(WINDOW_SPREAD, window, 0, image, pooled);
     COMPARE(WINDOW_PLACE, window, 0, image, with_nan, pooled);
     COMPARE(WINDOW_PICK, window, 0, pooled, with_nan, with_nan);
-    COMPARE(WINDOW_PICK, window, 0, planes(DTYPE_INT64, samples, channels, rank, window->map, WHOLE), with_nan,
+    COMPARE(WINDOW_PICK, window, 0, planes(DTYPE_INT64, samples, channels, rank, window->feature_map, WHOLE), with_nan,
             planes(DTYPE_INT64, samples, channels, rank, window->image, EXTREME));
 }
 
 void compare_windows(void) {
-    /* rank, groups, size, stride, dilation, padding, image, map */
+    /* rank, groups, size, stride, dilation, padding, image, feature_map */
     static const Window windows[] = {
         {1, 1, {3}, {2}, {1}, {4}, {11}, {10}},
         {2, 1, {3, 2}, {1, 1}, {1, 1}, {1, 0}, {6, 7}, {6, 6}},
@@ -236,8 +237,8 @@ void compare_windows(void) {
         if (!dtype_is_integer(dtype) || !is_chosen(dtype, 2))
             continue;
         Sample image = planes(dtype, 2, 2, 2, windows[1].image, EXTREME),
-               map = planes(dtype, 2, 2, 2, windows[1].map, WHOLE);
-        COMPARE(WINDOW_PLACE, &windows[1], 0, planes(dtype, 2, 2, 2, windows[1].image, WHOLE), image, map);
-        COMPARE(WINDOW_PICK, &windows[1], 0, map, image, image);
+               feature_map = planes(dtype, 2, 2, 2, windows[1].feature_map, WHOLE);
+        COMPARE(WINDOW_PLACE, &windows[1], 0, planes(dtype, 2, 2, 2, windows[1].image, WHOLE), image, feature_map);
+        COMPARE(WINDOW_PICK, &windows[1], 0, feature_map, image, image);
     }
 }

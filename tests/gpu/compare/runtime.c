@@ -47,7 +47,7 @@ static void check_bad_index(Primitive primitive, int64_t length, int64_t bad) {
         gpu->deallocate(gpu, inputs[i].address, 0);
 }
 
-/* A plan of a few kernels around a product: y = (x * scale) @ w, doubled twice, times scale. */
+/* A plan of a few kernels around a matmul: y = (x * scale) @ w, doubled twice, times scale. */
 typedef struct Plan {
     Sample x, w, scale, scaled, y;
     void *memo;
@@ -147,7 +147,7 @@ void compare_replay(void) {
     EXPECT(!replays ||
            (counter("cuda_graph_launches") == launches + 5 && counter("cuda_graph_updates") == updates + 2));
 
-    /* After 8 of these 12 new sizes, the product is taken out of the graph. Queued runs keep their own arguments. */
+    /* After 8 of these 12 new sizes, the matmul is taken out of the graph. Queued runs keep their own arguments. */
     for (int64_t rows = 200; rows > 80; rows -= 10) {
         Sample *resized[] = {&plan.x, &plan.scale, &plan.scaled, &plan.y};
         for (size_t i = 0; i < COUNT_OF(resized); i++)
@@ -162,25 +162,26 @@ void compare_replay(void) {
     free_plan(&plan, memory);
 }
 
-/* A team of one needs no MPI and no second GPU, and still makes every call. NCCL may be absent. */
+/* A process group of one needs no MPI and no second GPU, and still makes every call. NCCL may be absent. */
 void compare_nccl(void) {
-    TeamToken token;
+    JoinToken token;
     if (!gpu->new_token(gpu, &token)) {
         EXPECT(strstr(host.error->message, "needs NCCL"));
         printf("skipped: %s\n", host.error->message);
         return;
     }
-    void *team = gpu->join_team(gpu, &token, 0, 1);
-    if (!EXPECT(team))
+    void *process_group = gpu->join_process_group(gpu, &token, 0, 1);
+    if (!EXPECT(process_group))
         return;
     FOR_EACH_DTYPE(dtype) {
         if (dtype == DTYPE_BOOL || dtype_size(dtype) == 2 || dtype_is_complex(dtype))
             continue;
-        for (Exchange exchange = EXCHANGE_ALL_REDUCE; exchange <= EXCHANGE_BROADCAST; exchange++) {
+        for (CollectiveKind kind = COLLECTIVE_ALL_REDUCE; kind <= COLLECTIVE_BROADCAST; kind++) {
             Sample sent = sample(dtype, SHAPE(300), ORDINARY), stale = sample(dtype, SHAPE(300), WHOLE);
             void *input = device_copy(&sent), *output = device_copy(&stale);
-            EXPECT(gpu->exchange(gpu, team, &(Collective){exchange, COMBINE_ADD, dtype, 0, 300, input, output}));
-            expect_same(&sent, output, 0, "an exchange");
+            EXPECT(gpu->run_collective(gpu, process_group,
+                                       &(Collective){kind, COMBINE_ADD, dtype, 0, 300, input, output}));
+            expect_same(&sent, output, 0, "a collective");
             gpu->deallocate(gpu, input, 0);
             gpu->deallocate(gpu, output, 0);
         }

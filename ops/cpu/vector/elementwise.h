@@ -13,8 +13,8 @@ typedef struct Signature {
     void *function;
 } Signature;
 
-INLINE void map_vector(Operation *operation, Signature signature, char *output, const char *const inputs[3],
-                       int64_t count) {
+INLINE void elementwise_vector(Operation *operation, Signature signature, char *output, const char *const inputs[3],
+                               int64_t count) {
     Vector values[3] = {0};
     UNROLLED for (int k = 0; k < signature.arity; k++) values[k] = k == 0 && signature.takes_bool
                                                                        ? (Vector)load_bools(inputs[k], count)
@@ -28,7 +28,8 @@ INLINE void map_vector(Operation *operation, Signature signature, char *output, 
 
 /* An input that is constant along a row is read from a vector of its copies, with a step of zero. So one loop serves
  * every pattern of broadcasting. */
-INLINE void map_block(Operation *operation, Signature signature, const Call *call, int64_t rows, int64_t columns) {
+INLINE void elementwise_block(Operation *operation, Signature signature, const Call *call, int64_t rows,
+                              int64_t columns) {
     int64_t output_size = signature.gives_bool ? 1 : sizeof(Real);
     for (int64_t row = 0; row < rows; row++) {
         Vector copies[3];
@@ -47,11 +48,11 @@ INLINE void map_block(Operation *operation, Signature signature, const Call *cal
         char *output = call->streams[0].address + row * call->streams[0].row_stride * output_size;
         int64_t left = columns;
         for (; left >= LANES; left -= LANES, output += LANES * output_size) {
-            map_vector(operation, signature, output, inputs, LANES);
+            elementwise_vector(operation, signature, output, inputs, LANES);
             UNROLLED for (int k = 0; k < signature.arity; k++) inputs[k] += steps[k];
         }
         if (left)
-            map_vector(operation, signature, output, inputs, left);
+            elementwise_vector(operation, signature, output, inputs, left);
     }
 }
 
@@ -70,7 +71,7 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
 }
 
 /* Name, number of inputs, whether the result is a bool, and its value. */
-#define SHARED_MAPS(X)                                                                                                 \
+#define SHARED_LOOPS(X)                                                                                                \
     X(COPY, 1, false, a)                                                                                               \
     X(NEGATIVE, 1, false, -a)                                                                                          \
     X(ABS, 1, false, magnitude(a))                                                                                     \
@@ -114,12 +115,12 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
     X(SELECT, 3, false, choose((Mask)a, b, c))
 
 #if REAL_BITS == 32
-#define MAPS(X) SHARED_MAPS(X) X(ERF, 1, false, vector_erf(a))
+#define FLOAT_LOOPS(X) SHARED_LOOPS(X) X(ERF, 1, false, vector_erf(a))
 #else
-#define MAPS(X) SHARED_MAPS(X)
+#define FLOAT_LOOPS(X) SHARED_LOOPS(X)
 #endif
 
-#define INTEGER_MAPS(X)                                                                                                \
+#define INTEGER_LOOPS(X)                                                                                               \
     X(ADD, 2, false, (Bits)a + (Bits)b)                                                                                \
     X(SUBTRACT, 2, false, (Bits)a - (Bits)b)                                                                           \
     X(MULTIPLY, 2, false, ((Bits)a * (Bits)b))                                                                         \
@@ -134,40 +135,40 @@ INLINE Vector vector_power(Vector a, Vector b, Vector (*function)(Vector, Vector
 
 #define FUNCTION_OF(call) (call)->vectors->functions[BY_TYPE(0, 1)][(call)->primitive]
 
-#define DEFINE_MAP(name, arity, gives_bool, value)                                                                     \
+#define DEFINE_LOOP(name, arity, gives_bool, value)                                                                    \
     INLINE Vector operation_##name(Vector a, __attribute__((unused)) Vector b, __attribute__((unused)) Vector c,       \
                                    __attribute__((unused)) void *function) {                                           \
         return (Vector)(value);                                                                                        \
     }                                                                                                                  \
-    static void map_##name(const Call *call, int64_t rows, int64_t columns) {                                          \
-        map_block(operation_##name, (Signature){arity, arity == 3, gives_bool, FUNCTION_OF(call)}, call, rows,         \
-                  columns);                                                                                            \
+    static void elementwise_##name(const Call *call, int64_t rows, int64_t columns) {                                  \
+        elementwise_block(operation_##name, (Signature){arity, arity == 3, gives_bool, FUNCTION_OF(call)}, call, rows, \
+                          columns);                                                                                    \
     }
-#define DEFINE_INTEGER_MAP(name, ...) DEFINE_MAP(integer_##name, __VA_ARGS__)
-MAPS(DEFINE_MAP)
-INTEGER_MAPS(DEFINE_INTEGER_MAP)
-DEFINE_MAP(unary, 1, false, ((Vector(*)(Vector))function)(a))
-DEFINE_MAP(binary, 2, false, ((Vector(*)(Vector, Vector))function)(a, b))
+#define DEFINE_INTEGER_LOOP(name, ...) DEFINE_LOOP(integer_##name, __VA_ARGS__)
+FLOAT_LOOPS(DEFINE_LOOP)
+INTEGER_LOOPS(DEFINE_INTEGER_LOOP)
+DEFINE_LOOP(unary, 1, false, ((Vector(*)(Vector))function)(a))
+DEFINE_LOOP(binary, 2, false, ((Vector(*)(Vector, Vector))function)(a, b))
 
-static void map_function(const Call *call, int64_t rows, int64_t columns) {
-    (primitive_arity(call->primitive) == 1 ? map_unary : map_binary)(call, rows, columns);
+static void elementwise_function(const Call *call, int64_t rows, int64_t columns) {
+    (primitive_arity(call->primitive) == 1 ? elementwise_unary : elementwise_binary)(call, rows, columns);
 }
 
-static Loop *choose_map(Primitive primitive) {
+static Loop *choose_elementwise(Primitive primitive) {
     switch (primitive) {
 #define X(name, arity, gives_bool, value)                                                                              \
-    case PRIMITIVE_##name: return map_##name;
-        MAPS(X)
+    case PRIMITIVE_##name: return elementwise_##name;
+        FLOAT_LOOPS(X)
 #undef X
     default: return NULL;
     }
 }
 
-static Loop *choose_integer_map(Primitive primitive) {
+static Loop *choose_integer_elementwise(Primitive primitive) {
     switch (primitive) {
 #define X(name, arity, gives_bool, value)                                                                              \
-    case PRIMITIVE_##name: return map_integer_##name;
-        INTEGER_MAPS(X)
+    case PRIMITIVE_##name: return elementwise_integer_##name;
+        INTEGER_LOOPS(X)
 #undef X
     default: return NULL;
     }

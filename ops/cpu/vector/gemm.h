@@ -1,4 +1,4 @@
-/* The inner kernels of matrix products and convolutions: each keeps a tile of the result in registers. */
+/* The inner kernels of matmuls and convolutions: each keeps a tile of the result in registers. */
 #pragma once
 
 #include "ops/cpu/vector/kernels.h"
@@ -33,9 +33,9 @@ INLINE void add_outer_product(Sums sums, const Real *const a[], int64_t place, c
     }
 }
 
-/* Packed operands are read about as fast as the second cache can give them, so all is fetched ahead. */
-INLINE void sum_packed(Sums sums, const Product *product, const Real *const a[], const Real *b, int vectors) {
-    const int64_t next_strip = STRIP_HEIGHT * product->a_row_stride, depth = product->depth;
+/* Packed operands are read about as fast as the L2 cache can give them, so all is fetched ahead. */
+INLINE void sum_packed(Sums sums, const Gemm *gemm, const Real *const a[], const Real *b, int vectors) {
+    const int64_t next_strip = STRIP_HEIGHT * gemm->a_row_stride, depth = gemm->depth;
     int64_t k = 0;
     while (k + LINE_ITEMS <= depth) {
         UNROLLED for (int i = 0; i < STRIP_HEIGHT; i++) {
@@ -53,16 +53,15 @@ INLINE void sum_packed(Sums sums, const Product *product, const Real *const a[],
         add_outer_product(sums, a, k, b, STRIP_HEIGHT, vectors);
 }
 
-INLINE void sum_strided(Sums sums, const Product *product, const Real *const a[], const Real *b, int height,
-                        int vectors) {
-    const int64_t b_stride = product->b_stride, a_depth_stride = product->a_depth_stride;
-    for (int64_t left = product->depth, place = 0; left > 0; left--, b += b_stride, place += a_depth_stride)
+INLINE void sum_strided(Sums sums, const Gemm *gemm, const Real *const a[], const Real *b, int height, int vectors) {
+    const int64_t b_stride = gemm->b_stride, a_depth_stride = gemm->a_depth_stride;
+    for (int64_t left = gemm->depth, place = 0; left > 0; left--, b += b_stride, place += a_depth_stride)
         add_outer_product(sums, a, place, b, height, vectors);
 }
 
-INLINE void sum_any(Sums sums, const Product *product, const Real *const a[], const Real *b, int height, int vectors) {
-    const int64_t *offsets = product->b_offsets, next_strip = height * product->a_row_stride, depth = product->depth;
-    const int64_t b_stride = product->b_stride, a_depth_stride = product->a_depth_stride;
+INLINE void sum_any(Sums sums, const Gemm *gemm, const Real *const a[], const Real *b, int height, int vectors) {
+    const int64_t *offsets = gemm->b_offsets, next_strip = height * gemm->a_row_stride, depth = gemm->depth;
+    const int64_t b_stride = gemm->b_stride, a_depth_stride = gemm->a_depth_stride;
     for (int64_t k = 0, offset = 0, place = 0; k < depth;) {
         UNROLLED for (int i = 0; i < height; i++) __builtin_prefetch(a[i] + place + next_strip, 0, 2);
         for (int64_t end = k + LINE_ITEMS < depth ? k + LINE_ITEMS : depth; k < end;
@@ -71,34 +70,33 @@ INLINE void sum_any(Sums sums, const Product *product, const Real *const a[], co
     }
 }
 
-INLINE void finish_vector(const Product *product, int64_t row, int64_t column, Vector sum, int64_t count) {
-    if (product->addend.address) {
-        const Real *addend = (const Real *)product->addend.address + row * product->addend.row_stride;
-        sum += product->addend.column_stride ? load_some(addend + column, count) : splat(*addend);
+INLINE void finish_vector(const Gemm *gemm, int64_t row, int64_t column, Vector sum, int64_t count) {
+    if (gemm->addend.address) {
+        const Real *addend = (const Real *)gemm->addend.address + row * gemm->addend.row_stride;
+        sum += gemm->addend.column_stride ? load_some(addend + column, count) : splat(*addend);
     }
-    store_some((Real *)product->c + row * product->c_row_stride + column, sum, count);
+    store_some((Real *)gemm->c + row * gemm->c_row_stride + column, sum, count);
 }
 
-INLINE void finish_any(Sums sums, const Product *shared, int64_t row, int64_t column, int height, int vectors) {
-    const Product product = *shared; /* A copy, which the stores cannot be thought to change. */
-    int64_t last = product.columns - column - (vectors - 1) * LANES;
+INLINE void finish_any(Sums sums, const Gemm *shared, int64_t row, int64_t column, int height, int vectors) {
+    const Gemm gemm = *shared; /* A copy, which the stores cannot be thought to change. */
+    int64_t last = gemm.columns - column - (vectors - 1) * LANES;
     UNROLLED for (int i = 0; i < height; i++) {
-        int64_t own = row_in(product.c_rows, row + i);
-        UNROLLED for (int j = 0; j < vectors - 1; j++)
-            finish_vector(&product, own, column + j * LANES, sums[i][j], LANES);
+        int64_t own = row_in(gemm.c_rows, row + i);
+        UNROLLED for (int j = 0; j < vectors - 1; j++) finish_vector(&gemm, own, column + j * LANES, sums[i][j], LANES);
         if (last >= LANES)
-            finish_vector(&product, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], LANES);
+            finish_vector(&gemm, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], LANES);
         else
-            finish_vector(&product, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], last);
+            finish_vector(&gemm, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], last);
     }
 }
 
 /* For whole vectors, rows in order, and an addend that is dense if there is one. */
-INLINE void finish_plain(Sums sums, const Product *product, int64_t row, int64_t column, int height, int vectors) {
-    const int64_t c_stride = product->c_row_stride, addend_stride = product->addend.row_stride;
-    Real *c = (Real *)product->c + row * c_stride + column;
-    if (product->addend.address) {
-        const Real *addend = (const Real *)product->addend.address + row * addend_stride + column;
+INLINE void finish_plain(Sums sums, const Gemm *gemm, int64_t row, int64_t column, int height, int vectors) {
+    const int64_t c_stride = gemm->c_row_stride, addend_stride = gemm->addend.row_stride;
+    Real *c = (Real *)gemm->c + row * c_stride + column;
+    if (gemm->addend.address) {
+        const Real *addend = (const Real *)gemm->addend.address + row * addend_stride + column;
         UNROLLED for (int i = 0; i < height; i++, addend += addend_stride) {
             UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += load(addend + j * LANES);
         }
@@ -108,15 +106,15 @@ INLINE void finish_plain(Sums sums, const Product *product, int64_t row, int64_t
     }
 }
 
-INLINE void multiply_tile(const Product *product, int64_t row, int64_t column, const Real *b, int height, int vectors,
+INLINE void multiply_tile(const Gemm *gemm, int64_t row, int64_t column, const Real *b, int height, int vectors,
                           Access access) {
     Sums sums;
     const Real *a[STRIP_HEIGHT];
-    const int64_t *a_rows = access == ACCESS_ANY ? product->a_rows : NULL;
-    const int64_t *c_rows = access == ACCESS_ANY ? product->c_rows : NULL;
+    const int64_t *a_rows = access == ACCESS_ANY ? gemm->a_rows : NULL;
+    const int64_t *c_rows = access == ACCESS_ANY ? gemm->c_rows : NULL;
     UNROLLED for (int i = 0; i < height; i++) {
-        a[i] = (const Real *)product->a + row_in(a_rows, row + i) * product->a_row_stride;
-        const Real *c = (Real *)product->c + row_in(c_rows, row + i) * product->c_row_stride + column;
+        a[i] = (const Real *)gemm->a + row_in(a_rows, row + i) * gemm->a_row_stride;
+        const Real *c = (Real *)gemm->c + row_in(c_rows, row + i) * gemm->c_row_stride + column;
         UNROLLED for (int j = 0; j < vectors; j++) {
             sums[i][j] = splat(0);
             if (access != ACCESS_STRIDED && j * LANES % LINE_ITEMS == 0)
@@ -124,15 +122,15 @@ INLINE void multiply_tile(const Product *product, int64_t row, int64_t column, c
         }
     }
     if (access == ACCESS_PACKED)
-        sum_packed(sums, product, a, b, vectors);
+        sum_packed(sums, gemm, a, b, vectors);
     else if (access == ACCESS_STRIDED)
-        sum_strided(sums, product, a, b, height, vectors);
+        sum_strided(sums, gemm, a, b, height, vectors);
     else
-        sum_any(sums, product, a, b, height, vectors);
+        sum_any(sums, gemm, a, b, height, vectors);
     if (access == ACCESS_ANY)
-        finish_any(sums, product, row, column, height, vectors);
+        finish_any(sums, gemm, row, column, height, vectors);
     else
-        finish_plain(sums, product, row, column, height, vectors);
+        finish_plain(sums, gemm, row, column, height, vectors);
 }
 
 #if PANEL_VECTORS == 4
@@ -143,65 +141,65 @@ INLINE void multiply_tile(const Product *product, int64_t row, int64_t column, c
 #define TILES(X) TILE_WIDTHS(X, 1) TILE_WIDTHS(X, 2) TILE_WIDTHS(X, 4) TILE_WIDTHS(X, 6)
 
 #define X(height, vectors)                                                                                             \
-    __attribute__((noinline)) static void tile_##height##_##vectors(const Product *product, int64_t row,               \
-                                                                    int64_t column, const Real *b) {                   \
-        multiply_tile(product, row, column, b, height, vectors, ACCESS_ANY);                                           \
+    __attribute__((noinline)) static void tile_##height##_##vectors(const Gemm *gemm, int64_t row, int64_t column,     \
+                                                                    const Real *b) {                                   \
+        multiply_tile(gemm, row, column, b, height, vectors, ACCESS_ANY);                                              \
     }
 TILES(X)
 #undef X
 
 /* Does the strip's whole panels, and gives the number of columns in them. */
-INLINE int64_t multiply_panels(const Product *product, int64_t row, int height, int vectors, Access access) {
-    const Real *b = product->b;
+INLINE int64_t multiply_panels(const Gemm *gemm, int64_t row, int height, int vectors, Access access) {
+    const Real *b = gemm->b;
     int64_t column = 0;
-    for (; column + vectors * LANES <= product->columns; column += vectors * LANES, b += product->b_panel_stride)
-        multiply_tile(product, row, column, b, height, vectors, access);
+    for (; column + vectors * LANES <= gemm->columns; column += vectors * LANES, b += gemm->b_panel_stride)
+        multiply_tile(gemm, row, column, b, height, vectors, access);
     return column;
 }
 
-__attribute__((noinline)) static int64_t multiply_plain_strip(const Product *product, int64_t row, int64_t height) {
-    bool is_packed = product->a_depth_stride == 1 && height == STRIP_HEIGHT;
-    if (is_packed && product->b_stride == PANEL_WIDTH)
-        return multiply_panels(product, row, STRIP_HEIGHT, PANEL_VECTORS, ACCESS_PACKED);
-    if (VECTOR_BYTES == 64 && is_packed && product->b_stride == PANEL_WIDTH / 2 && product->columns == PANEL_WIDTH / 2)
-        return multiply_panels(product, row, STRIP_HEIGHT, PANEL_VECTORS / 2, ACCESS_PACKED);
-    bool is_near = product->depth * (product->rows + product->columns) * sizeof(Real) <= 128 << 10;
+__attribute__((noinline)) static int64_t multiply_plain_strip(const Gemm *gemm, int64_t row, int64_t height) {
+    bool is_packed = gemm->a_depth_stride == 1 && height == STRIP_HEIGHT;
+    if (is_packed && gemm->b_stride == PANEL_WIDTH)
+        return multiply_panels(gemm, row, STRIP_HEIGHT, PANEL_VECTORS, ACCESS_PACKED);
+    if (VECTOR_BYTES == 64 && is_packed && gemm->b_stride == PANEL_WIDTH / 2 && gemm->columns == PANEL_WIDTH / 2)
+        return multiply_panels(gemm, row, STRIP_HEIGHT, PANEL_VECTORS / 2, ACCESS_PACKED);
+    bool is_near = gemm->depth * (gemm->rows + gemm->columns) * sizeof(Real) <= 128 << 10;
     return !is_near      ? 0
-           : height == 6 ? multiply_panels(product, row, 6, PANEL_VECTORS, ACCESS_STRIDED)
-           : height == 4 ? multiply_panels(product, row, 4, PANEL_VECTORS, ACCESS_STRIDED)
+           : height == 6 ? multiply_panels(gemm, row, 6, PANEL_VECTORS, ACCESS_STRIDED)
+           : height == 4 ? multiply_panels(gemm, row, 4, PANEL_VECTORS, ACCESS_STRIDED)
                          : 0;
 }
 
-/* The rows of b that follow a product's own are fetched in order, a few cache lines before each tile. */
+/* The rows of b that follow a GEMM's own are fetched in order, a few cache lines before each tile. */
 typedef struct Fetching {
     int64_t row, column, lines;
 } Fetching;
 
-INLINE void fetch_later_rows(const Product *product, Fetching *next) {
-    for (int64_t left = next->lines; left > 0 && next->row < 2 * product->depth; left--) {
-        __builtin_prefetch((const Real *)product->b + next->row * product->b_stride + next->column, 0, 2);
-        if ((next->column += LINE_ITEMS) >= product->columns)
+INLINE void fetch_later_rows(const Gemm *gemm, Fetching *next) {
+    for (int64_t left = next->lines; left > 0 && next->row < 2 * gemm->depth; left--) {
+        __builtin_prefetch((const Real *)gemm->b + next->row * gemm->b_stride + next->column, 0, 2);
+        if ((next->column += LINE_ITEMS) >= gemm->columns)
             *next = (Fetching){next->row + 1, 0, next->lines};
     }
 }
 
-static void multiply(const Product *product) {
-    bool is_plain = !product->b_offsets && !product->a_rows && !product->c_rows && !product->b_is_far &&
-                    (!product->addend.address || product->addend.column_stride == 1);
-    Fetching next = {product->depth, 0, 0};
-    if (product->b_is_far)
-        next.lines = product->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((product->rows - 1) / STRIP_HEIGHT + 1) + 1;
-    for (int64_t row = 0, height; row < product->rows; row += height) {
-        int64_t left = product->rows - row;
+static void multiply(const Gemm *gemm) {
+    bool is_plain = !gemm->b_offsets && !gemm->a_rows && !gemm->c_rows && !gemm->b_is_far &&
+                    (!gemm->addend.address || gemm->addend.column_stride == 1);
+    Fetching next = {gemm->depth, 0, 0};
+    if (gemm->b_is_far)
+        next.lines = gemm->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((gemm->rows - 1) / STRIP_HEIGHT + 1) + 1;
+    for (int64_t row = 0, height; row < gemm->rows; row += height) {
+        int64_t left = gemm->rows - row;
         height = left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : left >= 2 ? 2 : 1;
-        int64_t column = is_plain ? multiply_plain_strip(product, row, height) : 0;
-        const Real *b = (const Real *)product->b + column / PANEL_WIDTH * product->b_panel_stride;
-        for (; column < product->columns; column += PANEL_WIDTH, b += product->b_panel_stride) {
-            int64_t width = product->columns - column;
-            fetch_later_rows(product, &next);
+        int64_t column = is_plain ? multiply_plain_strip(gemm, row, height) : 0;
+        const Real *b = (const Real *)gemm->b + column / PANEL_WIDTH * gemm->b_panel_stride;
+        for (; column < gemm->columns; column += PANEL_WIDTH, b += gemm->b_panel_stride) {
+            int64_t width = gemm->columns - column;
+            fetch_later_rows(gemm, &next);
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
-    case height * 8 + vectors: tile_##height##_##vectors(product, row, column, b); break;
+    case height * 8 + vectors: tile_##height##_##vectors(gemm, row, column, b); break;
                 TILES(X)
 #undef X
             default: __builtin_unreachable();
@@ -210,12 +208,12 @@ static void multiply(const Product *product) {
     }
 }
 
-static void pack(const Product *product, const void *rows, int64_t stride) {
+static void pack(const Gemm *gemm, const void *rows, int64_t stride) {
     enum { ROWS_AHEAD = 6 };
-    const int64_t columns = product->columns, panel_stride = product->b_panel_stride;
-    for (int64_t k = 0; k < product->depth; k++) {
+    const int64_t columns = gemm->columns, panel_stride = gemm->b_panel_stride;
+    for (int64_t k = 0; k < gemm->depth; k++) {
         const Real *from = (const Real *)rows + k * stride;
-        Real *to = (Real *)product->b + k * product->b_stride;
+        Real *to = (Real *)gemm->b + k * gemm->b_stride;
         int64_t left = columns;
         for (; left >= PANEL_WIDTH; left -= PANEL_WIDTH, from += PANEL_WIDTH, to += panel_stride) {
             UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LINE_ITEMS)
@@ -239,29 +237,28 @@ INLINE void dot_step(Vector sums[][DOT_WIDTH], const Real *a, int64_t a_row_stri
     }
 }
 
-INLINE void dot_strip(const Product *shared, int64_t row, int64_t column, int height) {
-    const Product product = *shared;
-    const Real *a = (const Real *)product.a + row * product.a_row_stride;
-    for (; column < product.columns; column += DOT_WIDTH) {
-        int64_t width = product.columns - column, k = 0;
+INLINE void dot_strip(const Gemm *shared, int64_t row, int64_t column, int height) {
+    const Gemm gemm = *shared;
+    const Real *a = (const Real *)gemm.a + row * gemm.a_row_stride;
+    for (; column < gemm.columns; column += DOT_WIDTH) {
+        int64_t width = gemm.columns - column, k = 0;
         const Real *lines[DOT_WIDTH];
         Vector sums[DOT_HEIGHT][DOT_WIDTH];
         UNROLLED for (int j = 0; j < DOT_WIDTH; j++) {
             int64_t line = j < width ? column + j : column;
-            lines[j] =
-                (const Real *)product.b + (product.b_offsets ? product.b_offsets[line] : line * product.b_stride);
+            lines[j] = (const Real *)gemm.b + (gemm.b_offsets ? gemm.b_offsets[line] : line * gemm.b_stride);
             UNROLLED for (int i = 0; i < height; i++) sums[i][j] = splat(0);
         }
-        for (; k + LANES <= product.depth; k += LANES)
-            dot_step(sums, a, product.a_row_stride, lines, k, height, LANES);
-        if (k < product.depth)
-            dot_step(sums, a, product.a_row_stride, lines, k, height, product.depth - k);
+        for (; k + LANES <= gemm.depth; k += LANES)
+            dot_step(sums, a, gemm.a_row_stride, lines, k, height, LANES);
+        if (k < gemm.depth)
+            dot_step(sums, a, gemm.a_row_stride, lines, k, height, gemm.depth - k);
         Real results[DOT_HEIGHT][DOT_WIDTH];
         UNROLLED for (int i = 0; i < height; i++) fold_four(sum_of, sums[i], results[i]);
         for (int i = 0; i < height; i++) {
-            const Stream *addend = &product.addend;
+            const Stream *addend = &gemm.addend;
             int64_t place = (row + i) * addend->row_stride + column * addend->column_stride;
-            Real *c = (Real *)product.c + (row + i) * product.c_row_stride + column;
+            Real *c = (Real *)gemm.c + (row + i) * gemm.c_row_stride + column;
             UNROLLED for (int j = 0; j < DOT_WIDTH; j++) if (j < width) c[j] =
                 results[i][j] +
                 (addend->address ? ((const Real *)addend->address)[place + j * addend->column_stride] : 0);
@@ -270,38 +267,37 @@ INLINE void dot_strip(const Product *shared, int64_t row, int64_t column, int he
 }
 
 /* One row that is whole vectors long, as a dense layer has for one sample. Gives the number of columns that it did. */
-static int64_t dot_row(const Product *shared) {
+static int64_t dot_row(const Gemm *shared) {
     typedef Real Four __attribute__((vector_size(DOT_WIDTH * sizeof(Real)), aligned(sizeof(Real)), may_alias));
-    const Product product = *shared;
-    const Real *b = product.b, *addend = (const Real *)product.addend.address;
+    const Gemm gemm = *shared;
+    const Real *b = gemm.b, *addend = (const Real *)gemm.addend.address;
     int64_t column = 0;
-    for (; column + DOT_WIDTH <= product.columns; column += DOT_WIDTH, b += DOT_WIDTH * product.b_stride) {
-        const Real *lines[] = {b, b + product.b_stride, b + 2 * product.b_stride, b + 3 * product.b_stride};
+    for (; column + DOT_WIDTH <= gemm.columns; column += DOT_WIDTH, b += DOT_WIDTH * gemm.b_stride) {
+        const Real *lines[] = {b, b + gemm.b_stride, b + 2 * gemm.b_stride, b + 3 * gemm.b_stride};
         Vector sums[1][DOT_WIDTH] = {0};
-        for (int64_t k = 0; k < product.depth; k += LANES)
-            dot_step(sums, product.a, 0, lines, k, 1, LANES);
+        for (int64_t k = 0; k < gemm.depth; k += LANES)
+            dot_step(sums, gemm.a, 0, lines, k, 1, LANES);
         Real results[DOT_WIDTH];
         fold_four(sum_of, sums[0], results);
-        *(Four *)((Real *)product.c + column) =
-            *(Four *)results + (addend ? *(const Four *)(addend + column) : (Four){0});
+        *(Four *)((Real *)gemm.c + column) = *(Four *)results + (addend ? *(const Four *)(addend + column) : (Four){0});
     }
     return column;
 }
 
-static void multiply_by_dots(const Product *product) {
+static void multiply_by_dots(const Gemm *gemm) {
     int64_t row = 0;
-    for (; product->rows - row >= DOT_HEIGHT && product->rows - row != DOT_HEIGHT * 4 / 3; row += DOT_HEIGHT)
-        dot_strip(product, row, 0, DOT_HEIGHT);
+    for (; gemm->rows - row >= DOT_HEIGHT && gemm->rows - row != DOT_HEIGHT * 4 / 3; row += DOT_HEIGHT)
+        dot_strip(gemm, row, 0, DOT_HEIGHT);
 #if DOT_HEIGHT > 4
-    for (; product->rows - row >= 4; row += 4)
-        dot_strip(product, row, 0, 4);
+    for (; gemm->rows - row >= 4; row += 4)
+        dot_strip(gemm, row, 0, 4);
 #endif
-    for (; product->rows - row >= 2; row += 2)
-        dot_strip(product, row, 0, 2);
-    bool is_plain = product->rows == 1 && product->depth % LANES == 0 && !product->b_offsets &&
-                    (!product->addend.address || product->addend.column_stride == 1);
-    if (row < product->rows)
-        dot_strip(product, row, is_plain ? dot_row(product) : 0, 1);
+    for (; gemm->rows - row >= 2; row += 2)
+        dot_strip(gemm, row, 0, 2);
+    bool is_plain = gemm->rows == 1 && gemm->depth % LANES == 0 && !gemm->b_offsets &&
+                    (!gemm->addend.address || gemm->addend.column_stride == 1);
+    if (row < gemm->rows)
+        dot_strip(gemm, row, is_plain ? dot_row(gemm) : 0, 1);
 }
 
 /* Each round takes one bit of an element's vector number into its lane number, and one the other way. */

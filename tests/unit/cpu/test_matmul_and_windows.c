@@ -38,7 +38,7 @@ static void check_matmul(Dtype dtype, int64_t batch, int64_t rows, int64_t colum
     free_samples();
 }
 
-TEST(small_products_match_a_plain_loop) {
+TEST(small_matmuls_match_a_plain_loop) {
     for (int round = 0; round < 900; round++)
         check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64, 1 + random_below(DTYPE_COUNT - 1)), ONE_OF(1, 1, 3),
                      1 + random_below(ONE_OF(2, 14, 20)), ONE_OF(1, 3, 10, 16, 33, 64, 70), ONE_OF(0, 1, 2, 7, 32, 67));
@@ -46,7 +46,7 @@ TEST(small_products_match_a_plain_loop) {
         check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64), 1, 1, ONE_OF(4, 10, 64), ONE_OF(16, 64));
 }
 
-TEST(large_products_match_a_plain_loop) {
+TEST(large_matmuls_match_a_plain_loop) {
     for (int round = 0; round < 60; round++)
         check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_BFLOAT16), ONE_OF(1, 1, 2),
                      ONE_OF(1, 5, 12, 101, 256), ONE_OF(1, 6, 128, 300, 1100), ONE_OF(40, 128, 530));
@@ -61,8 +61,8 @@ TEST(few_rows_by_a_large_matrix_match_a_plain_loop) {
 typedef struct Scene {
     Window window;
     Slide slides[MAX_WINDOW_RANK];
-    Sample image, map, weight;
-    int64_t taps, image_plane, map_plane;
+    Sample image, feature_map, weight;
+    int64_t taps, image_plane, feature_plane;
 } Scene;
 
 typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS } SceneKind;
@@ -72,16 +72,17 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
     Scene scene = {.window = {.rank = is_large ? (int)ONE_OF(1, 2, 2) : 1 + (int)random_below(3)}};
     Window *window = &scene.window;
     int64_t batch = ONE_OF(1, 2, 5), image_channels = pools ? 1 : ONE_OF(1, 2, 7),
-            map_channels = pools ? 1 : ONE_OF(1, 3, 8);
+            feature_channels = pools ? 1 : ONE_OF(1, 3, 8);
     window->groups = ONE_OF(1, 1, 3);
     if (kind == MANY_CHANNELS) {
         window->groups = ONE_OF(1, 1, 16, 37);
         image_channels = window->groups > 1 ? 1 : ONE_OF(16, 35);
-        map_channels = window->groups > 1 ? 1 : ONE_OF(32, 32, 70);
+        feature_channels = window->groups > 1 ? 1 : ONE_OF(32, 32, 70);
         batch = ONE_OF(1, 3, 12);
     }
-    int64_t image[5] = {batch, window->groups * image_channels}, map[5] = {batch, window->groups * map_channels};
-    int64_t weight[5] = {map[1], image_channels};
+    int64_t image[5] = {batch, window->groups * image_channels},
+            feature_map[5] = {batch, window->groups * feature_channels};
+    int64_t weight[5] = {feature_map[1], image_channels};
     for (int k = 0; k < window->rank; k++) {
         weight[k + 2] = window->size[k] = window->rank == 3 ? ONE_OF(1, 2, 3) : ONE_OF(1, 2, 3, 5);
         window->stride[k] = ONE_OF(1, 1, 2, 2, 3);
@@ -96,29 +97,30 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
                                                               : 52;
         int64_t room = window->image[k] + window->padding[k] + (is_pointwise ? 0 : ONE_OF(0, 0, 2)) -
                        (window->size[k] - 1) * window->dilation[k];
-        map[k + 2] = window->map[k] = larger(0, room - 1) / window->stride[k] + 1;
+        feature_map[k + 2] = window->feature_map[k] = larger(0, room - 1) / window->stride[k] + 1;
     }
     slides_of(window, scene.slides);
     scene.image = sample_of(dtype, window->rank + 2, image, DENSE);
-    scene.map = sample_of(dtype, window->rank + 2, map, DENSE);
+    scene.feature_map = sample_of(dtype, window->rank + 2, feature_map, DENSE);
     scene.weight = sample_of(dtype, window->rank + 2, weight, DENSE);
     scene.taps = product_of(window->size, window->rank);
     scene.image_plane = product_of(window->image, window->rank);
-    scene.map_plane = product_of(window->map, window->rank);
+    scene.feature_plane = product_of(window->feature_map, window->rank);
     return scene;
 }
 
-/* The place in an image's plane that a tap covers at a map position, or -1. */
+/* The place in an image's plane that a tap covers at a feature position, or -1. */
 static int64_t covered(const Scene *scene, int64_t position, int64_t tap) {
     int64_t place = 0, scale = 1;
     for (int k = MAX_WINDOW_RANK; k-- > 0;) {
         const Slide *slide = &scene->slides[k];
-        int64_t at = position % slide->map * slide->stride - slide->padding + tap % slide->size * slide->dilation;
+        int64_t at =
+            position % slide->feature_map * slide->stride - slide->padding + tap % slide->size * slide->dilation;
         if (at < 0 || at >= slide->image)
             return -1;
         place += at * scale;
         scale *= slide->image;
-        position /= slide->map;
+        position /= slide->feature_map;
         tap /= slide->size;
     }
     return place;
@@ -141,31 +143,32 @@ static double *doubles_like(const Sample *sample, bool is_copy) {
 
 static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
     Scene scene = random_scene(dtype, kind, false);
-    Sample image = like(&scene.image), map = like(&scene.map), weight = like(&scene.weight);
-    Sample bias = sample_of(map.dtype, 1, &map.sizes[1], DENSE);
-    assert_true(
-        try_task(PRIMITIVE_CONVOLVE, &scene.window, &map, 2 + has_bias, (Sample[]){scene.image, scene.weight, bias}));
-    RUN(PRIMITIVE_CONVOLVE_TRANSPOSED, &scene.window, &image, scene.map, scene.weight);
-    RUN(PRIMITIVE_CONVOLVE_WEIGHT, &scene.window, &weight, scene.image, scene.map);
-    double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true),
+    Sample image = like(&scene.image), feature_map = like(&scene.feature_map), weight = like(&scene.weight);
+    Sample bias = sample_of(feature_map.dtype, 1, &feature_map.sizes[1], DENSE);
+    assert_true(try_task(PRIMITIVE_CONVOLVE, &scene.window, &feature_map, 2 + has_bias,
+                         (Sample[]){scene.image, scene.weight, bias}));
+    RUN(PRIMITIVE_CONVOLVE_TRANSPOSED, &scene.window, &image, scene.feature_map, scene.weight);
+    RUN(PRIMITIVE_CONVOLVE_WEIGHT, &scene.window, &weight, scene.image, scene.feature_map);
+    double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.feature_map, true),
            *w = doubles_like(&scene.weight, true);
-    double *images = doubles_like(&image, false), *maps = doubles_like(&map, false),
+    double *images = doubles_like(&image, false), *feature_maps = doubles_like(&feature_map, false),
            *weights = doubles_like(&weight, false);
-    for (int64_t m = 0; m < count_of(&map); m++) {
-        int64_t channel = m / scene.map_plane % map.sizes[1], channels = weight.sizes[1];
-        int64_t first = m / scene.map_plane / map.sizes[1] * image.sizes[1] +
-                        channel / (map.sizes[1] / scene.window.groups) * channels;
-        maps[m] = has_bias ? nth_real(&bias, channel) : 0;
+    for (int64_t m = 0; m < count_of(&feature_map); m++) {
+        int64_t channel = m / scene.feature_plane % feature_map.sizes[1], channels = weight.sizes[1];
+        int64_t first = m / scene.feature_plane / feature_map.sizes[1] * image.sizes[1] +
+                        channel / (feature_map.sizes[1] / scene.window.groups) * channels;
+        feature_maps[m] = has_bias ? nth_real(&bias, channel) : 0;
         for (int64_t tap = 0; tap < scene.taps; tap++) {
-            for (int64_t c = 0, place = covered(&scene, m % scene.map_plane, tap); c < channels && place >= 0; c++) {
+            for (int64_t c = 0, place = covered(&scene, m % scene.feature_plane, tap); c < channels && place >= 0;
+                 c++) {
                 int64_t i = (first + c) * scene.image_plane + place, k = (channel * channels + c) * scene.taps + tap;
-                maps[m] += x[i] * w[k];
+                feature_maps[m] += x[i] * w[k];
                 images[i] += y[m] * w[k];
                 weights[k] += x[i] * y[m];
             }
         }
     }
-    assert_elements(&map, maps);
+    assert_elements(&feature_map, feature_maps);
     assert_elements(&image, images);
     assert_elements(&weight, weights);
     free_samples();
@@ -216,23 +219,24 @@ TEST(pooling_matches_a_plain_loop) {
             set_value(scene.image.dtype, nth_element(&scene.image, random_below(count_of(&scene.image))),
                       k ? NAN : -INFINITY);
         Sample source = sample_of(DTYPE_INT64, scene.image.rank, scene.image.sizes, DENSE);
-        Sample picked = sample_of(DTYPE_INT64, scene.map.rank, scene.map.sizes, DENSE), largest = like(&scene.map);
-        Sample placed = like(&scene.image), summed = like(&scene.map), spread = like(&scene.image);
+        Sample picked = sample_of(DTYPE_INT64, scene.feature_map.rank, scene.feature_map.sizes, DENSE),
+               largest = like(&scene.feature_map);
+        Sample placed = like(&scene.image), summed = like(&scene.feature_map), spread = like(&scene.image);
         RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &picked, scene.image, source);
         RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &largest, scene.image, scene.image);
-        RUN(PRIMITIVE_WINDOW_PLACE, &scene.window, &placed, scene.image, scene.map);
+        RUN(PRIMITIVE_WINDOW_PLACE, &scene.window, &placed, scene.image, scene.feature_map);
         if (is_float) {
             RUN(PRIMITIVE_WINDOW_SUM, &scene.window, &summed, scene.image);
-            RUN(PRIMITIVE_WINDOW_SPREAD, &scene.window, &spread, scene.map);
+            RUN(PRIMITIVE_WINDOW_SPREAD, &scene.window, &spread, scene.feature_map);
         }
-        double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.map, true);
+        double *x = doubles_like(&scene.image, true), *y = doubles_like(&scene.feature_map, true);
         double *places = doubles_like(&placed, false), *spreads = doubles_like(&spread, false);
-        for (int64_t m = 0; m < count_of(&scene.map); m++) {
+        for (int64_t m = 0; m < count_of(&scene.feature_map); m++) {
             int64_t best = -1;
             double sum = 0;
             for (int64_t tap = 0; tap < scene.taps; tap++) {
-                int64_t place = covered(&scene, m % scene.map_plane, tap),
-                        i = m / scene.map_plane * scene.image_plane + place;
+                int64_t place = covered(&scene, m % scene.feature_plane, tap),
+                        i = m / scene.feature_plane * scene.image_plane + place;
                 if (place < 0)
                     continue;
                 best = best < 0 || (!isnan(x[best]) && !(x[i] <= x[best])) ? i : best;
@@ -268,8 +272,8 @@ TEST(a_lack_of_memory_is_reported_and_survived) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        DEVICE_TEST(small_products_match_a_plain_loop),
-        DEVICE_TEST(large_products_match_a_plain_loop),
+        DEVICE_TEST(small_matmuls_match_a_plain_loop),
+        DEVICE_TEST(large_matmuls_match_a_plain_loop),
         DEVICE_TEST(convolutions_match_a_plain_loop),
         DEVICE_TEST(pooling_matches_a_plain_loop),
         DEVICE_TEST(few_rows_by_a_large_matrix_match_a_plain_loop),

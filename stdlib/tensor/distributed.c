@@ -1,15 +1,15 @@
-/* The module `_team`: teams of processes and their exchanges, for mindspore.communication. */
+/* The module `_distributed`: process groups and their collectives, for mindspore.communication. */
 #include "stdlib/tensor/bindings.h"
 
-#include "ops/distributed/team.h"
+#include "ops/distributed/process_group.h"
 #include "vm/interpreter/import.h"
 
-typedef struct TeamObject {
+typedef struct ProcessGroupObject {
     Object header;
-    Team *team;
-} TeamObject;
+    ProcessGroup *process_group;
+} ProcessGroupObject;
 
-static const TypeSpec team_type;
+static const TypeSpec process_group_type;
 
 /* A launcher speaks to its processes through the environment, files and sockets. */
 NATIVE(join) {
@@ -23,7 +23,7 @@ NATIVE(join) {
     return tuple_from_integers(vm, (int64_t[]){place.rank, place.size, place.local_rank, place.local_size}, 4);
 }
 
-NATIVE(new_team) {
+NATIVE(new_process_group) {
     const Tuple *given = (const Tuple *)args[0].object;
     if (!vm_runtime(vm)->place.size)
         return vm_raise(vm, RuntimeError, "this process has joined no job");
@@ -38,41 +38,42 @@ NATIVE(new_team) {
         ranks[i] = (int)rank.integer;
         own = ranks[i] == place->rank ? (int)i : own;
     }
-    Team *team = valid && own >= 0 ? team_new(vm_runtime(vm), ranks, (int)given->count, own) : NULL;
+    ProcessGroup *process_group =
+        valid && own >= 0 ? process_group_new(vm_runtime(vm), ranks, (int)given->count, own) : NULL;
     memory_free(vm_runtime(vm)->allocator, ranks, given->count * sizeof *ranks);
     if (!valid || own < 0)
         return vm_raise(vm, ValueError, "a group must list ranks below %d, this process's %d among them", place->size,
                         place->rank);
-    if (!team)
+    if (!process_group)
         return raise_runtime_error(vm);
-    TeamObject *object = object_new(vm, &team_type);
+    ProcessGroupObject *object = object_new(vm, &process_group_type);
     if (object)
-        object->team = team;
+        object->process_group = process_group;
     return value_object(object);
 }
 
-NATIVE(exchange) {
-    Exchange kind = (Exchange)vm->variant;
+NATIVE(run_collective) {
+    CollectiveKind kind = (CollectiveKind)vm->variant;
     Combine combine = COMBINE_ADD;
-    int64_t root = kind == EXCHANGE_BROADCAST ? args[1].integer : 0;
-    if (count > 1 && kind != EXCHANGE_BROADCAST && !value_to_combine(vm, args[1], &combine))
+    int64_t root = kind == COLLECTIVE_BROADCAST ? args[1].integer : 0;
+    if (count > 1 && kind != COLLECTIVE_BROADCAST && !value_to_combine(vm, args[1], &combine))
         return VALUE_EMPTY;
     Scope scope = scope_enter(vm, FLAVOUR_TENSOR);
     Tensor *x = scope_operand(&scope, args[0]);
-    return scope_result(&scope, tensor_exchange(scope.runtime, ((TeamObject *)self.object)->team, kind, x, combine,
-                                                root == (int)root ? (int)root : -1));
+    return scope_result(&scope, tensor_collective(scope.runtime, ((ProcessGroupObject *)self.object)->process_group,
+                                                  kind, x, combine, root == (int)root ? (int)root : -1));
 }
 
 static const NativeSpec methods[] = {
-    {"all_reduce", exchange, "x, combine: int", NATIVE_PLAIN, EXCHANGE_ALL_REDUCE},
-    {"all_gather", exchange, "x", NATIVE_PLAIN, EXCHANGE_ALL_GATHER},
-    {"reduce_scatter", exchange, "x, combine: int", NATIVE_PLAIN, EXCHANGE_REDUCE_SCATTER},
-    {"broadcast", exchange, "x, root: int", NATIVE_PLAIN, EXCHANGE_BROADCAST},
+    {"all_reduce", run_collective, "x, combine: int", NATIVE_PLAIN, COLLECTIVE_ALL_REDUCE},
+    {"all_gather", run_collective, "x", NATIVE_PLAIN, COLLECTIVE_ALL_GATHER},
+    {"reduce_scatter", run_collective, "x, combine: int", NATIVE_PLAIN, COLLECTIVE_REDUCE_SCATTER},
+    {"broadcast", run_collective, "x, root: int", NATIVE_PLAIN, COLLECTIVE_BROADCAST},
     {0},
 };
 
-static const TypeSpec team_type = {
-    .name = "_team.Team", .size = sizeof(TeamObject), .flags = TYPE_FINAL, .methods = methods};
+static const TypeSpec process_group_type = {
+    .name = "_distributed.ProcessGroup", .size = sizeof(ProcessGroupObject), .flags = TYPE_FINAL, .methods = methods};
 
 static bool initialize(VM *vm, Module *module UNUSED) {
     Value tensors = vm_import(vm, "_tensor");
@@ -80,6 +81,7 @@ static bool initialize(VM *vm, Module *module UNUSED) {
     return !value_is_empty(tensors);
 }
 
-static const NativeSpec functions[] = {{"join", join, ""}, {"new_team", new_team, "ranks: tuple"}, {0}};
+static const NativeSpec functions[] = {
+    {"join", join, ""}, {"new_process_group", new_process_group, "ranks: tuple"}, {0}};
 
-const ModuleSpec team_module = {.name = "_team", .functions = functions, .initialize = initialize};
+const ModuleSpec distributed_module = {.name = "_distributed", .functions = functions, .initialize = initialize};
