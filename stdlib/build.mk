@@ -1,21 +1,24 @@
 # Every C file under stdlib/ is part of the library, and every .tc file is compiled and embedded in it.
 # A native module is found by its definition: a line that starts `const ModuleSpec NAME =`.
 
-STDLIB_SOURCES := $(filter-out stdlib/embed/embed.c,$(call sources_in,stdlib))
+EMBED_SOURCES := $(addprefix stdlib/embed/,embed.c names.c units.c)
+IMPORT_PATHS := stdlib/mindspore/_compat/paths.txt
+STDLIB_SOURCES := $(filter-out $(EMBED_SOURCES),$(call sources_in,stdlib))
 STDLIB_SCRIPTS := $(sort $(shell find stdlib -name '*.tc'))
 CORE_OBJECTS += $(call objects_of,$(STDLIB_SOURCES))
 
 MODULE_LIST := $(BUILD)/generated/stdlib/modules.def
 MODULE_IMAGES := $(BUILD)/generated/stdlib/images.bin
 
-$(BUILD)/embed: $(call objects_of,stdlib/embed/embed.c) $(LANG_OBJECTS)
+$(BUILD)/embed: $(call objects_of,$(EMBED_SOURCES)) $(LANG_OBJECTS)
 	@$(LINK) $^ -lutf8proc -o $@
 
 # The folders are prerequisites so that a deleted module is noticed.
-$(MODULE_LIST) $(MODULE_IMAGES) &: $(BUILD)/embed $(STDLIB_SCRIPTS) $(STDLIB_SOURCES) $(shell find stdlib -type d)
+$(MODULE_LIST) $(MODULE_IMAGES) &: $(BUILD)/embed $(STDLIB_SCRIPTS) $(STDLIB_SOURCES) $(IMPORT_PATHS) \
+                                   $(shell find stdlib -type d)
 	@mkdir -p $(@D)
 	@echo "  EMBED stdlib"
-	@$(BUILD)/embed $(MODULE_IMAGES) $(STDLIB_SCRIPTS) >$(MODULE_LIST)
+	@$(BUILD)/embed $(MODULE_IMAGES) $(IMPORT_PATHS) $(STDLIB_SCRIPTS) >$(MODULE_LIST)
 	@sed -n 's/^const ModuleSpec \([a-z0-9_]*\) =.*/NATIVE_MODULE(\1)/p' $(STDLIB_SOURCES) >>$(MODULE_LIST)
 
 $(call objects_of,stdlib/embed/library.c): $(MODULE_LIST) $(MODULE_IMAGES)

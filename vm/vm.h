@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lang/base/array.h"
+#include "vm/interpreter/lazy_row.h"
 #include "vm/object/exception.h"
 #include "vm/object/names.h"
 #include "vm/object/operations.h"
@@ -12,6 +13,7 @@ typedef struct EmbeddedModule {
     const char *name; /* Dotted. */
     const struct Image *image;
     bool is_package;
+    uint32_t first_lazy_row, lazy_row_count;
 } EmbeddedModule;
 
 /* The modules that a VM can import without reading a file. */
@@ -20,6 +22,8 @@ typedef struct Library {
     size_t native_count;
     const EmbeddedModule *embedded; /* Sorted by name, as strcmp orders them. */
     size_t embedded_count;
+    const LazyRow *lazy_rows;
+    const char *lazy_texts;
 } Library;
 
 enum { GRANT_FILES = 1, GRANT_ENVIRONMENT = 2 };

@@ -1,4 +1,4 @@
-/* The table of the modules that are built in. The build lists them in stdlib/modules.def. */
+/* The tables of the modules that are built in, and of their lazy names. The build lists them in stdlib/modules.def. */
 #include "vm/vm.h"
 
 __asm__(".pushsection .rodata\n"
@@ -6,23 +6,41 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char library_images[] __attribute__((visibility("hidden")));
 
-#define EMBEDDED(name, offset, is_package)
+#define EMBEDDED(...)
+#define LAZY_ROW(...)
+#define LAZY_TEXT(text)
 #define NATIVE_MODULE(spec) extern const ModuleSpec spec;
 #include "stdlib/modules.def"
-#undef NATIVE_MODULE
 
+#undef NATIVE_MODULE
 #define NATIVE_MODULE(spec) &spec,
 static const ModuleSpec *const native[] = {
 #include "stdlib/modules.def"
 };
 #undef NATIVE_MODULE
-#undef EMBEDDED
-
 #define NATIVE_MODULE(spec)
-#define EMBEDDED(name, offset, is_package) {name, (const struct Image *)(library_images + (offset)), is_package},
+
+#undef EMBEDDED
+#define EMBEDDED(name, offset, ...) {name, (const struct Image *)(library_images + (offset)), __VA_ARGS__},
 static const EmbeddedModule embedded[] = {
 #include "stdlib/modules.def"
 };
+#undef EMBEDDED
+#define EMBEDDED(...)
+
+#undef LAZY_ROW
+#define LAZY_ROW(...) {__VA_ARGS__},
+static const LazyRow lazy_rows[] = {
+#include "stdlib/modules.def"
+};
+#undef LAZY_ROW
+#define LAZY_ROW(...)
+
+#undef LAZY_TEXT
+#define LAZY_TEXT(text) text "\0"
+static const char lazy_texts[] =
+#include "stdlib/modules.def"
+    ;
 
 extern const Library standard_library;
-const Library standard_library = {native, COUNT_OF(native), embedded, COUNT_OF(embedded)};
+const Library standard_library = {native, COUNT_OF(native), embedded, COUNT_OF(embedded), lazy_rows, lazy_texts};

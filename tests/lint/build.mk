@@ -31,8 +31,9 @@ lint-ruff: $(filter $(LINT)/%,$(RUFF))
 	@echo $(call lint_files,tc py pyi) | xargs -r $(RUFF) check --quiet --force-exclude
 	@echo $(call lint_files,tc py pyi) | xargs -r $(RUFF) format --check --quiet --force-exclude
 
-lint-types: $(filter $(LINT)/%,$(MYPY))
-	@python3 tests/lint/check_types.py $(MYPY) $(LINT)/mirror $(filter stdlib/%,$(call lint_files,tc pyi))
+lint-types: $(filter $(LINT)/%,$(MYPY)) $(MODULE_LIST)
+	@python3 tests/lint/check_types.py $(MYPY) $(LINT)/mirror $(MODULE_LIST) \
+	    $(filter stdlib/%,$(call lint_files,tc pyi))
 
 # The files are listed only when this check is asked for, so that no other goal pays for the search.
 lint-tidy: $(GENERATED_HEADERS)

@@ -1,11 +1,14 @@
-"""Run mypy on the library's .tc files. usage: check_types.py MYPY MIRROR FILE...
+"""Run mypy on the library's .tc files. usage: check_types.py MYPY MIRROR NAME_TABLE FILE...
 
 mypy follows imports only between .py files, so it reads a copy of the library under that suffix. The modules of
 stdlib/python/ would hide the standard library's own descriptions there, which mypy needs. So they go into a package
 named `standard`, and all code is checked against CPython's signatures. Stubs of native modules stand at the top.
+A lazy `import *` is spelt out in the copy, from the build's table, so that mypy sees just the names that a script does.
 """
 
+import collections
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -21,7 +24,24 @@ def mirrored(source):
     return pathlib.Path(*parts).with_suffix(".py" if source.suffix == ".tc" else ".pyi")
 
 
-def refresh(mirror):
+def lazy_names(table):
+    """By file and then by line, the names that the line binds."""
+    names = collections.defaultdict(lambda: collections.defaultdict(list))
+    for path, line, name in re.findall(r"/\* (\S+):(\d+) (\w+) \*/", pathlib.Path(table).read_text()):
+        names[path][int(line)].append(name)
+    return names
+
+
+def spelt_out(source, names):
+    lines = source.read_text().split("\n")
+    for number, line in enumerate(lines, 1):
+        if star := re.match(r"(    from \S+ import )\*", line):
+            bound = names[str(source)][number]
+            lines[number - 1] = star[1] + ", ".join(bound) if bound else "    pass"
+    return "\n".join(lines)
+
+
+def refresh(mirror, names):
     """Bring the copy up to date, and map each file in it to its source."""
     library = pathlib.Path("stdlib")
     sources = {mirror / mirrored(path): path for path in [*library.rglob("*.tc"), *library.rglob("*.pyi")]}
@@ -29,13 +49,13 @@ def refresh(mirror):
         stale.unlink()
     for copy, source in sources.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(source.read_bytes())
+        copy.write_text(spelt_out(source, names))
     return {str(copy): str(source) for copy, source in sources.items()}
 
 
 def main():
-    mypy, mirror, *wanted = sys.argv[1:]
-    sources = refresh(pathlib.Path(mirror))
+    mypy, mirror, table, *wanted = sys.argv[1:]
+    sources = refresh(pathlib.Path(mirror), lazy_names(table))
     copies = [copy for copy, source in sources.items() if source in wanted]
     if not copies:
         return 0

@@ -1,5 +1,6 @@
 #include "vm/interpreter/import.h"
 
+#include "vm/interpreter/lazy.h"
 #include "vm/object/layout.h"
 
 #include <errno.h>
@@ -43,7 +44,7 @@ static Value run_module(VM *vm, Str *name, Code *code, Value file, Value path) {
     bool listed = module && module_add(vm, module, "__package__", str_new(vm, name->bytes, package_length)) &&
                   (value_is_empty(file) || module_add(vm, module, "__file__", value_retain(file))) &&
                   (value_is_empty(path) || module_add(vm, module, "__path__", value_retain(path))) &&
-                  dict_set_str(vm, vm->modules, name, value_object(module));
+                  lazy_install(vm, module) && dict_set_str(vm, vm->modules, name, value_object(module));
     if (listed && code && !value_discard(vm, code_run(vm, code, module->globals, VALUE_EMPTY)))
         value_release(vm, dict_pop_str(vm, vm->modules, name));
     /* A module may have put something else in its place. */
@@ -58,6 +59,13 @@ static int compare_embedded(const void *name, const void *module) {
     return strcmp(name, ((const EmbeddedModule *)module)->name);
 }
 
+const EmbeddedModule *find_embedded(const VM *vm, const char *name) {
+    const Library *library = vm->library;
+    if (!library || !library->embedded_count)
+        return NULL;
+    return bsearch(name, library->embedded, library->embedded_count, sizeof(EmbeddedModule), compare_embedded);
+}
+
 /* This and the other loaders give empty, with no exception pending, if there is no such module. */
 static Value load_from_library(VM *vm, Str *name) {
     const Library *library = vm->library;
@@ -68,10 +76,7 @@ static Value load_from_library(VM *vm, Str *name) {
             return listed ? module : after_releasing(vm, module, VALUE_EMPTY);
         }
     }
-    const EmbeddedModule *found =
-        library && library->embedded_count
-            ? bsearch(name->bytes, library->embedded, library->embedded_count, sizeof *found, compare_embedded)
-            : NULL;
+    const EmbeddedModule *found = find_embedded(vm, name->bytes);
     if (!found)
         return VALUE_EMPTY;
     Value path = value_object(found->is_package ? list_new(vm, 0) : NULL);
@@ -179,12 +184,22 @@ static Value require_module(VM *vm, Value owned_name) {
     return after_releasing(vm, owned_name, value_is_empty(module) ? refuse_module(vm, as_str(owned_name), "") : module);
 }
 
+/* The parent gets no attribute, which could hide a function of that name. */
+static Value load_under_other_name(VM *vm, Str *name, const char *real_name) {
+    Value module = vm_import(vm, real_name);
+    bool listed = !value_is_empty(module) && dict_set_str(vm, vm->modules, name, module);
+    return listed ? module : after_releasing(vm, module, VALUE_EMPTY);
+}
+
 static Value load_submodule(VM *vm, Str *name, Value parent) {
     Value module = value_retain(dict_get_str(vm->modules, name));
     if (!value_is_empty(module))
         return module;
     module = load_without_files(vm, name);
     if (value_is_empty(module) && !vm_failed(vm)) {
+        const char *real_name = lazy_path(vm, parent, last_part(name));
+        if (real_name)
+            return load_under_other_name(vm, name, real_name);
         Value path = value_is(parent, &module_type)
                          ? value_retain(dict_get_str(((Module *)parent.object)->globals, NAME(vm, __path__)))
                          : value_find_attribute(vm, parent, NAME(vm, __path__));

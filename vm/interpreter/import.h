@@ -18,5 +18,8 @@ Value import_from(VM *vm, Value module, Str *name);
 /* `from module import *`, into a mapping. */
 bool import_star(VM *vm, Value module, Value names);
 
+/* NULL if the library has no such script module. */
+const EmbeddedModule *find_embedded(const VM *vm, const char *name);
+
 /* A new instance of a native module, not yet in `vm->modules`. */
 Module *module_from_spec(VM *vm, const ModuleSpec *spec);

@@ -18,6 +18,7 @@
     X(__dict__) X(__dir__) X(__doc__) X(__enter__) X(__exit__) X(__file__) X(__format__) X(__init_subclass__)          \
     X(__missing__) X(__module__) X(__mro_entries__) X(__name__) X(__package__) X(__path__)                             \
     X(__prepare__) X(__qualname__) X(__reversed__) X(__set_name__) X(__slots__) X(__subclasscheck__)                   \
+    X(__adapt__) X(__unlisted__)                                                                                       \
     X(close) X(keys) X(metaclass) X(name) X(obj) X(send) X(throw) X(value) X(write)
 
 typedef enum NameId {
