@@ -58,8 +58,8 @@ Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimu
 Tensor *tensor_scan(Runtime *runtime, Tensor *x, Combine combine, int64_t axis, bool reverse);
 Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending);
 
-/* The first `count` of those indices along the axis, which is far less work when they are few. */
-Tensor *tensor_argsort_first(Runtime *runtime, Tensor *x, int64_t axis, bool descending, int64_t count);
+/* The `count` largest or smallest elements along the axis, in order, and their indices. Of equals, the first wins. */
+bool tensor_top_k(Runtime *runtime, Tensor *x, int64_t count, int64_t axis, bool largest, Tensor *results[2]);
 
 /* `sorted` has one axis, or the same leading axes as `values`. */
 Tensor *tensor_search_sorted(Runtime *runtime, Tensor *sorted, Tensor *values, bool after_equals);
@@ -78,6 +78,9 @@ Tensor *tensor_scatter(Runtime *runtime, Tensor *x, int64_t axis, Tensor *index,
 
 /* For folding several indices into one: int64, counted from the start, and an IndexError if out of range. */
 Tensor *tensor_check_index(Runtime *runtime, Tensor *index, int64_t size, int axis);
+
+/* Class labels as int64, and an IndexError if one is negative or too large. */
+Tensor *tensor_check_label(Runtime *runtime, Tensor *labels, int64_t classes);
 
 /* The row-major places of the elements that are not zero, as int64. This reads `x`. */
 Tensor *tensor_nonzero(Runtime *runtime, Tensor *x);
@@ -111,3 +114,7 @@ Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet
 Tensor *tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon);
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate);
+
+/* -log_softmax(logits)[label], with the classes on the last axis: a loss for each label, in float32 at least.
+ * Labels are taken as tensor_gather takes indices. */
+Tensor *tensor_cross_entropy(Runtime *runtime, Tensor *logits, Tensor *labels);

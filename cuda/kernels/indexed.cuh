@@ -9,7 +9,8 @@ using IndexedPlace = Place<INDEXED_COUNT>;
 DEVICE Index read_index(const IndexedArguments &a, Index offset) {
     const IndexCheck &check = a.check;
     int64_t index = check.is_int64 ? ((const int64_t *)a.index)[offset] : ((const int32_t *)a.index)[offset];
-    if (index >= -check.size && index < check.size)
+    bool is_label = check.axis < 0;
+    if (index >= (is_label ? 0 : -check.size) && index < check.size)
         return (Index)(index < 0 ? index + check.size : index);
     if (atomicCAS(&check.fault->raised, 0, 1) == 0) {
         check.fault->axis = check.axis;

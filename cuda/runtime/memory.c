@@ -104,8 +104,7 @@ bool gpu_synchronize(Gpu *gpu) {
     if (!awaited || !fault->raised)
         return true;
     if (clear_fault(gpu)) {
-        error_set(gpu->host->error, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)fault->index, fault->axis,
-                  (long long)fault->size);
+        refuse_index(gpu->host->error, fault->index, fault->axis, fault->size);
         gpu->host->error->site = fault->site;
     }
     return false;

@@ -4,6 +4,9 @@
 const Descriptor *const other_descriptors[] = {OTHER_PRIMITIVES(X)};
 #undef X
 
+/* Only a recording has it. */
+const Descriptor result_descriptor = {.name = "result"};
+
 const char *primitive_name(Primitive primitive) {
     return descriptor_of(primitive)->name;
 }

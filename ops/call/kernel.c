@@ -21,7 +21,7 @@ static bool run_elementwise(Device *device, const Task *task) {
         inputs[i] = (Operand){input->address, sizes, strides[i], rank, input->dtype, input->immediate};
     }
     Operand output = {task->output.address, sizes, strides[count], rank, task->output.dtype, false};
-    return device->run(device, &(Task){task->primitive, count, inputs, output, NULL, 0});
+    return device->run(device, &(Task){task->primitive, count, inputs, output, NULL, 0, NULL});
 }
 
 bool kernel_copy(Device *device, const Operand *output, const Operand *input, Combine combine) {
@@ -30,7 +30,8 @@ bool kernel_copy(Device *device, const Operand *output, const Operand *input, Co
             return true;
     Operand inputs[] = {*input, *output};
     bool adds = combine == COMBINE_ADD;
-    return run_elementwise(device, &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, *output, NULL, 0});
+    return run_elementwise(device,
+                           &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, *output, NULL, 0, NULL});
 }
 
 static inline bool run_task(Runtime *runtime, Device *device, const Task *task) {

@@ -1,7 +1,7 @@
 /* The attributes of the kernel primitives, and with them the contract of each between dispatch and a device.
  *
- * Shapes and dtypes have been checked. The output is dense and never empty, though inputs may be. Inputs are dense and
- * of the output's dtype unless said otherwise. Sums of 16-bit floats accumulate in float32, and long float sums are
+ * Shapes and dtypes have been checked. Outputs are dense and never all empty, though inputs may be. Inputs are dense
+ * and of the output's dtype unless said otherwise. Sums of 16-bit floats accumulate in float32, and long float sums are
  * blocked or pairwise, so that their error does not grow with their length. */
 #pragma once
 
@@ -20,7 +20,7 @@ typedef struct ReduceAttributes {
  *                The axis is dropped.
  * SCAN(x):       the running, inclusive `combine` along `axis`, from its end if `reverse`.
  * ARGSORT(x):    the int64 indices of a stable sort along `axis`, descending if `reverse`. NaN is the largest value.
- *                If `wanted` is not 0, only so many at the start of each line will be read.
+ * TOP_K(x):      the first `count` elements of that sort, and their indices.
  * SEARCH_SORTED(sorted, values): for shapes (..., n) and (..., m), the int64 place of each value in its row: before its
  *                equals, or with `reverse` after them.
  * GATHER(x, index): out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. Both have any strides, and the same
@@ -32,16 +32,25 @@ typedef struct AxisAttributes {
     int axis;
     Combine combine;
     bool reverse;
-    int wanted;
+    int64_t count;
 } AxisAttributes;
 
-/* CHECK_INDEX(index): the same index as int64, counted from the start; ERROR_INDEX if not in [-size, size). */
+/* CHECK_INDEX(index): the same index as int64, counted from the start; ERROR_INDEX if not in [-size, size).
+ * Class labels never count from the end. */
 typedef struct IndexAttributes {
     int64_t size;
-    int axis; /* For the message. */
+    int axis; /* For the message, or CLASS_AXIS. */
 } IndexAttributes;
 
-#define INDEX_ERROR_FORMAT "index %lld is out of bounds for axis %d with size %lld"
+enum { CLASS_AXIS = -1 };
+
+static inline bool refuse_index(Error *error, int64_t index, int axis, int64_t size) {
+    if (axis == CLASS_AXIS)
+        return error_set(error, ERROR_INDEX, "label %lld is out of bounds for %lld classes", (long long)index,
+                         (long long)size);
+    return error_set(error, ERROR_INDEX, "index %lld is out of bounds for axis %d with size %lld", (long long)index,
+                     axis, (long long)size);
+}
 
 /* IOTA(): 0, 1, 2, ... as int64. The attributes are the Shape. */
 

@@ -31,7 +31,8 @@ typedef struct Task {
     const Operand *inputs;
     Operand output;
     const void *attributes;
-    Site site; /* For Error.site, if the task fails on its values after the call has returned. */
+    Site site;                      /* For Error.site, if the task fails on its values after the call has returned. */
+    const Operand *further_outputs; /* Those after the first, of a primitive with several results. */
 } Task;
 
 enum { GROUP_MAX_STEPS = 96, GROUP_MAX_OPERANDS = 32 };

@@ -90,7 +90,8 @@
     X(SIGMOID_GRADIENT, "sigmoid_gradient", 2, INEXACT, SAME) /* b * a * (1 - a) */                                    \
     X(SELECT, "select", 3, ALL, SAME)                         /* a ? b : c, where a is bool. */
 
-enum { ANY_ARITY = 255, MAX_RESULTS = 3 };
+/* A primitive of ANY_ARITY alone may have more than MAX_INPUTS. */
+enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
 
 /* The other primitives that every device runs: name, spelling, number of inputs and number of results.
  * attributes.h says what each is given and must do, and where the last input may be left out. */
@@ -116,7 +117,7 @@ enum { ANY_ARITY = 255, MAX_RESULTS = 3 };
 
 /* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
  * them of other primitives there. */
-#define HOST_PRIMITIVES(X)
+#define HOST_PRIMITIVES(X) X(TOP_K, top_k, 1, 2)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \
@@ -127,6 +128,8 @@ enum { ANY_ARITY = 255, MAX_RESULTS = 3 };
     X(SOFTMAX, softmax, 1, 1)                                                                                          \
     X(LOG_SOFTMAX, log_softmax, 1, 1)                                                                                  \
     X(NORMALIZE, normalize, 1, 1)                                                                                      \
+    X(CROSS_ENTROPY, cross_entropy, 2, 3)                                                                              \
+    X(RESULT, result, 1, 1)                                                                                            \
     X(GELU, gelu, 1, 1)                                                                                                \
     X(COLLECTIVE, collective, 1, 1)
 

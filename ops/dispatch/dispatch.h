@@ -14,6 +14,10 @@ static inline Tensor *apply(Runtime *runtime, Primitive primitive, int input_cou
     return dispatch(runtime, &call);
 }
 
+/* For a primitive with any number of results, which it stores as temporaries. */
+bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tensor *const inputs[],
+                   const void *attributes, size_t attributes_size, Tensor *results[]);
+
 /* For a call that the shape rule has passed. */
 Tensor *dispatch_checked(Runtime *runtime, Call *call);
 

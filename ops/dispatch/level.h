@@ -8,7 +8,8 @@ typedef struct Level Level;
 struct Level {
     uint64_t number; /* Never reused, and higher than those further out. */
     Level *outer;
-    int pauses; /* While above zero, calls pass the level by. */
+    int pauses;       /* While above zero, calls pass the level by. */
+    bool takes_draws; /* It takes each call that draws random numbers too. */
     Tensor *(*apply)(Runtime *runtime, Level *level, Call *call);
 };
 

@@ -65,8 +65,10 @@ bool plan_dump(Runtime *runtime, Plan *plan) {
     bool done = partition_recording(runtime->recording, plan, &arena, &partition);
     for (uint32_t node = 0; done && node < plan->node_count; node++) {
         const Vertex *vertex = &partition.vertices[node];
-        if (vertex->cluster != NO_NODE || (vertex->uses && plan->nodes[node].primitive == NODE_INPUT))
-            done = dump_node(runtime, plan, node, vertex->cluster);
+        const Node *own = &plan->nodes[node];
+        uint32_t maker = own->primitive == PRIMITIVE_RESULT ? plan->sources[own->first_edge] : node;
+        if (vertex->cluster != NO_NODE || (vertex->uses && own->primitive == NODE_INPUT))
+            done = dump_node(runtime, plan, node, partition.vertices[maker].cluster);
     }
     runtime->hooks.dump(runtime->hooks.owner, NULL);
     arena_free(&arena);

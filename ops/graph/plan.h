@@ -20,9 +20,10 @@ typedef struct FusedLaunch {
 } FusedLaunch;
 
 typedef struct Launch {
-    uint32_t node;       /* The one that it runs, or the first of a group. */
-    uint32_t deaths_end; /* The plan's `deaths` up to here are not needed after it. */
-    bool in_place;       /* The node's first input dies here, and the result may take its memory. */
+    uint32_t node;          /* The one that it runs, or the first of a group. */
+    uint32_t deaths_end;    /* The plan's `deaths` up to here are not needed after it. */
+    bool in_place;          /* The node's first input dies here, and the result may take its memory. */
+    uint8_t unused_results; /* Bit i is set if nothing reads the further result i, which then dies here. */
     FusedLaunch *fused;
 } Launch;
 

@@ -12,7 +12,7 @@ enum { LAYOUT_WORDS = 2 + 2 * MAX_RANK };
 
 static inline bool make_room(Runtime *runtime, Recording *recording, const Call *call) {
     Allocator *allocator = runtime->allocator;
-    size_t count = (size_t)call->input_count;
+    size_t count = (size_t)call->input_count + (size_t)call->further_count;
     size_t words = (2 * count + 1) * LAYOUT_WORDS + call->attributes_size / sizeof(int64_t) + 1;
     return (recording->words.count + words < UINT32_MAX && array_reserve(allocator, &recording->nodes, count + 1) &&
             array_reserve(allocator, &recording->details, count + 1) &&
@@ -227,6 +227,22 @@ static inline void record_plain(Recording *recording, const Call *call, Data *re
     result->state = DATA_PENDING;
 }
 
+static void record_further(Recording *recording, const Call *call) {
+    uint32_t maker = (uint32_t)recording->nodes.count - 1;
+    for (int i = 0; i < call->further_count; i++) {
+        Tensor *result = call->further[i].tensor;
+        NodeDetail *detail = start_detail(recording, result->data, &result->shape);
+        detail->space = detail->shape;
+        detail->site = recording->details.items[maker].site;
+        result->data->state = DATA_PENDING;
+        recording->nodes.items[recording->nodes.count++] = (Node){
+            .first_edge = (uint32_t)recording->edges.count, .primitive = PRIMITIVE_RESULT, .dtype = result->dtype};
+        recording->layouts.items[recording->layouts.count++] = push_layout(recording, &(Layout){0});
+        recording->edges.items[recording->edges.count++] =
+            (Edge){.source = maker, .kind = EDGE_PART, .dtype = call->dtype};
+    }
+}
+
 bool record(Runtime *runtime, const Call *call, Data *result) {
     Recording *recording = runtime->recording;
     bool full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
@@ -275,6 +291,7 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
         detail->site = runtime->hooks.site(runtime->hooks.owner);
     result->state = DATA_PENDING;
     recording->nodes.items[recording->nodes.count++] = node;
+    record_further(recording, call);
     return true;
 }
 

@@ -76,7 +76,8 @@ static inline uint32_t node_edges_end(const Recording *recording, uint32_t node)
                                              : (uint32_t)recording->edges.count;
 }
 
-/* Adds a node that promises `result`. */
+/* Adds a node that promises `result`. Each further result of the call is promised by a RESULT node, straight after it.
+ * Such a node reads the call's own, which is all that the planner need know, and has no work to do. */
 bool record(Runtime *runtime, const Call *call, Data *result);
 
 void recording_forget(Runtime *runtime, const Data *data);

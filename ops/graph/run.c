@@ -70,8 +70,30 @@ static inline void fulfil(const Run *run, uint32_t node) {
         run->details[node].data->state = DATA_READY;
 }
 
+static inline void bury(const Run *run, uint32_t node) {
+    NodeDetail *detail = &run->details[node];
+    pool_give(run->pool, detail->block);
+    detail->block = NULL;
+    if (detail->data) {
+        detail->data->node = 0;
+        data_release(run->runtime, detail->data);
+        detail->data = NULL;
+    }
+}
+
+/* Gives a node's result its memory, and describes it with `strides`. */
+static inline bool place_output(const Run *run, uint32_t node, uint32_t dying, int64_t strides[], Operand *output) {
+    const int64_t *shape = run->words + run->details[node].shape;
+    int rank = (int)shape[0];
+    void *address = place_result(run, node, fill_dense_strides(rank, shape + 1, strides), dying);
+    *output = (Operand){address, shape + 1, strides, rank, run->plan->nodes[node].dtype, false};
+    return address != NULL;
+}
+
 static bool run_node(const Run *run, const Launch *launch) {
     const Node *node = &run->plan->nodes[launch->node];
+    if (UNLIKELY(node->primitive == PRIMITIVE_RESULT))
+        return true;
     const NodeDetail *detail = &run->details[launch->node];
     int input_count = (int)(node_edges_end(run->runtime->recording, launch->node) - node->first_edge);
     Scratch scratch;
@@ -80,20 +102,29 @@ static bool run_node(const Run *run, const Launch *launch) {
         return false;
     for (int i = 0; i < input_count; i++)
         describe_edge(run, node->first_edge + (uint32_t)i, &inputs[i]);
+
     const int64_t *shape = run->words + detail->shape;
-    int rank = (int)shape[0];
-    int64_t strides[MAX_RANK], count = fill_dense_strides(rank, shape + 1, strides);
-    void *address =
-        place_result(run, launch->node, count, launch->in_place ? run->plan->sources[node->first_edge] : NO_NODE);
-    Task task = {node->primitive,  input_count, inputs, {address, shape + 1, strides, rank, node->dtype, false},
-                 shape + 1 + rank, detail->site};
-    bool done = address && kernel_run(run->runtime, run->device, &task);
+    Operand further[MAX_RESULTS - 1];
+    Task task = {node->primitive, input_count, inputs, .attributes = shape + 1 + shape[0], detail->site, further};
+    int64_t strides[MAX_RESULTS][MAX_RANK];
+    uint32_t further_count = (uint32_t)primitive_result_count(node->primitive) - 1;
+    bool placed = true;
+    for (uint32_t i = 0; placed && i < further_count; i++)
+        placed = place_output(run, launch->node + 1 + i, NO_NODE, strides[1 + i], &further[i]);
+    uint32_t dying = launch->in_place ? run->plan->sources[node->first_edge] : NO_NODE;
+    placed = placed && place_output(run, launch->node, dying, strides[0], &task.output);
+
+    bool done = placed && kernel_run(run->runtime, run->device, &task);
     scratch_close(run->runtime, &scratch);
-    if (done)
-        fulfil(run, launch->node);
-    else if (address && !run->runtime->error.site)
-        run->runtime->error.site = detail->site;
-    return done;
+    if (!done) {
+        if (placed && !run->runtime->error.site)
+            run->runtime->error.site = detail->site;
+        return false;
+    }
+    fulfil(run, launch->node);
+    for (uint32_t i = 0; i < further_count; i++)
+        (launch->unused_results >> i & 1 ? bury : fulfil)(run, launch->node + 1 + i);
+    return true;
 }
 
 /* Fills in one operand's strides over a space whose first `leading` axes number the rows. */
@@ -183,17 +214,6 @@ static bool run_group(const Run *run, const Launch *launch) {
     for (int i = group->input_count; done && i < operand_count; i++)
         fulfil(run, fused->operands[i].place);
     return done;
-}
-
-static inline void bury(const Run *run, uint32_t node) {
-    NodeDetail *detail = &run->details[node];
-    pool_give(run->pool, detail->block);
-    detail->block = NULL;
-    if (detail->data) {
-        detail->data->node = 0;
-        data_release(run->runtime, detail->data);
-        detail->data = NULL;
-    }
 }
 
 static bool run_launches(const Run *run) {

@@ -152,6 +152,8 @@ static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
     *launch = (Launch){.node = cluster->first, .deaths_end = (uint32_t)plan->deaths.count};
     if (cluster->members == 1) {
         launch->in_place = can_run_in_place(self, cluster->first);
+        for (int i = 0; i + 1 < primitive_result_count(plan->nodes[launch->node].primitive); i++)
+            launch->unused_results |= (self->partition.vertices[launch->node + 1 + i].cluster == NO_NODE) << i;
         return true;
     }
     if (!(launch->fused = memory_allocate_zeroed(runtime->allocator, 1, sizeof *launch->fused)))

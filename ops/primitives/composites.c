@@ -11,10 +11,6 @@ typedef struct Composite {
     double epsilon;
 } Composite;
 
-static Tensor *widen(Runtime *runtime, Tensor *x) {
-    return x && dtype_is_half(x->dtype) ? CAST(x, DTYPE_FLOAT32) : x;
-}
-
 typedef struct Moments {
     Tensor *mean, *centred;
     Tensor *scale; /* The reciprocal of the deviation. */
@@ -67,8 +63,7 @@ static Tensor *formula(Runtime *runtime, Primitive primitive, const Composite *c
 static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
     const Composite *composite = backward->attributes;
     AxisSet axes = composite->axes;
-    Tensor *g = widen(runtime, backward->gradient), *x = widen(runtime, backward->a),
-           *out = widen(runtime, backward->out);
+    Tensor *g = WIDEN(backward->gradient), *x = WIDEN(backward->a), *out = WIDEN(backward->out);
     if (backward->primitive == PRIMITIVE_GELU)
         return TIMES(gelu_slope(runtime, x, composite->approximate), g);
     if (backward->primitive == PRIMITIVE_SOFTMAX)
@@ -94,7 +89,7 @@ static Tensor *perform_composite(Runtime *runtime, const Call *call) {
         return tensor_full(runtime, x->dtype, &x->shape, SCALAR(0));
     size_t mark = temporaries_mark(runtime);
     runtime_enter_graph(runtime);
-    Tensor *result = CAST(formula(runtime, call->primitive, call->attributes, widen(runtime, x)), x->dtype);
+    Tensor *result = CAST(formula(runtime, call->primitive, call->attributes, WIDEN(x)), x->dtype);
     return leave_graph_with(runtime, give(runtime, mark, result));
 }
 

@@ -1,6 +1,6 @@
 /* The primitives that have no inputs. */
 #include "ops/dispatch/dispatch.h"
-#include "ops/operations.h"
+#include "ops/primitives/shorthand.h"
 
 static bool infer_iota(Runtime *runtime, Call *call) {
     call->dtype = DTYPE_INT64;
@@ -21,7 +21,14 @@ static bool infer_random(Runtime *runtime, Call *call) {
     return shape_check(&call->shape, &runtime->error);
 }
 
-const Descriptor random_descriptor = {.name = "random", .infer = infer_random};
+static Tensor *batch_random(Runtime *runtime, const Batching *batching) {
+    RandomAttributes random = *(const RandomAttributes *)batching->call->attributes;
+    if (!shape_insert_axis(&random.shape, 0, batching->size, &runtime->error))
+        return NULL;
+    return KEEP(apply(runtime, PRIMITIVE_RANDOM, 0, NULL, &random, sizeof random));
+}
+
+const Descriptor random_descriptor = {.name = "random", .infer = infer_random, .batch = batch_random, .draws = true};
 
 Tensor *tensor_random(Runtime *runtime, Distribution distribution, Dtype dtype, const Shape *shape, uint64_t seed,
                       uint64_t draw) {

@@ -187,6 +187,10 @@ Tensor *tensor_check_index(Runtime *runtime, Tensor *index, int64_t size, int ax
     return give(runtime, mark, KEEP(apply(runtime, PRIMITIVE_CHECK_INDEX, 1, &index, &bounds, sizeof bounds)));
 }
 
+Tensor *tensor_check_label(Runtime *runtime, Tensor *labels, int64_t classes) {
+    return tensor_check_index(runtime, labels, classes, CLASS_AXIS);
+}
+
 Tensor *tensor_nonzero(Runtime *runtime, Tensor *x) {
     size_t mark = temporaries_mark(runtime);
     Tensor *mask = KEEP(tensor_dense(runtime, CAST(x, DTYPE_BOOL)));

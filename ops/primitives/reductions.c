@@ -1,16 +1,7 @@
 /* Reductions and scans. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/primitives/order.h"
 #include "ops/primitives/shorthand.h"
-
-static bool check_order(Runtime *runtime, const char *what, const Tensor *x, AxisSet needing_elements) {
-    if (dtype_is_complex(x->dtype))
-        return error_set(&runtime->error, ERROR_TYPE, "%s: complex numbers have no order", what);
-    for (int axis = 0; axis < x->shape.rank; axis++)
-        if (needing_elements >> axis & 1 && x->shape.sizes[axis] == 0)
-            return error_set(&runtime->error, ERROR_VALUE, "%s: axis %d of shape %s is empty", what, axis,
-                             shape_text(&x->shape).text);
-    return true;
-}
 
 static bool infer_reduce(Runtime *runtime, Call *call) {
     const ReduceAttributes *reduce = call->attributes;
@@ -167,81 +158,9 @@ const Descriptor scan_descriptor = {
     .batch = batch_along_axis,
 };
 
-static bool infer_arg_reduce(Runtime *runtime, Call *call) {
-    const AxisAttributes *along = call->attributes;
-    call->dtype = DTYPE_INT64;
-    call->shape = call->inputs[0]->shape;
-    shape_remove_axis(&call->shape, along->axis);
-    return check_order(runtime, along->reverse ? "argmin" : "argmax", call->inputs[0], 1u << along->axis);
-}
-
-const Descriptor arg_reduce_descriptor = {.name = "argmax", .infer = infer_arg_reduce, .batch = batch_along_axis};
-
-static bool infer_argsort(Runtime *runtime, Call *call) {
-    call->dtype = DTYPE_INT64;
-    call->shape = call->inputs[0]->shape;
-    return check_order(runtime, "sort", call->inputs[0], 0);
-}
-
-const Descriptor argsort_descriptor = {.name = "argsort", .infer = infer_argsort, .batch = batch_along_axis};
-
-static Tensor *apply_along(Runtime *runtime, Primitive primitive, Tensor *x, int64_t axis, Combine combine,
-                           bool reverse) {
-    AxisAttributes along = {.combine = combine, .reverse = reverse};
-    if (!x || !axis_resolve(axis, x->shape.rank, primitive_name(primitive), &along.axis, &runtime->error))
-        return NULL;
-    return apply(runtime, primitive, 1, &x, &along, sizeof along);
-}
-
 Tensor *tensor_scan(Runtime *runtime, Tensor *x, Combine combine, int64_t axis, bool reverse) {
-    return apply_along(runtime, PRIMITIVE_SCAN, x, axis, combine, reverse);
-}
-
-Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimum) {
-    return apply_along(runtime, PRIMITIVE_ARG_REDUCE, x, axis, COMBINE_SET, minimum);
-}
-
-Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending) {
-    return apply_along(runtime, PRIMITIVE_ARGSORT, x, axis, COMBINE_SET, descending);
-}
-
-Tensor *tensor_argsort_first(Runtime *runtime, Tensor *x, int64_t axis, bool descending, int64_t count) {
-    AxisAttributes along = {.reverse = descending};
-    if (!x || !axis_resolve(axis, x->shape.rank, "argsort", &along.axis, &runtime->error))
+    AxisAttributes along = {.combine = combine, .reverse = reverse};
+    if (!x || !axis_resolve(axis, x->shape.rank, "scan", &along.axis, &runtime->error))
         return NULL;
-    count = count < 0 ? 0 : count < x->shape.sizes[along.axis] ? count : x->shape.sizes[along.axis];
-    along.wanted = count < INT32_MAX ? (int)count : 0;
-    Tensor *order = apply(runtime, PRIMITIVE_ARGSORT, 1, &x, &along, sizeof along);
-    Tensor *first = tensor_narrow(runtime, order, along.axis, 0, count);
-    tensor_release(runtime, order);
-    return first;
-}
-
-static bool infer_search_sorted(Runtime *runtime, Call *call) {
-    const Shape *sorted = &call->inputs[0]->shape;
-    call->dtype = DTYPE_INT64;
-    call->shape = call->inputs[1]->shape;
-    Shape rows = *sorted, other_rows = call->shape;
-    rows.rank--;
-    other_rows.rank--;
-    if (sorted->rank == 0 || !shape_equal(&rows, &other_rows))
-        return error_set(&runtime->error, ERROR_VALUE,
-                         "searchsorted: shapes %s and %s must agree but for the last axis", shape_text(sorted).text,
-                         shape_text(&call->shape).text);
-    return check_order(runtime, "searchsorted", call->inputs[0], 0);
-}
-
-const Descriptor search_sorted_descriptor = {
-    .name = "searchsorted", .infer = infer_search_sorted, .batch = batch_along_axis};
-
-Tensor *tensor_search_sorted(Runtime *runtime, Tensor *sorted, Tensor *values, bool after_equals) {
-    if (!sorted || !values)
-        return NULL;
-    size_t mark = temporaries_mark(runtime);
-    Dtype dtype = dtype_promote(sorted->dtype, values->dtype);
-    AxisAttributes along = {.axis = sorted->shape.rank - 1, .reverse = after_equals};
-    const Shape flat = {1, {tensor_count(values)}};
-    Tensor *inputs[] = {CAST(sorted, dtype), CAST(sorted->shape.rank == 1 ? RESHAPE(values, &flat) : values, dtype)};
-    Tensor *places = KEEP(apply(runtime, PRIMITIVE_SEARCH_SORTED, 2, inputs, &along, sizeof along));
-    return give(runtime, mark, RESHAPE(places, &values->shape));
+    return apply(runtime, PRIMITIVE_SCAN, 1, &x, &along, sizeof along);
 }

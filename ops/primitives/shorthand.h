@@ -26,6 +26,7 @@
 #define FULL(dtype, shape, number) KEEP(tensor_full(runtime, dtype, shape, SCALAR(number)))
 #define WHERE(condition, a, b) KEEP(tensor_select(runtime, condition, a, b))
 #define CAST(x, dtype) KEEP(tensor_cast(runtime, x, dtype))
+#define WIDEN(x) widen(runtime, x)
 #define RESHAPE(x, shape) KEEP(tensor_reshape(runtime, x, shape))
 #define BROADCAST(x, shape) KEEP(tensor_broadcast(runtime, x, shape))
 
@@ -33,11 +34,26 @@
 #define REDUCE(combine, x, axes) KEEP(tensor_reduce(runtime, x, COMBINE_##combine, axes, true))
 #define MEAN(x, axes) KEEP(tensor_mean(runtime, x, axes, true))
 
+/* A 16-bit float as float32, and anything else as it is. */
+static inline Tensor *widen(Runtime *runtime, Tensor *x) {
+    return x && dtype_is_half(x->dtype) ? CAST(x, DTYPE_FLOAT32) : x;
+}
+
 /* Ends a function that has made temporaries since `mark`, and gives `result` to its caller. */
 static inline Tensor *give(Runtime *runtime, size_t mark, Tensor *result) {
     tensor_retain(result);
     temporaries_release(runtime, mark);
     return result;
+}
+
+/* The same for a function with several results, which are the caller's if it is `done`. */
+static inline bool give_several(Runtime *runtime, size_t mark, bool done, int count, Tensor *results[]) {
+    for (int i = 0; i < count; i++)
+        done = done && results[i];
+    for (int i = 0; i < count; i++)
+        results[i] = done ? tensor_retain(results[i]) : NULL;
+    temporaries_release(runtime, mark);
+    return done;
 }
 
 /* runtime_leave_graph, for a function that is about to give the owned `result`. */

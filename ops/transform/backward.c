@@ -86,9 +86,8 @@ static bool pull_to_input(Walk *walk, const Descriptor *descriptor, Backward *ba
                                  : accumulate(walk, link->entry, &backward->shape, gradient);
 }
 
-static bool pull_call(Walk *walk, const Entry *entry, Tensor *gradient) {
-    Runtime *runtime = walk->runtime;
-    const Descriptor *descriptor = descriptor_of(entry->primitive);
+static bool pull_input_by_input(Walk *walk, const Descriptor *descriptor, uint32_t index) {
+    const Entry *entry = &walk->tape->entries.items[index];
     const Link *links = &walk->tape->links.items[entry->first_link];
     Backward backward;
     backward.primitive = entry->primitive;
@@ -97,22 +96,64 @@ static bool pull_call(Walk *walk, const Entry *entry, Tensor *gradient) {
     backward.b = entry->link_count > 1 ? links[1].saved : NULL;
     backward.c = entry->link_count > 2 ? links[2].saved : NULL;
     backward.out = entry->output;
-    backward.gradient = gradient;
+    backward.gradient = walk->gradients[index];
 
-    if (!walk->is_recording && tensor_count(gradient) >= FUSED_ELEMENTS)
-        start_recording(walk);
     bool done = true;
-    if (descriptor->fused_gradient)
-        runtime_enter_graph(runtime);
     for (uint32_t i = 0; done && i < entry->link_count; i++) {
         if (links[i].entry == NO_ENTRY)
             continue;
-        size_t mark = temporaries_mark(runtime);
+        size_t mark = temporaries_mark(walk->runtime);
         backward.input = (int)i;
         done = pull_to_input(walk, descriptor, &backward, &links[i]);
-        temporaries_release(runtime, mark);
+        temporaries_release(walk->runtime, mark);
     }
-    return (!descriptor->fused_gradient || runtime_leave_graph(runtime)) && done;
+    return done;
+}
+
+static bool pull_jointly(Walk *walk, const Descriptor *descriptor, uint32_t index) {
+    const Entry *entry = &walk->tape->entries.items[index];
+    const Link *links = &walk->tape->links.items[entry->first_link];
+    JointBackward backward = {.primitive = entry->primitive, .attributes = entry_attributes(walk->tape, entry)};
+    for (int i = 0; i < primitive_result_count(entry->primitive); i++) {
+        backward.results[i] = entry[i].output;
+        backward.result_gradients[i] = walk->gradients[index + (uint32_t)i];
+    }
+    for (uint32_t i = 0; i < entry->link_count; i++) {
+        backward.inputs[i] = links[i].saved;
+        backward.is_wanted[i] = links[i].entry != NO_ENTRY;
+        if (backward.is_wanted[i])
+            entry_shape(walk->tape, &walk->tape->entries.items[links[i].entry], &backward.shapes[i]);
+    }
+
+    size_t mark = temporaries_mark(walk->runtime);
+    bool done = descriptor->joint_gradient(walk->runtime, &backward);
+    for (uint32_t i = 0; done && i < entry->link_count; i++)
+        if (backward.is_wanted[i] && backward.gradients[i])
+            done = accumulate(walk, links[i].entry, &backward.shapes[i], backward.gradients[i]);
+    temporaries_release(walk->runtime, mark);
+    return done;
+}
+
+/* The gradient of any one of an entry's results, or NULL if none has one. */
+static inline const Tensor *any_gradient(const Walk *walk, uint32_t index, size_t result_count) {
+    for (size_t i = 0; i < result_count; i++)
+        if (walk->gradients[index + i])
+            return walk->gradients[index + i];
+    return NULL;
+}
+
+static bool pull_call(Walk *walk, uint32_t index, size_t result_count) {
+    const Tensor *gradient = any_gradient(walk, index, result_count);
+    if (!gradient)
+        return true;
+    if (!walk->is_recording && tensor_count(gradient) >= FUSED_ELEMENTS)
+        start_recording(walk);
+    const Descriptor *descriptor = descriptor_of(walk->tape->entries.items[index].primitive);
+    if (descriptor->fused_gradient)
+        runtime_enter_graph(walk->runtime);
+    bool done = descriptor->joint_gradient ? pull_jointly(walk, descriptor, index)
+                                           : pull_input_by_input(walk, descriptor, index);
+    return (!descriptor->fused_gradient || runtime_leave_graph(walk->runtime)) && done;
 }
 
 static Tensor *gradient_or_zeros(Walk *walk, uint32_t index) {
@@ -130,10 +171,8 @@ static bool pull_foreign(Walk *walk, uint32_t index) {
     const Entry *entry = &walk->tape->entries.items[index];
     const ForeignUse *use = entry_attributes(walk->tape, entry);
     const Link *links = &walk->tape->links.items[entry->first_link];
-    size_t input_count = entry->link_count, output_count = use->output_count, reached = 0;
-    for (size_t i = 0; i < output_count; i++)
-        reached += walk->gradients[index + i] != NULL;
-    if (!reached)
+    size_t input_count = entry->link_count, output_count = use->output_count;
+    if (!any_gradient(walk, index, output_count))
         return true;
     if (!stop_recording(walk))
         return false;
@@ -194,12 +233,15 @@ static bool walk_down(Walk *walk, bool last) {
             return false;
         if (entry->kind != ENTRY_CALL)
             continue;
-        if (walk->gradients[index] && !pull_call(walk, entry, walk->gradients[index]))
+        size_t result_count = (size_t)primitive_result_count(entry->primitive);
+        if (!pull_call(walk, index, result_count))
             return false;
-        tensor_release(walk->runtime, walk->gradients[index]);
-        walk->gradients[index] = NULL;
-        if (last)
-            entry_forget(walk->runtime, walk->tape, entry);
+        for (size_t i = 0; i < result_count; i++) {
+            tensor_release(walk->runtime, walk->gradients[index + i]);
+            walk->gradients[index + i] = NULL;
+            if (last)
+                entry_forget(walk->runtime, walk->tape, &entry[i]);
+        }
     }
     return true;
 }

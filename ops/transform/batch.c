@@ -35,15 +35,22 @@ static Tensor *apply_to_batch(Runtime *runtime, Level *level, Call *call) {
         inputs[i] = level_beneath(level, call->inputs[i]);
     size_t mark = temporaries_mark(runtime);
     const Descriptor *descriptor = descriptor_of(call->primitive);
-    Batching batching = {call, inputs, batch->size};
+    Tensor *further[MAX_RESULTS - 1];
+    Batching batching = {call, inputs, batch->size, further};
     Tensor *result =
         one_example(runtime, batch, (descriptor->batch ? descriptor->batch : batch_one_by_one)(runtime, &batching));
+    for (int i = 0; result && i < call->further_count; i++) {
+        if (!(call->further[i].tensor = one_example(runtime, batch, further[i]))) {
+            tensor_release(runtime, result);
+            result = call_drop_further(runtime, call);
+        }
+    }
     temporaries_release(runtime, mark);
     scratch_close(runtime, &scratch);
     return result;
 }
 
-Batch *batch_begin(Runtime *runtime, int64_t size) {
+Batch *batch_begin(Runtime *runtime, int64_t size, bool draws_apart) {
     if (size < 1) {
         error_set(&runtime->error, ERROR_VALUE, "vmap: the mapped axis is empty");
         return NULL;
@@ -53,7 +60,7 @@ Batch *batch_begin(Runtime *runtime, int64_t size) {
         error_out_of_memory(&runtime->error);
         return NULL;
     }
-    *batch = (Batch){.level.apply = apply_to_batch, .size = size};
+    *batch = (Batch){.level = {.takes_draws = draws_apart, .apply = apply_to_batch}, .size = size};
     level_open(runtime, &batch->level);
     return batch;
 }

@@ -5,8 +5,9 @@
 
 typedef struct Batch Batch;
 
-/* Opens a level for `size` examples. It nests with tapes. */
-Batch *batch_begin(Runtime *runtime, int64_t size);
+/* Opens a level for `size` examples. It nests with tapes. With `draws_apart` each example has random numbers of its
+ * own, and without it they share them, as the rows of one Jacobian must. */
+Batch *batch_begin(Runtime *runtime, int64_t size, bool draws_apart);
 
 /* One example of `tensor`, whose examples lie along `axis`. */
 Tensor *batch_enter(Runtime *runtime, Batch *batch, Tensor *tensor, int64_t axis);

@@ -1,4 +1,20 @@
-/* What a tape holds: one entry for each value that it follows, in the order in which they were made. */
+/* What a tape holds: one entry for each value that it follows, in the order in which they were made.
+ *
+ * Take the gradient of `exp(w * x)` with respect to w. The forward pass leaves:
+ *
+ *     entry  kind      links, to the entries of its inputs              what the rule asked to be saved
+ *     0      WATCHED   none: it is w
+ *     1      multiply  0; and NO_ENTRY, since nothing follows x         x, but not w: x needs no gradient
+ *     2      exp       1                                                its own output
+ *
+ * A tensor holds only the tape's number and its entry's index, so `w * x` is freed as soon as the script drops it.
+ * The backward pass keeps one gradient for each entry, and walks from the last entry to the first:
+ *
+ *     gradient[2] = the seed
+ *     gradient[1] += gradient[2] * output        then entry 2's gradient and saved values are released
+ *     gradient[0] += gradient[1] * x
+ *
+ * A link always leads to an earlier entry, so each gradient is whole by the time that its own turn comes. */
 #pragma once
 
 #include "ops/dispatch/level.h"
@@ -8,7 +24,7 @@ typedef enum __attribute__((packed)) EntryKind {
     ENTRY_WATCHED,
     ENTRY_CALL,
     ENTRY_FOREIGN, /* The first output of a foreign rule. Its links are the inputs, and its attributes a ForeignUse. */
-    ENTRY_SIBLING, /* One of that rule's other outputs, which follow it. */
+    ENTRY_SIBLING, /* One of the further results of a call or of such a rule, which follow the first. */
 } EntryKind;
 
 typedef struct Entry {

@@ -15,12 +15,12 @@ static bool is_tape(const Level *level) {
     return level->apply == apply_on_tape;
 }
 
-/* Makes sure that the next push_entry and its links have room. */
-static inline bool reserve(Runtime *runtime, Tape *tape, size_t links, size_t attributes_size) {
+/* Makes sure that there is room for the entries of one call's results, and for its links. */
+static inline bool reserve(Runtime *runtime, Tape *tape, size_t results, size_t links, size_t attributes_size) {
     Allocator *allocator = runtime->allocator;
-    return (tape->entries.count < NO_ENTRY && array_reserve(allocator, &tape->entries, 1) &&
-            array_reserve(allocator, &tape->links, links) &&
-            array_reserve(allocator, &tape->words, MAX_RANK + attributes_size / sizeof(int64_t) + 1)) ||
+    size_t words = results * MAX_RANK + attributes_size / sizeof(int64_t) + 1;
+    return (tape->entries.count + results < NO_ENTRY && array_reserve(allocator, &tape->entries, results) &&
+            array_reserve(allocator, &tape->links, links) && array_reserve(allocator, &tape->words, words)) ||
            error_out_of_memory(&runtime->error);
 }
 
@@ -74,6 +74,24 @@ static inline void push_link(Tape *tape, Entry *entry, Tensor *input, Needs need
     entry->link_count++;
 }
 
+static inline bool is_saved(const Call *call, Needs needs, int input) {
+    if (input < NAMED_INPUTS)
+        return needs >> input & 1;
+    return needs & SAVE_C && descriptor_of(call->primitive)->joint_gradient;
+}
+
+/* Takes over the first result of a call, and makes every result markable. */
+static inline Tensor *markable_results(Runtime *runtime, const Call *call, Tensor *first) {
+    first = markable(runtime, first);
+    bool done = first != NULL;
+    for (int i = 0; done && i < call->further_count; i++)
+        done = (call->further[i].tensor = markable(runtime, call->further[i].tensor)) != NULL;
+    if (LIKELY(done))
+        return first;
+    tensor_release(runtime, first);
+    return call_drop_further(runtime, call);
+}
+
 static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
     Tape *tape = (Tape *)level;
     Tensor *const *given = call->inputs;
@@ -81,20 +99,21 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
     Tensor **inputs = scratch_open(runtime, &scratch, (size_t)call->input_count, sizeof(Tensor *));
     if (!inputs)
         return NULL;
-    Needs needs = 0, each[NAMED_INPUTS] = {0};
+    Needs needs = 0, each[MAX_INPUTS] = {0}; /* Any later inputs go by the last. */
     for (int i = 0; i < call->input_count; i++) {
         inputs[i] = level_beneath(level, given[i]);
         if (call->dtype != DTYPE_BOOL && level_follows(level, given[i]))
-            needs |= each[i < NAMED_INPUTS ? i : NAMED_INPUTS - 1] = call_needs(call, i);
+            needs |= each[i < MAX_INPUTS ? i : MAX_INPUTS - 1] = call_needs(call, i);
     }
     /* Whatever can fail does so before a consumed input is written to. */
     call->consumes &= !(needs & SAVE_A);
     call->inputs = inputs;
-    bool ready = !needs || reserve(runtime, tape, (size_t)call->input_count, call->attributes_size);
+    size_t result_count = 1 + (size_t)call->further_count;
+    bool ready = !needs || reserve(runtime, tape, result_count, (size_t)call->input_count, call->attributes_size);
     Tensor *result = ready ? dispatch_checked(runtime, call) : NULL;
     call->inputs = given;
     scratch_close(runtime, &scratch);
-    if (!needs || !(result = markable(runtime, result)))
+    if (!needs || !(result = markable_results(runtime, call, result)))
         return result;
 
     Entry *entry = push_entry(tape, ENTRY_CALL, result, call->attributes, call->attributes_size);
@@ -102,8 +121,11 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
     if (needs & SAVE_OUT)
         entry->output = tensor_retain(result);
     for (int i = 0; i < call->input_count; i++)
-        push_link(tape, entry, given[i], each[i < NAMED_INPUTS ? i : NAMED_INPUTS - 1],
-                  i < NAMED_INPUTS && needs >> i & 1);
+        push_link(tape, entry, given[i], each[i < MAX_INPUTS ? i : MAX_INPUTS - 1], is_saved(call, needs, i));
+    for (int i = 0; i < call->further_count; i++) {
+        Tensor *further = call->further[i].tensor;
+        push_entry(tape, ENTRY_SIBLING, further, NULL, 0)->output = needs & SAVE_OUT ? tensor_retain(further) : NULL;
+    }
     return result;
 }
 
@@ -122,7 +144,7 @@ Tape *tape_begin(Runtime *runtime) {
 }
 
 Tensor *tape_watch(Runtime *runtime, Tape *tape, Tensor *tensor) {
-    if (!tensor || !reserve(runtime, tape, 0, 0))
+    if (!tensor || !reserve(runtime, tape, 1, 0, 0))
         return NULL;
     Tensor *watched = markable(runtime, tensor_retain(level_beneath(&tape->level, tensor)));
     if (!watched)
@@ -224,9 +246,8 @@ static bool swap_for_markable(Runtime *runtime, const Level *level, Tensor **out
 
 static bool attach_to_tape(Runtime *runtime, Tape *tape, const Attachment *attachment) {
     size_t count = attachment->use.output_count;
-    if (!array_reserve(runtime->allocator, &tape->entries, count) ||
-        !reserve(runtime, tape, attachment->input_count, sizeof(ForeignUse) + count * sizeof(Shape)))
-        return error_out_of_memory(&runtime->error);
+    if (!reserve(runtime, tape, count, attachment->input_count, sizeof(ForeignUse)))
+        return false;
     for (size_t i = 0; i < count; i++)
         if (!swap_for_markable(runtime, &tape->level, &attachment->outputs[i]))
             return false;

@@ -51,12 +51,23 @@ Value tensor_wrap(VM *vm, Tensor *owned) {
     return array_wrap(vm, LIKELY(type || !owned) ? type : flavour_class(vm, FLAVOUR_TENSOR), owned);
 }
 
-Value scope_result(Scope *scope, Tensor *owned) {
-    if (!scope_leave(scope, owned))
-        return VALUE_EMPTY;
+static inline Value wrap_result(const Scope *scope, Tensor *owned) {
     if (scope->flavour == FLAVOUR_TENSOR)
         return tensor_wrap(scope->vm, owned);
     return array_wrap(scope->vm, flavour_class(scope->vm, FLAVOUR_NUMPY), owned);
+}
+
+Value scope_result(Scope *scope, Tensor *owned) {
+    return scope_leave(scope, owned) ? wrap_result(scope, owned) : VALUE_EMPTY;
+}
+
+Value scope_results(Scope *scope, bool done, int count, Tensor *const owned[]) {
+    if (!scope_leave(scope, done))
+        return VALUE_EMPTY;
+    Value results[MAX_RESULTS];
+    for (int i = 0; i < count; i++)
+        results[i] = wrap_result(scope, owned[i]);
+    return tuple_from_owned(scope->vm, results, (size_t)count);
 }
 
 static Variable *own_variable(Value array) {

@@ -164,3 +164,5 @@ static inline bool scope_leave(Scope *scope, bool succeeded) {
 Tensor *scope_operand(Scope *scope, Value value);
 /* Leaves the scope, and wraps `owned` in its flavour. */
 Value scope_result(Scope *scope, Tensor *owned);
+/* The same for a tuple of `count` tensors, which are owned if the operation is `done`. */
+Value scope_results(Scope *scope, bool done, int count, Tensor *const owned[]);

@@ -46,10 +46,14 @@ NATIVE(scan) {
 NATIVE(argsort) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Tensor *x = scope_operand(&scope, args[0]);
-    if (value_is_none(args[3]))
-        return scope_result(&scope, tensor_argsort(scope.runtime, x, args[1].integer, args[2].integer));
-    return scope_result(&scope,
-                        tensor_argsort_first(scope.runtime, x, args[1].integer, args[2].integer, args[3].integer));
+    return scope_result(&scope, tensor_argsort(scope.runtime, x, args[1].integer, args[2].integer));
+}
+
+NATIVE(top_k) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *x = scope_operand(&scope, args[0]), *results[2];
+    bool done = tensor_top_k(scope.runtime, x, args[1].integer, args[2].integer, args[3].integer, results);
+    return scope_results(&scope, done, 2, results);
 }
 
 /* Enters the scope of an operation on two operands, which it brings to one dtype. */
@@ -100,6 +104,11 @@ NATIVE(check_index) {
     return scope_result(&scope, tensor_check_index(scope.runtime, index, args[1].integer, (int)args[2].integer));
 }
 
+NATIVE(check_label) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    return scope_result(&scope, tensor_check_label(scope.runtime, scope_operand(&scope, args[0]), args[1].integer));
+}
+
 NATIVE(nonzero) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     return scope_result(&scope, tensor_nonzero(scope.runtime, scope_operand(&scope, args[0])));
@@ -148,6 +157,12 @@ NATIVE(gelu) {
     return scope_result(&scope, tensor_gelu(scope.runtime, scope_operand(&scope, args[0]), args[1].integer));
 }
 
+NATIVE(cross_entropy) {
+    Scope scope = scope_enter(vm, flavour_of(args, 2));
+    Tensor *logits = scope_operand(&scope, args[0]), *labels = scope_operand(&scope, args[1]);
+    return scope_result(&scope, tensor_cross_entropy(scope.runtime, logits, labels));
+}
+
 #define REDUCTION "x, axes = None, keep: bool = False", NATIVE_PLAIN
 
 const NativeSpec axis_functions[] = {
@@ -159,12 +174,14 @@ const NativeSpec axis_functions[] = {
     {"argmax", arg_reduce, "x, axis: int", NATIVE_PLAIN, false},
     {"argmin", arg_reduce, "x, axis: int", NATIVE_PLAIN, true},
     {"scan", scan, "x, combine: int, axis: int, reverse: bool = False"},
-    {"argsort", argsort, "x, axis: int = -1, descending: bool = False, count: int? = None"},
+    {"argsort", argsort, "x, axis: int = -1, descending: bool = False"},
+    {"top_k", top_k, "x, count: int, axis: int = -1, largest: bool = True"},
     {"search_sorted", search_sorted, "sorted, values, after_equals: bool = False"},
     {"gather", gather, "x, axis: int, index", NATIVE_PLAIN, false},
     {"take", gather, "x, axis: int, index", NATIVE_PLAIN, true},
     {"scatter", scatter, "x, axis: int, index, updates, combine: int = 0"},
     {"check_index", check_index, "index, size: int, axis: int = 0"},
+    {"check_label", check_label, "labels, classes: int"},
     {"nonzero", nonzero, "x"},
     {"matmul", matmul, "input, other, addend = None"},
     {"linear", linear, "input, weight, bias = None"},
@@ -172,5 +189,6 @@ const NativeSpec axis_functions[] = {
     {"log_softmax", softmax, "logits, axis = -1", NATIVE_PLAIN, PRIMITIVE_LOG_SOFTMAX},
     {"normalize", normalize, "x, axes, epsilon: float"},
     {"gelu", gelu, "x, approximate: bool"},
+    {"cross_entropy", cross_entropy, "logits, labels"},
     {0},
 };

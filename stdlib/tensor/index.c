@@ -151,8 +151,11 @@ static bool add_item(const Scope *scope, Key *key, Item *item, const Shape *sour
     switch (item->kind) {
     case ITEM_INTEGER: {
         int64_t size = source->sizes[*axis];
-        if (item->integer < -size || item->integer >= size)
-            return vm_fail(vm, IndexError, INDEX_ERROR_FORMAT, (long long)item->integer, *axis, (long long)size);
+        if (item->integer < -size || item->integer >= size) {
+            refuse_index(&vm_runtime(vm)->error, item->integer, *axis, size);
+            raise_runtime_error(vm);
+            return false;
+        }
         view->starts[(*axis)++] = item->integer < 0 ? item->integer + size : item->integer;
         return true;
     }

@@ -356,7 +356,7 @@ static Value cross(VM *vm, Batch *batch, Crossing *crossing, Value items, Value 
 }
 
 NATIVE(run_batched) {
-    Batch *batch = batch_begin(vm_runtime(vm), args[3].integer);
+    Batch *batch = batch_begin(vm_runtime(vm), args[3].integer, args[4].integer);
     if (!batch)
         return raise_runtime_error(vm);
     Value examples = cross(vm, batch, batch_enter, args[1], args[2]), result = VALUE_EMPTY;
@@ -379,6 +379,6 @@ const NativeSpec transform_functions[] = {
     {"is_watched", is_watched, "x"},
     {"is_transforming", is_transforming, ""},
     {"pause_tapes", pause_tapes, "paused: bool"},
-    {"batch", run_batched, "function: callable, inputs, axes: tuple, size: int"},
+    {"batch", run_batched, "function: callable, inputs, axes: tuple, size: int, draws_apart: bool = False"},
     {0},
 };

@@ -21,14 +21,14 @@ static bool check_indices(Cpu *cpu, const Operand *index, int64_t size, int axis
     space_finish(&space);
     int last = space.rank - 1;
     const Operand own = *index;
+    const int64_t lowest = axis == CLASS_AXIS ? 0 : -size;
     int64_t point[MAX_RANK] = {0}, length = space.sizes[last], stride = space.strides[0][last];
     for (int64_t lines = product_of(space.sizes, last); lines > 0; lines--, index_advance(point, space.sizes, last)) {
         int64_t start = index_offset(point, space.strides[0], last);
         for (int64_t i = 0; i < length; i++) {
             int64_t value = index_at(&own, start + i * stride);
-            if (UNLIKELY((uint64_t)value + (uint64_t)size >= 2 * (uint64_t)size))
-                return error_set(cpu->host->error, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)value, axis,
-                                 (long long)size);
+            if (UNLIKELY(value < lowest || value >= size))
+                return refuse_index(cpu->host->error, value, axis, size);
         }
     }
     return true;

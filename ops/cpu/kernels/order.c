@@ -11,6 +11,7 @@ typedef struct Job {
     Lines lines;
     bool reverse;
     char *scratch;
+    int64_t room; /* For a sort, how many entries a thread may list. */
 } Job;
 
 static bool start_job(Cpu *cpu, Job *job, const Task *task, int axis) {
@@ -19,7 +20,7 @@ static bool start_job(Cpu *cpu, Job *job, const Task *task, int axis) {
                  vector_kernels(&cpu->vectors, task->inputs[0].dtype),
                  lines_along(&task->inputs[0], axis),
                  ((const AxisAttributes *)task->attributes)->reverse,
-                 NULL};
+                 .scratch = NULL};
     if (dtype_is_complex(task->inputs[0].dtype))
         return error_set(cpu->host->error, ERROR_TYPE, "complex numbers have no order");
     return true;
@@ -133,6 +134,10 @@ static void sort_entries(Cpu *cpu, Entry *entries, Entry *spare, int64_t count) 
             sort_entries(cpu, entries + start, spare, ends[digit] - start);
 }
 
+static inline int64_t most_entries(int64_t wanted) {
+    return 2 * wanted + INSERTION_LIMIT / 2;
+}
+
 /* Lists the entries of a line that may be among the first `wanted`, and gives their count. Whenever there are too many
  * they are sorted and cut short, which sets a bar that most later ones fail. */
 static inline __attribute__((always_inline)) int64_t list_entries(const Job *job, Dtype dtype, int64_t start,
@@ -146,8 +151,8 @@ static inline __attribute__((always_inline)) int64_t list_entries(const Job *job
         if (key > bar)
             continue;
         entries[count++] = (Entry){key, i};
-        if (count > 2 * wanted + INSERTION_LIMIT / 2) {
-            sort_entries(job->cpu, entries, entries + lines.length, count);
+        if (count > most_entries(wanted)) {
+            sort_entries(job->cpu, entries, entries + job->room, count);
             count = wanted;
             bar = entries[wanted - 1].key;
         }
@@ -155,31 +160,53 @@ static inline __attribute__((always_inline)) int64_t list_entries(const Job *job
     return count;
 }
 
+/* Writes the first `count` entries of a sorted line as indices, and for TOP_K as elements too. */
+static void write_line(const Job *job, int64_t line, const Entry *entries, int64_t count) {
+    const Task *task = job->task;
+    const Lines from = job->lines, to = {from.count, count, from.stride};
+    bool has_values = task->primitive == PRIMITIVE_TOP_K;
+    int64_t *indices = (int64_t *)(has_values ? task->further_outputs : &task->output)->address + line_start(to, line);
+    for (int64_t i = 0; i < count && goes_on(job->cpu, i); i++)
+        indices[i * to.stride] = entries[i].place;
+    if (!has_values)
+        return;
+    int64_t size = dtype_size(task->output.dtype);
+    const char *items = (const char *)task->inputs[0].address + line_start(from, line) * size;
+    char *values = (char *)task->output.address + line_start(to, line) * size;
+    for (int64_t i = 0; i < count && goes_on(job->cpu, i); i++)
+        memcpy(values + i * to.stride * size, items + entries[i].place * from.stride * size, (size_t)size);
+}
+
 static void sort_lines(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     Dtype dtype = job->task->inputs[0].dtype;
-    Lines lines = job->lines;
-    int64_t wanted = ((const AxisAttributes *)job->task->attributes)->wanted ?: lines.length;
-    Entry *entries = (Entry *)job->scratch + 2 * lines.length * thread;
+    int64_t wanted = lines_along(&job->task->output, ((const AxisAttributes *)job->task->attributes)->axis).length;
+    Entry *entries = (Entry *)job->scratch + 2 * job->room * thread;
     for (int64_t line = begin; line < end; line++) {
-        int64_t start = line_start(lines, line);
+        int64_t start = line_start(job->lines, line);
         int64_t count = dtype == DTYPE_FLOAT32 ? list_entries(job, DTYPE_FLOAT32, start, wanted, entries)
                                                : list_entries(job, dtype, start, wanted, entries);
-        sort_entries(job->cpu, entries, entries + lines.length, count);
-        for (int64_t i = 0; i < smaller(wanted, count) && goes_on(job->cpu, i); i++)
-            ((int64_t *)job->task->output.address)[start + i * lines.stride] = entries[i].place;
+        sort_entries(job->cpu, entries, entries + job->room, count);
+        if (count >= wanted)
+            write_line(job, line, entries, wanted);
     }
 }
 
 bool cpu_argsort(Cpu *cpu, const Task *task) {
     Job job;
-    if (!start_job(cpu, &job, task, ((const AxisAttributes *)task->attributes)->axis))
+    int axis = ((const AxisAttributes *)task->attributes)->axis;
+    if (!start_job(cpu, &job, task, axis))
         return false;
-    int threads = cpu_threads_for(cpu, job.lines.count, 200.0 * (double)job.lines.length);
-    if (!(job.scratch = cpu_scratch(cpu, (size_t)(2 * job.lines.length * threads) * sizeof(Entry))))
+    job.room = smaller(job.lines.length, most_entries(lines_along(&task->output, axis).length) + 1);
+    int threads = cpu_threads_for(cpu, job.lines.count, 200.0 * (double)job.room + 8.0 * (double)job.lines.length);
+    if (!(job.scratch = cpu_scratch(cpu, (size_t)(2 * job.room * threads) * sizeof(Entry))))
         return false;
     parallel_for(cpu, threads, job.lines.count, sort_lines, &job);
     return true;
+}
+
+bool cpu_top_k(Cpu *cpu, const Task *task) {
+    return cpu_argsort(cpu, task);
 }
 
 static void search_values(void *context, int64_t begin, int64_t end, __attribute__((unused)) int thread) {

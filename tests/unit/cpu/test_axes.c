@@ -120,15 +120,10 @@ TEST(sorts_are_stable_and_extremes_come_first) {
         Sample order = sample_of(DTYPE_INT64, rank, sizes, DENSE), extremes = sample_of(DTYPE_INT64, rank, kept, DENSE);
         RUN(PRIMITIVE_ARGSORT, &attributes, &order, input);
         RUN(PRIMITIVE_ARG_REDUCE, &attributes, &extremes, input);
-        Sample best_few = sample_of(DTYPE_INT64, rank, sizes, DENSE);
-        attributes.wanted = (int)smaller(sizes[attributes.axis], ONE_OF(1, 3, 40));
-        RUN(PRIMITIVE_ARGSORT, &attributes, &best_few, input);
         int64_t length = sizes[attributes.axis], stride = input.strides[attributes.axis],
                 sign = attributes.reverse ? -1 : 1;
         for (int64_t line = 0; line < count_of(&extremes); line++) {
             int64_t start = line / stride * stride * length + line % stride, best = 0;
-            for (int64_t i = 0; i < attributes.wanted; i++)
-                assert_element(&best_few, start + i * stride, nth_real(&order, start + i * stride), 0);
             for (int64_t i = 1; i < length; i++) {
                 int64_t before = (int64_t)nth_real(&order, start + (i - 1) * stride),
                         after = (int64_t)nth_real(&order, start + i * stride);

@@ -34,7 +34,7 @@ static Tensor *gradient_of_model(Runtime *runtime, Tensor *x, Tensor *weight) {
 
 static bool train(Runtime *runtime, Scalar *result) {
     Variable weight = {.value = tensor_retain(ramp(runtime, (Shape){2, {4, 3}}))}, row = {0};
-    Batch *batch = weight.value ? batch_begin(runtime, 2) : NULL;
+    Batch *batch = weight.value ? batch_begin(runtime, 2, false) : NULL;
     Tensor *gradients = NULL;
     if (batch) {
         Tensor *x = KEEP(batch_enter(runtime, batch, ramp(runtime, (Shape){3, {2, 6, 3}}), 0));
