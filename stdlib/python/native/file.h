@@ -3,7 +3,7 @@
 
 #include "vm/vm.h"
 
-/* Read and write exactly `length` bytes at the position of any binary stream, or raise. A file on disk is reached
- * directly, so that a tensor's memory is filled or saved with no copy. */
+/* Reads exactly `length` bytes at the position of any binary stream, or raises. A file on disk is reached directly, so
+ * that a tensor's memory is filled with no copy. */
 MUST_CHECK bool stream_read_exactly(VM *vm, Value stream, void *bytes, size_t length);
-MUST_CHECK bool stream_write(VM *vm, Value stream, const void *bytes, size_t length);
+MUST_CHECK bool stream_seek(VM *vm, Value stream, int64_t offset);

@@ -16,7 +16,7 @@ typedef struct File {
     Use last_use;
 } File;
 
-enum { READ_CHUNK = 1 << 16 };
+enum { READ_CHUNK = 1 << 16, BULK_CHUNK = 1 << 22 };
 
 static const TypeSpec file_type;
 
@@ -167,34 +167,47 @@ static Value call_named(VM *vm, Value receiver, const char *name, const Value *a
     return interned ? value_call_method(vm, receiver, interned, args, count) : VALUE_EMPTY;
 }
 
-bool stream_read_exactly(VM *vm, Value stream, void *bytes, size_t length) {
-    size_t got = 0;
+/* Reads at most `length` bytes, and gives their number: zero at the end, or having raised. */
+static size_t read_some(VM *vm, Value stream, char *bytes, size_t length) {
     if (value_is(stream, &file_type)) {
         FILE *file = prepare(vm, stream, USE_READ);
-        if (file && (got = length ? fread(bytes, 1, length, file) : 0) < length && ferror(file))
+        size_t got = file ? fread(bytes, 1, length, file) : 0;
+        if (file && ferror(file)) {
             raise_errno(vm);
-    } else {
-        Value data = call_named(vm, stream, "read", (Value[]){value_int(length)}, 1);
-        ByteSpan span;
-        if (!value_is_empty(data) && value_to_byte_span(vm, data, &span) && (got = span.length) == length && length)
-            memcpy(bytes, span.bytes, length);
-        value_release(vm, data);
+            return 0;
+        }
+        return got;
     }
-    return !vm_failed(vm) &&
-           (got == length || vm_fail(vm, EOFError, "the file ends too soon: %zu of %zu bytes are there", got, length));
+    Value data = call_named(vm, stream, "read", (Value[]){value_int(length)}, 1);
+    ByteSpan span;
+    bool fits = !value_is_empty(data) && value_to_byte_span(vm, data, &span) && span.length && span.length <= length;
+    if (fits)
+        memcpy(bytes, span.bytes, span.length);
+    value_release(vm, data);
+    return fits ? span.length : 0;
 }
 
-bool stream_write(VM *vm, Value stream, const void *bytes, size_t length) {
-    if (value_is(stream, &file_type)) {
-        FILE *file = prepare(vm, stream, USE_WRITE);
-        if (file && length && fwrite(bytes, 1, length, file) < length)
-            raise_errno(vm);
-    } else {
-        Value data = bytes_new(vm, bytes, length);
-        if (!value_is_empty(data))
-            value_release(vm, call_named(vm, stream, "write", &data, 1));
-        value_release(vm, data);
+bool stream_read_exactly(VM *vm, Value stream, void *bytes, size_t length) {
+    for (size_t filled = 0; filled < length;) {
+        size_t wanted = length - filled < BULK_CHUNK ? length - filled : BULK_CHUNK;
+        size_t got = vm_poll(vm) ? read_some(vm, stream, (char *)bytes + filled, wanted) : 0;
+        if (!got)
+            return !vm_failed(vm) &&
+                   vm_fail(vm, EOFError, "the file ends too soon: %zu of %zu bytes are there", filled, length);
+        filled += got;
     }
+    return true;
+}
+
+bool stream_seek(VM *vm, Value stream, int64_t offset) {
+    value_release(vm, call_named(vm, stream, "seek", (Value[]){value_int(offset)}, 1));
+    return !vm_failed(vm);
+}
+
+static bool write_span(VM *vm, Value self, ByteSpan span) {
+    FILE *file = prepare(vm, self, USE_WRITE);
+    if (file && span.length && fwrite(span.bytes, 1, span.length, file) < span.length)
+        raise_errno(vm);
     return !vm_failed(vm);
 }
 
@@ -204,7 +217,7 @@ NATIVE(file_write) {
     Str *name = vm_intern_text(vm, "tobytes");
     Value converted = name ? value_call_special(vm, args[0], name, NULL, 0) : VALUE_EMPTY;
     bool written = !vm_failed(vm) && value_to_byte_span(vm, value_is_empty(converted) ? args[0] : converted, &span) &&
-                   stream_write(vm, self, span.bytes, span.length);
+                   write_span(vm, self, span);
     value_release(vm, converted);
     return written ? value_int(span.length) : VALUE_EMPTY;
 }
