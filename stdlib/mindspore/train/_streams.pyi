@@ -1,3 +1,0 @@
-from typing import Any
-
-def read_tensor(file: Any, dtype: Any, shape: Any) -> Any: ...
