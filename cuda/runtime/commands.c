@@ -23,6 +23,8 @@ bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end)
 }
 
 bool command_submit(Gpu *gpu, Command command, const void *arguments) {
+    if (gpu->host->rehearsing)
+        return true;
     if (!gpu->holding)
         return command_issue(gpu, &command, arguments);
     CommandList *held = &gpu->held;
@@ -30,7 +32,7 @@ bool command_submit(Gpu *gpu, Command command, const void *arguments) {
     command.offset = held->words.count;
     if (!array_reserve(gpu->host->allocator, &held->words, word_count) ||
         !array_push(gpu->host->allocator, &held->commands, command))
-        return error_out_of_memory(gpu->host->error);
+        return commands_release(gpu) && command_issue(gpu, &command, arguments);
     memcpy(held->words.items + command.offset, arguments, command.size);
     held->words.count += word_count;
     return true;

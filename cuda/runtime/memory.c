@@ -29,6 +29,7 @@ void *gpu_scratch(Gpu *gpu, ScratchKind kind, size_t size) {
     Scratch *scratch = &gpu->scratch[kind];
     if (!scratch->address || size > scratch->size) {
         gpu_deallocate(gpu, scratch->address);
+        gpu->host->scratch_epoch++;
         scratch->size = larger(size + size / 4, SMALLEST_SCRATCH);
         scratch->address = gpu_allocate(gpu, scratch->size);
     }

@@ -17,13 +17,15 @@ static inline bool run_kernel(Cpu *cpu, const Task *task) {
 }
 
 static bool run(Device *device, const Task *task) {
-    return cpu_finish((Cpu *)device, run_kernel((Cpu *)device, task));
+    Cpu *cpu = (Cpu *)device;
+    return UNLIKELY(cpu->host->rehearsing) || cpu_finish(cpu, run_kernel(cpu, task));
 }
 
 static void free_scratch(Cpu *cpu, struct Scratch *scratch) {
     if (scratch->bytes)
         memory_free_to_system(cpu->host->allocator, scratch->bytes, scratch->size);
     *scratch = (struct Scratch){0};
+    cpu->host->scratch_epoch++;
 }
 
 char *cpu_grow_scratch(Cpu *cpu, struct Scratch *scratch, size_t size) {

@@ -78,6 +78,10 @@ typedef struct DeviceHost {
     int threads;     /* How many the CPU may use. It can change between calls. */
     int gpu_number;  /* Which of the visible GPUs to open. */
     bool allow_tf32; /* Whether float32 matmuls may round their inputs to TF32. */
+    /* While this is set, elementwise tasks and groups take their scratch and find their kernels, but do not run. They
+     * then cannot fail on the same layouts, until a device frees some scratch, which it counts in `scratch_epoch`. */
+    bool rehearsing;
+    uint64_t scratch_epoch;
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
     /* NULL, or how long work is contained. It is charged before it starts, and is given up if that fails or once any of

@@ -113,6 +113,10 @@ Block *pool_take(Pool *pool, size_t size) {
     return block;
 }
 
+bool pool_block_fits(const Block *block, size_t size) {
+    return block->size_class == class_of(size);
+}
+
 void pool_give(Pool *pool, Block *block) {
     if (!block)
         return;

@@ -24,6 +24,9 @@ typedef struct Pool {
 /* At least `size` bytes, aligned for vectors, or NULL with the host's error filled. */
 Block *pool_take(Pool *pool, size_t size);
 
+/* Whether `pool_take` would give such a block for that size. */
+bool pool_block_fits(const Block *block, size_t size);
+
 /* `block` may be NULL. */
 void pool_give(Pool *pool, Block *block);
 

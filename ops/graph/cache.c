@@ -7,8 +7,9 @@ enum { MOST_PLANS = 512, MOST_PLAN_BYTES = 32 << 20 };
 
 static void plan_free(Runtime *runtime, Plan *plan) {
     Allocator *allocator = runtime->allocator;
-    if (plan->memo)
-        plan->device->forget(plan->device, plan->memo);
+    for (size_t i = 0; i < COUNT_OF(plan->memos); i++)
+        if (plan->memos[i])
+            plan->device->forget(plan->device, plan->memos[i]);
     for (size_t i = 0; i < plan->launches.count; i++) {
         FusedLaunch *fused = plan->launches.items[i].fused;
         if (fused && fused->compiled)

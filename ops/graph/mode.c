@@ -14,5 +14,9 @@ bool runtime_synchronize(Runtime *runtime) {
 }
 
 bool runtime_flush_fallible(Runtime *runtime) {
-    return !(runtime->recording->fallible || runtime->may_yet_fail) || runtime_synchronize(runtime);
+    Recording *recording = runtime->recording;
+    if (recording->fallible || runtime->may_yet_fail)
+        return runtime_synchronize(runtime);
+    recording->writes_precede_try = recording->journal.since_flush != NULL;
+    return true;
 }

@@ -41,8 +41,18 @@ typedef struct Plan {
     uint32_t *sources; /* For each edge, its source once repeated work is merged. */
     Array(Launch) launches;
     Array(uint32_t) deaths;
-    void *memo; /* The device's. */
+    size_t commit;      /* The first launch that may overwrite a saved input; with none, the number of launches. */
+    uint64_t rehearsed; /* What the launches from there on were last tried out on: see commit.c. */
+    void *memos[2];     /* The device's. The second serves after a wait at the commit. */
 } Plan;
+
+static inline const Launch *launches_end(const Plan *plan) {
+    return plan->launches.items + plan->launches.count;
+}
+
+static inline size_t deaths_begin(const Plan *plan, size_t launch) {
+    return launch > 0 ? plan->launches.items[launch - 1].deaths_end : 0;
+}
 
 /* From the cache, or new. It lasts until the next call. */
 Plan *plan_for_recording(Runtime *runtime);
@@ -51,7 +61,7 @@ void plans_free(Runtime *runtime);
 /* Fills in a plan whose key has been set. */
 bool plan_build(Runtime *runtime, Plan *plan);
 
-/* Fulfils the recording's promises. */
+/* Fulfils the recording's promises, and commits the journal. */
 bool plan_run(Runtime *runtime, Plan *plan);
 
 /* Hands the recording, with the plan's groups, to the dump hook. */

@@ -243,11 +243,18 @@ static void record_further(Recording *recording, const Call *call) {
     }
 }
 
+static inline bool must_flush_before(const Runtime *runtime, const Call *call) {
+    const Recording *recording = runtime->recording;
+    bool is_full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
+                   recording->input_bytes > INPUT_BYTE_BUDGET;
+    bool endangers_writes = recording->writes_precede_try && descriptor_of(call->primitive)->fallible;
+    bool changes_device = recording->device != runtime->device && recording->nodes.count > 0;
+    return is_full || endangers_writes || changes_device;
+}
+
 bool record(Runtime *runtime, const Call *call, Data *result) {
     Recording *recording = runtime->recording;
-    bool full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
-                recording->input_bytes > INPUT_BYTE_BUDGET;
-    if (UNLIKELY(full || recording->device != runtime->device) && !runtime_flush(runtime))
+    if (UNLIKELY(must_flush_before(runtime, call)) && !runtime_flush(runtime))
         return false;
     recording->device = runtime->device;
     if (!make_room(runtime, recording, call) || !admit_inputs(runtime, recording, call))
@@ -316,27 +323,39 @@ static void clear(Runtime *runtime, Recording *recording) {
     }
     recording->nodes.count = recording->details.count = recording->words.count = 0;
     recording->edges.count = recording->layouts.count = recording->input_bytes = recording->plain_layout = 0;
-    recording->fallible = runtime->has_recorded_writes = false;
+    recording->fallible = recording->writes_precede_try = false;
+}
+
+/* Notes which results are still referred to, and gives whether there is anything to run. */
+static bool mark_live(Recording *recording) {
+    bool any_live = false;
+    for (size_t i = 0; i < recording->nodes.count; i++) {
+        Node *node = &recording->nodes.items[i];
+        node->live = node->primitive != NODE_INPUT && recording->details.items[i].data;
+        any_live |= node->live;
+    }
+    return any_live || recording->fallible;
+}
+
+static bool plan_and_run(Runtime *runtime) {
+    runtime->counters.flushes++;
+    if (runtime->hooks.flushed)
+        runtime->hooks.flushed(runtime->hooks.owner);
+    Plan *plan = plan_for_recording(runtime);
+    if (!plan || (runtime->hooks.dump && !plan_dump(runtime, plan)))
+        return false;
+    return plan_run(runtime, plan);
 }
 
 bool runtime_flush(Runtime *runtime) {
     Recording *recording = runtime->recording;
-    if (recording->nodes.count == 0)
+    if (recording->nodes.count == 0 && !recording->journal.since_flush)
         return true;
-    bool wanted = recording->fallible;
-    for (size_t i = 0; i < recording->nodes.count; i++) {
-        Node *node = &recording->nodes.items[i];
-        wanted |= node->live = node->primitive != NODE_INPUT && recording->details.items[i].data;
-    }
-    bool done = true;
-    if (wanted) {
-        runtime->counters.flushes++;
-        if (runtime->hooks.flushed)
-            runtime->hooks.flushed(runtime->hooks.owner);
-        Plan *plan = plan_for_recording(runtime);
-        done = plan && (!runtime->hooks.dump || plan_dump(runtime, plan)) && plan_run(runtime, plan);
-    }
+    journal_begin_flush(runtime);
+    bool done = mark_live(recording) ? plan_and_run(runtime) : journal_commit(runtime);
     clear(runtime, recording);
+    if (!done)
+        journal_roll_back_flush(runtime);
     return done;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ops/call/descriptor.h"
+#include "ops/graph/journal.h"
 #include "ops/graph/mode.h"
 #include "ops/tensor/data.h"
 
@@ -24,7 +25,8 @@ typedef struct Node {
     bool fusable : 1;
     bool per_row : 1; /* It has one value for each of those rows. */
     bool live : 1;    /* Something outside refers to its result. Set by the flush. */
-    uint8_t unused : 2;
+    bool saved : 1;   /* An input that a write has replaced, and that only the journal keeps. Set by the flush. */
+    uint8_t unused : 1;
 } Node;
 
 typedef enum __attribute__((packed)) EdgeKind {
@@ -51,7 +53,9 @@ typedef struct NodeDetail {
     Site site;
     /* While the plan runs. */
     char *address;
-    Block *block; /* If no Data owns it. */
+    Block *block;    /* If no Data owns it. */
+    Block *reserved; /* See commit.c. */
+    Data *lender;    /* The saved input whose memory it has taken before the commit. */
 } NodeDetail;
 
 typedef struct Recording {
@@ -64,6 +68,8 @@ typedef struct Recording {
     size_t input_bytes;
     uint32_t plain_layout; /* One more than where the latest plain node's dense layout lies in `words`, or 0. */
     bool fallible;
+    bool writes_precede_try; /* They must run before anything that can fail, or that would take them back. */
+    Journal journal;
 } Recording;
 
 /* Whether its inputs, too, have one value for each row. */

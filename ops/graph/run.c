@@ -1,20 +1,13 @@
 /* Running a plan on the sizes, numbers and memory of the present recording. */
-#include "ops/graph/plan.h"
+#include "ops/graph/run.h"
 
 #include "ops/call/kernel.h"
 #include "ops/call/scratch.h"
 
 #include <string.h>
 
-typedef struct Run {
-    Runtime *runtime;
-    const Plan *plan;
-    Device *device;
-    Pool *pool;
-    NodeDetail *details;
-    const uint32_t *layouts;
-    int64_t *words;
-} Run;
+/* Above this size, a copy costs more than the kernels around a write to one row. */
+enum { PATCHED_BYTES = 64 << 10 };
 
 /* In place, since copying an operand that was just written field by field stalls the processor. */
 static inline void describe_edge(const Run *run, uint32_t edge, Operand *operand) {
@@ -38,40 +31,87 @@ static inline int64_t fill_dense_strides(int rank, const int64_t sizes[], int64_
     return count;
 }
 
-/* The block of a node that dies in this launch, unless the script can still see it. */
-static Block *inherit(const Run *run, uint32_t node) {
+/* Takes a node's block away from it. NULL if it has none. */
+static Block *take_block(const Run *run, uint32_t node) {
     NodeDetail *detail = &run->details[node];
     Data *data = detail->data;
-    Block **owner = &detail->block;
-    if (data) {
-        if (data->references > 1 || data->exposed)
-            return NULL;
-        owner = run->device == run->runtime->cpu ? &data->host_block : &data->device_block;
-        if (*owner && owner == &data->host_block)
-            data->host = NULL;
-    }
+    Block **owner = data ? block_of(run, data) : &detail->block;
     Block *block = *owner;
     *owner = NULL;
+    if (block && data && run->device == run->runtime->cpu)
+        data->host = NULL;
     return block;
 }
 
+/* The block of a node that dies in this launch, unless the script or the journal can still see it. */
+static Block *inherit(const Run *run, uint32_t node) {
+    const NodeDetail *detail = &run->details[node];
+    bool is_seen = detail->data && (detail->data->references > 1 || detail->data->exposed);
+    bool is_lent = detail->lender && run->phase == PHASE_FALLIBLE;
+    return is_seen || is_lent ? NULL : take_block(run, node);
+}
+
+/* A write to part of a large variable, such as a cache of keys and values, must not cost a copy of the whole. So
+ * outside training it borrows the saved value's block before the commit, and is not undone if the graph then fails. */
+static Block *borrow(const Run *run, uint32_t node, uint32_t dying) {
+    const NodeDetail *source = &run->details[dying];
+    bool may_lend = run->plan->nodes[dying].saved && source->data->size > PATCHED_BYTES && !source->data->exposed &&
+                    !run->runtime->recording->journal.has_update;
+    Data *lender = may_lend ? source->data : source->lender;
+    Block *block = lender ? take_block(run, dying) : NULL;
+    if (block)
+        run->details[node].lender = lender;
+    return block;
+}
+
+static void repay_lenders(const Run *run) {
+    for (uint32_t node = 0; node < run->plan->node_count; node++) {
+        NodeDetail *detail = &run->details[node];
+        Block *block = detail->lender ? take_block(run, node) : NULL;
+        if (!block)
+            continue;
+        data_adopt(run->runtime, detail->lender, run->device, block);
+        data_keep_only(run->runtime, detail->lender, run->device);
+        if (detail->data)
+            detail->data->state = DATA_POISONED;
+    }
+}
+
+static inline Block *reusable_block(const Run *run, uint32_t node, uint32_t dying) {
+    if (dying == NO_NODE)
+        return NULL;
+    Block *block = inherit(run, dying);
+    bool may_borrow = !block && run->phase == PHASE_FALLIBLE;
+    return may_borrow && descriptor_of(run->plan->nodes[node].primitive)->overwrites ? borrow(run, node, dying) : block;
+}
+
+/* Gives a result its memory, and the address of that; NULL if there is none. */
 static inline void *place_result(const Run *run, uint32_t node, int64_t count, uint32_t dying) {
     NodeDetail *detail = &run->details[node];
-    Block *block = dying == NO_NODE ? NULL : inherit(run, dying);
-    if (detail->data)
-        return detail->address = block ? data_adopt(run->runtime, detail->data, run->device, block)
-                                       : data_allocate(run->runtime, detail->data, run->device);
-    detail->block = block ? block : pool_take(run->pool, (size_t)(count * dtype_size(run->plan->nodes[node].dtype)));
-    return detail->address = detail->block ? detail->block->address : NULL;
+    if (UNLIKELY(run->phase == PHASE_REHEARSAL))
+        return detail->address;
+    Block *block = reusable_block(run, node, dying);
+    if (!detail->data) {
+        size_t size = (size_t)(count * dtype_size(run->plan->nodes[node].dtype));
+        detail->block = block ? block : pool_take(run->pool, size);
+        detail->address = detail->block ? detail->block->address : NULL;
+    } else if (block) {
+        detail->address = data_adopt(run->runtime, detail->data, run->device, block);
+    } else {
+        detail->address = data_allocate(run->runtime, detail->data, run->device);
+    }
+    return detail->address;
 }
 
 static inline void fulfil(const Run *run, uint32_t node) {
-    if (run->details[node].data)
+    if (run->details[node].data && run->phase != PHASE_REHEARSAL)
         run->details[node].data->state = DATA_READY;
 }
 
 static inline void bury(const Run *run, uint32_t node) {
     NodeDetail *detail = &run->details[node];
+    if (UNLIKELY(detail->lender) && run->phase == PHASE_FALLIBLE)
+        return;
     pool_give(run->pool, detail->block);
     detail->block = NULL;
     if (detail->data) {
@@ -111,10 +151,11 @@ static bool run_node(const Run *run, const Launch *launch) {
     bool placed = true;
     for (uint32_t i = 0; placed && i < further_count; i++)
         placed = place_output(run, launch->node + 1 + i, NO_NODE, strides[1 + i], &further[i]);
-    uint32_t dying = launch->in_place ? run->plan->sources[node->first_edge] : NO_NODE;
-    placed = placed && place_output(run, launch->node, dying, strides[0], &task.output);
+    placed = placed && place_output(run, launch->node, replaced_by_node(run->plan, launch), strides[0], &task.output);
 
+    run->runtime->is_writing = detail->lender != NULL;
     bool done = placed && kernel_run(run->runtime, run->device, &task);
+    run->runtime->is_writing = false;
     scratch_close(run->runtime, &scratch);
     if (!done) {
         if (placed && !run->runtime->error.site)
@@ -145,13 +186,12 @@ static void bind_input(const Run *run, const FusedLaunch *fused, int index, int 
 
 static bool bind_output(const Run *run, const FusedLaunch *fused, int index, int leading, GroupRun *bound) {
     uint32_t node = fused->operands[index].place;
-    uint8_t replaces = fused->operands[index].replaces;
     int rank = run->plan->nodes[node].per_row ? leading : bound->rank;
     int64_t count = fill_dense_strides(rank, bound->sizes, bound->strides[index]);
     for (int axis = rank; axis < bound->rank; axis++)
         bound->strides[index][axis] = 0;
-    uint32_t dying = replaces == NO_OPERAND ? NO_NODE : run->plan->sources[fused->operands[replaces].place];
-    return (bound->addresses[index] = place_result(run, node, count, dying)) != NULL;
+    bound->addresses[index] = place_result(run, node, count, replaced_by_output(run->plan, fused, index));
+    return bound->addresses[index];
 }
 
 static bool steps_evenly(const GroupRun *bound, int index, int leading) {
@@ -216,14 +256,18 @@ static bool run_group(const Run *run, const Launch *launch) {
     return done;
 }
 
-static bool run_launches(const Run *run) {
+bool launch_run(const Run *run, const Launch *launch) {
+    return launch->fused ? run_group(run, launch) : run_node(run, launch);
+}
+
+static bool run_launches(const Run *run, size_t first, size_t end) {
     const Plan *plan = run->plan;
     DeviceHost *host = &run->runtime->host;
-    size_t death = 0;
-    for (const Launch *launch = plan->launches.items; launch < plan->launches.items + plan->launches.count; launch++) {
+    size_t death = deaths_begin(plan, first);
+    for (const Launch *launch = plan->launches.items + first; launch < plan->launches.items + end; launch++) {
         if (UNLIKELY(host_must_stop(host)))
             return host->overseer->report_stop(host);
-        if (!(launch->fused ? run_group(run, launch) : run_node(run, launch)))
+        if (!launch_run(run, launch))
             return false;
         while (death < launch->deaths_end)
             bury(run, plan->deaths.items[death++]);
@@ -231,28 +275,80 @@ static bool run_launches(const Run *run) {
     return true;
 }
 
+/* A stretch is launches that a device may replay as one. */
+static bool begin_stretch(const Run *run, void **memo) {
+    return !run->device->begin_plan || run->device->begin_plan(run->device, memo);
+}
+
+/* Gives `done` back, unless this fails. The first error is the one that is kept. */
+static bool end_stretch(const Run *run, void **memo, bool done) {
+    if (!run->device->end_plan)
+        return done;
+    if (done)
+        return run->device->end_plan(run->device, memo);
+    Error first = run->runtime->error;
+    run->device->end_plan(run->device, memo);
+    run->runtime->error = first;
+    return false;
+}
+
+static bool run_fallible(Run *run, size_t commit) {
+    bool has_overwrites = commit < run->plan->launches.count;
+    return run_launches(run, 0, commit) && (!has_overwrites || commit_reserve(run));
+}
+
+static bool run_committed(Run *run, size_t commit) {
+    if (!journal_commit(run->runtime))
+        return false;
+    run->phase = PHASE_COMMITTED;
+    run->runtime->is_committing = true;
+    bool done = run_launches(run, commit, run->plan->launches.count);
+    run->runtime->is_committing = false;
+    return done;
+}
+
+static bool run_stretches(Run *run) {
+    Plan *plan = run->plan;
+    bool overwrites = plan->commit < plan->launches.count && commit_is_brief(run);
+    size_t commit = overwrites ? plan->commit : plan->launches.count;
+    void **memo = &plan->memos[0];
+    if (!begin_stretch(run, memo))
+        return false;
+    bool done = run_fallible(run, commit);
+    if (done && journal_must_wait(run->runtime)) {
+        if (!end_stretch(run, memo, true))
+            return false;
+        memo = &plan->memos[1];
+        if (!journal_wait(run->runtime) || !begin_stretch(run, memo))
+            return false;
+    }
+    return end_stretch(run, memo, done && run_committed(run, commit));
+}
+
+static bool fetch_inputs(const Run *run) {
+    for (size_t node = 0; node < run->plan->node_count; node++) {
+        NodeDetail *detail = &run->details[node];
+        if (run->plan->nodes[node].primitive != NODE_INPUT)
+            continue;
+        detail->address = data_address(run->runtime, detail->data, run->device);
+        if (!detail->address)
+            return false;
+    }
+    return true;
+}
+
 bool plan_run(Runtime *runtime, Plan *plan) {
     Recording *recording = runtime->recording;
-    Device *device = plan->device;
-    Run run = {runtime,
-               plan,
-               device,
-               pool_of(runtime, device),
-               recording->details.items,
-               recording->layouts.items,
-               recording->words.items};
-    for (size_t node = 0; node < plan->node_count; node++)
-        if (plan->nodes[node].primitive == NODE_INPUT &&
-            !(run.details[node].address = data_address(runtime, run.details[node].data, device)))
-            return false;
-    if (!device->begin_plan)
-        return run_launches(&run);
-    if (!device->begin_plan(device, &plan->memo))
-        return false;
-    if (run_launches(&run))
-        return device->end_plan(device, &plan->memo);
-    Error first = runtime->error;
-    device->end_plan(device, &plan->memo);
-    runtime->error = first;
-    return false;
+    Run run = {.runtime = runtime,
+               .plan = plan,
+               .device = plan->device,
+               .pool = pool_of(runtime, plan->device),
+               .details = recording->details.items,
+               .layouts = recording->layouts.items,
+               .words = recording->words.items,
+               .phase = PHASE_FALLIBLE};
+    bool done = fetch_inputs(&run) && run_stretches(&run);
+    if (!done && run.phase == PHASE_FALLIBLE)
+        repay_lenders(&run);
+    return done;
 }

@@ -1,6 +1,11 @@
 /* The second half of planning: the order of the kernels, each group's program, and when memory can be reused. */
 #include "ops/graph/partition.h"
 
+/* How far the search for what a cluster waits on has got. */
+typedef struct Visit {
+    uint32_t cluster, node, edge;
+} Visit;
+
 typedef struct Scheduler {
     Runtime *runtime;
     const Recording *recording;
@@ -8,6 +13,8 @@ typedef struct Scheduler {
     Partition partition;
     uint32_t *uses_left; /* For each node, by the launches that are still to come. */
     uint8_t *step_of;    /* For each node of the group being written. */
+    Visit *stack;
+    bool *seen, *is_late; /* For each cluster. */
 } Scheduler;
 
 static uint8_t push_step(Group *group, Step step) {
@@ -58,27 +65,41 @@ static bool dies_here(const Scheduler *self, uint32_t node) {
     return self->uses_left[node] == 0 && !self->plan->nodes[node].live;
 }
 
-/* An input that is dead after this group, is read only whole, and has been loaded by now. */
-static uint8_t replaceable_input(const Scheduler *self, const FusedLaunch *fused, const Step *store, uint32_t *taken) {
+static int readers_of(const Plan *plan, const FusedLaunch *fused, uint32_t source) {
+    int readers = 0;
+    for (int i = 0; i < fused->group.input_count; i++)
+        readers += plan->sources[fused->operands[i].place] == source;
+    return readers;
+}
+
+/* Whether `store` may write where `step` reads: an input that is dead after this group, and is read once, whole. */
+static bool can_replace(const Scheduler *self, const FusedLaunch *fused, const Step *store, const Step *step) {
+    if (step->kind != STEP_LOAD || step->per_row || step->dtype != store->dtype)
+        return false;
+    const Plan *plan = self->plan;
+    uint32_t edge = fused->operands[step->operand].place;
+    uint32_t source = plan->sources[edge];
+    return edge_is_whole(&plan->edges[edge]) && dies_here(self, source) && readers_of(plan, fused, source) == 1;
+}
+
+/* An input that has been loaded by now, and is not yet `taken`. A saved one is best: the script has none of those. */
+static uint8_t replaceable_input(const Scheduler *self, const FusedLaunch *fused, const Step *store, uint32_t taken) {
     const Plan *plan = self->plan;
     const Group *group = &fused->group;
     /* Other devices may load a row again after they have stored part of it. */
     if (group->has_rows && (store->per_row || plan->device != self->runtime->cpu))
         return NO_OPERAND;
+    uint8_t first = NO_OPERAND;
     for (const Step *step = group->steps; step < store; step++) {
-        uint32_t edge = fused->operands[step->operand].place;
-        if (step->kind != STEP_LOAD || step->per_row || *taken >> step->operand & 1 || step->dtype != store->dtype ||
-            !edge_is_whole(&plan->edges[edge]) || !dies_here(self, plan->sources[edge]))
+        if (!can_replace(self, fused, store, step) || taken >> step->operand & 1)
             continue;
-        int readers = 0;
-        for (int i = 0; i < group->input_count; i++)
-            readers += plan->sources[fused->operands[i].place] == plan->sources[edge];
-        if (readers == 1) {
-            *taken |= 1u << step->operand;
+        uint32_t source = plan->sources[fused->operands[step->operand].place];
+        if (plan->nodes[source].saved)
             return step->operand;
-        }
+        if (first == NO_OPERAND)
+            first = step->operand;
     }
-    return NO_OPERAND;
+    return first;
 }
 
 static void write_group(Scheduler *self, const Cluster *cluster, FusedLaunch *fused) {
@@ -105,7 +126,10 @@ static void write_group(Scheduler *self, const Cluster *cluster, FusedLaunch *fu
         uint32_t node = outputs[step->operand];
         step->operand += group->input_count;
         fused->operands[step->operand].place = node;
-        fused->operands[step->operand].replaces = replaceable_input(self, fused, step, &taken);
+        uint8_t replaced = replaceable_input(self, fused, step, taken);
+        fused->operands[step->operand].replaces = replaced;
+        if (replaced != NO_OPERAND)
+            taken |= 1u << replaced;
     }
 }
 
@@ -162,18 +186,13 @@ static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
     return (launch->fused->compiled = plan->device->compile(plan->device, &launch->fused->group)) != NULL;
 }
 
-/* How far the search for what a cluster waits on has got. */
-typedef struct Visit {
-    uint32_t cluster, node, edge;
-} Visit;
-
 /* The next cluster that this one reads from and that has not been seen, or NO_NODE. */
-static uint32_t next_producer(const Scheduler *self, Visit *visit, const bool *seen) {
+static uint32_t next_producer(const Scheduler *self, Visit *visit) {
     const Vertex *vertices = self->partition.vertices;
     for (;;) {
         while (visit->edge < node_edges_end(self->recording, visit->node)) {
             uint32_t source = self->plan->sources[visit->edge++];
-            if (source != NO_NODE && vertices[source].cluster != NO_NODE && !seen[vertices[source].cluster])
+            if (source != NO_NODE && vertices[source].cluster != NO_NODE && !self->seen[vertices[source].cluster])
                 return vertices[source].cluster;
         }
         if ((visit->node = vertices[visit->node].next) == NO_NODE)
@@ -182,42 +201,112 @@ static uint32_t next_producer(const Scheduler *self, Visit *visit, const bool *s
     }
 }
 
+/* Launches a cluster, after all that it waits on. */
+static bool launch_with_producers(Scheduler *self, uint32_t root) {
+    const Cluster *clusters = self->partition.clusters;
+    size_t depth = 0;
+    uint32_t next = root;
+    do {
+        if (next != NO_NODE) {
+            uint32_t first = clusters[next].first;
+            self->seen[next] = true;
+            self->stack[depth++] = (Visit){next, first, self->plan->nodes[first].first_edge};
+        }
+        next = next_producer(self, &self->stack[depth - 1]);
+        if (next == NO_NODE && !launch_cluster(self, &clusters[self->stack[--depth].cluster]))
+            return false;
+    } while (depth > 0);
+    return true;
+}
+
+/* ---- The commit ---- */
+
+/* Whether it can fail only for want of memory that commit.c can take beforehand. */
+static bool is_safe(const Plan *plan, const Cluster *cluster) {
+    Primitive primitive = plan->nodes[cluster->first].primitive;
+    if (cluster->members == 1)
+        return primitive_is_elementwise(primitive) || primitive == PRIMITIVE_UPDATE;
+    return cluster->row_rank <= 1 || cluster->rows_only;
+}
+
+/* Finds the safe clusters that read all of a saved input, or follow from one that does. They are what overwrites. */
+static void find_late_clusters(Scheduler *self) {
+    const Plan *plan = self->plan;
+    const Vertex *vertices = self->partition.vertices;
+    for (uint32_t node = 0; node < plan->node_count; node++) {
+        uint32_t cluster = vertices[node].cluster;
+        if (cluster == NO_NODE || !is_safe(plan, &self->partition.clusters[cluster]))
+            continue;
+        for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++) {
+            uint32_t source = plan->sources[edge];
+            if (source == NO_NODE)
+                continue;
+            bool reads_saved = plan->nodes[source].saved && edge_is_whole(&plan->edges[edge]);
+            bool reads_late = vertices[source].cluster != NO_NODE && self->is_late[vertices[source].cluster];
+            self->is_late[cluster] |= reads_saved || reads_late;
+        }
+    }
+}
+
+static bool buries_saved_input(const Plan *plan, size_t launch) {
+    for (size_t death = deaths_begin(plan, launch); death < plan->launches.items[launch].deaths_end; death++)
+        if (plan->nodes[plan->deaths.items[death]].saved)
+            return true;
+    return false;
+}
+
+/* The commit comes as late as it can, with only safe launches after it. */
+static void place_commit(const Scheduler *self) {
+    Plan *plan = self->plan;
+    plan->commit = plan->launches.count;
+    for (size_t launch = plan->launches.count; launch-- > 0;) {
+        uint32_t cluster = self->partition.vertices[plan->launches.items[launch].node].cluster;
+        if (!is_safe(plan, &self->partition.clusters[cluster]))
+            break;
+        if (buries_saved_input(plan, launch))
+            plan->commit = launch;
+    }
+}
+
+/* ---- The order ---- */
+
 /* Each cluster runs where its last node was recorded, or sooner if another needs it. Keeping near the script's own
  * order keeps near the memory that PyNative mode would hold. */
-static bool launch_all(Scheduler *self, Visit *stack, bool *seen) {
+static bool launch_all(Scheduler *self, bool late) {
     const Partition *partition = &self->partition;
     for (uint32_t node = 0; node < self->plan->node_count; node++) {
-        uint32_t next = partition->vertices[node].cluster;
-        if (next == NO_NODE || seen[next] || partition->clusters[next].last != node)
-            continue;
-        size_t depth = 0;
-        do {
-            if (next != NO_NODE) {
-                uint32_t first = partition->clusters[next].first;
-                seen[next] = true;
-                stack[depth++] = (Visit){next, first, self->plan->nodes[first].first_edge};
-            }
-            next = next_producer(self, &stack[depth - 1], seen);
-            if (next == NO_NODE && !launch_cluster(self, &partition->clusters[stack[--depth].cluster]))
-                return false;
-        } while (depth > 0);
+        uint32_t cluster = partition->vertices[node].cluster;
+        bool ends_cluster = cluster != NO_NODE && partition->clusters[cluster].last == node;
+        bool is_due = ends_cluster && !self->seen[cluster] && self->is_late[cluster] == late;
+        if (is_due && !launch_with_producers(self, cluster))
+            return false;
     }
+    return true;
+}
+
+static bool schedule(Scheduler *self, Arena *arena) {
+    size_t count = self->plan->node_count;
+    self->uses_left = arena_allocate(arena, count, sizeof *self->uses_left);
+    self->step_of = arena_allocate(arena, count, sizeof *self->step_of);
+    self->stack = arena_allocate(arena, count, sizeof *self->stack);
+    self->seen = arena_allocate(arena, count, sizeof *self->seen);
+    self->is_late = arena_allocate(arena, count, sizeof *self->is_late);
+    bool has_memory = self->uses_left && self->step_of && self->stack && self->seen && self->is_late;
+    if (!has_memory || !partition_recording(self->recording, self->plan, arena, &self->partition))
+        return error_out_of_memory(&self->runtime->error);
+    for (size_t node = 0; node < count; node++)
+        self->uses_left[node] = self->partition.vertices[node].uses;
+    find_late_clusters(self);
+    if (!launch_all(self, false) || !launch_all(self, true))
+        return false;
+    place_commit(self);
     return true;
 }
 
 bool plan_build(Runtime *runtime, Plan *plan) {
     Arena arena = {.allocator = runtime->allocator};
-    size_t count = plan->node_count;
-    Scheduler self = {runtime, runtime->recording, plan, .uses_left = arena_allocate(&arena, count, sizeof(uint32_t)),
-                      .step_of = arena_allocate(&arena, count, sizeof(uint8_t))};
-    Visit *stack = arena_allocate(&arena, count, sizeof *stack);
-    bool *seen = arena_allocate(&arena, count, sizeof *seen);
-    bool done = (self.uses_left && self.step_of && stack && seen &&
-                 partition_recording(self.recording, plan, &arena, &self.partition)) ||
-                error_out_of_memory(&runtime->error);
-    for (size_t node = 0; done && node < count; node++)
-        self.uses_left[node] = self.partition.vertices[node].uses;
-    done = done && launch_all(&self, stack, seen);
+    Scheduler self = {.runtime = runtime, .recording = runtime->recording, .plan = plan};
+    bool done = schedule(&self, &arena);
     arena_free(&arena);
     return done;
 }

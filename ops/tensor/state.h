@@ -72,8 +72,9 @@ struct Runtime {
     Place place; /* In the job of processes, once that has been joined. */
     struct ProcessGroup *process_groups;
 
-    /* To stop now would cost a variable its value: it is being written, or has been promised one that is recorded. */
-    bool is_writing, has_recorded_writes;
+    bool journaling;    /* Writes can be rolled back: see graph/journal.h. */
+    bool is_writing;    /* To stop now would leave a variable partly written. */
+    bool is_committing; /* To stop now would leave a step partly made. What is left is brief. */
 
     Array(Tensor *) temporaries;
 };
@@ -83,13 +84,15 @@ typedef struct Suspension {
     Device *device;
     struct Level *level;
     int recording_depth;
+    bool journaling;
 } Suspension;
 
 static inline Suspension runtime_suspend(Runtime *runtime) {
-    Suspension suspension = {runtime->device, runtime->level, runtime->recording_depth};
+    Suspension suspension = {runtime->device, runtime->level, runtime->recording_depth, runtime->journaling};
     runtime->device = runtime->cpu;
     runtime->level = NULL;
     runtime->recording_depth = 0;
+    runtime->journaling = false;
     return suspension;
 }
 
@@ -97,6 +100,7 @@ static inline void runtime_resume(Runtime *runtime, Suspension suspension) {
     runtime->device = suspension.device;
     runtime->level = suspension.level;
     runtime->recording_depth = suspension.recording_depth;
+    runtime->journaling = suspension.journaling;
 }
 
 /* Lets a formula be written as one expression:

@@ -1,14 +1,14 @@
 #include "ops/variable/variable.h"
 
+#include "ops/graph/journal.h"
 #include "ops/primitives/overwrite.h"
 #include "ops/tensor/data.h"
 
 /* What aliases share. */
 typedef struct Storage {
     size_t references;
-    Tensor *value;
-    struct Alias *cached; /* The aliases that hold a view of `value`, which a write must drop. */
-    bool pinned;
+    Slot slot;
+    struct Alias *cached; /* The aliases that hold a view of the value, which a write must drop. */
 } Storage;
 
 typedef struct Alias {
@@ -36,6 +36,12 @@ static void drop_view(Runtime *runtime, Alias *alias) {
     alias->view = NULL;
 }
 
+static void drop_views(Runtime *runtime, Storage *storage) {
+    storage->slot.was_restored = false;
+    while (storage->cached)
+        drop_view(runtime, storage->cached);
+}
+
 static Alias *alias_new(Runtime *runtime, Storage *storage, const Layout *layout, bool whole) {
     Alias *alias = memory_allocate(runtime->allocator, sizeof *alias);
     if (!alias) {
@@ -57,7 +63,7 @@ static bool share(Runtime *runtime, Variable *variable) {
     Storage *storage = memory_allocate(runtime->allocator, sizeof *storage);
     if (!storage)
         return error_out_of_memory(&runtime->error);
-    *storage = (Storage){.value = variable->value};
+    *storage = (Storage){.slot.value = variable->value};
     Layout layout;
     variable_layout(variable, &layout);
     if (!(variable->alias = alias_new(runtime, storage, &layout, true))) {
@@ -78,16 +84,19 @@ void variable_clear(Runtime *runtime, Variable *variable) {
     drop_view(runtime, old.alias);
     memory_free(runtime->allocator, old.alias, sizeof *old.alias);
     if (--storage->references == 0) {
-        tensor_release(runtime, storage->value);
+        journal_forget(runtime, &storage->slot);
+        tensor_release(runtime, storage->slot.value);
         memory_free(runtime->allocator, storage, sizeof *storage);
     }
 }
 
 Tensor *alias_value(Runtime *runtime, Alias *alias) {
     if (alias->whole)
-        return alias->storage->value;
+        return alias->storage->slot.value;
+    if (UNLIKELY(alias->storage->slot.was_restored))
+        drop_views(runtime, alias->storage);
     if (!alias->view) {
-        Tensor *view = tensor_region(runtime, alias->storage->value, &alias->layout);
+        Tensor *view = tensor_region(runtime, alias->storage->slot.value, &alias->layout);
         if (view)
             cache_view(alias, view);
     }
@@ -95,7 +104,7 @@ Tensor *alias_value(Runtime *runtime, Alias *alias) {
 }
 
 Dtype variable_dtype(const Variable *variable) {
-    return (variable->alias ? variable->alias->storage->value : variable->value)->dtype;
+    return (variable->alias ? variable->alias->storage->slot.value : variable->value)->dtype;
 }
 
 const Shape *variable_shape(const Variable *variable) {
@@ -140,17 +149,34 @@ bool variable_view(Runtime *runtime, Variable *source, const View *view, Variabl
 }
 
 static bool is_pinned(const Variable *variable) {
-    return variable->alias && variable->alias->storage->pinned;
+    return variable->alias && variable->alias->storage->slot.pinned;
 }
 
 /* Where the variable's whole storage is held, with no view of it left to keep the old value alive. */
 static Tensor **open_for_writing(Runtime *runtime, Variable *variable) {
     if (!variable->alias)
         return &variable->value;
-    Storage *storage = variable->alias->storage;
-    while (storage->cached)
-        drop_view(runtime, storage->cached);
-    return &storage->value;
+    drop_views(runtime, variable->alias->storage);
+    return &variable->alias->storage->slot.value;
+}
+
+static void save_value(Runtime *runtime, Variable *variable) {
+    if (variable->alias)
+        journal_save(runtime, &variable->alias->storage->slot);
+}
+
+/* Gives the journal the value that a write is about to replace, whose memory that write then cannot reuse. */
+static bool begin_write(Runtime *runtime, Variable *variable) {
+    bool needs_slot = runtime->journaling && !variable->alias && variable->value->data->state == DATA_READY;
+    if (needs_slot && !share(runtime, variable))
+        return false;
+    save_value(runtime, variable);
+    return true;
+}
+
+void variable_mark_parameter(Variable *variable) {
+    if (variable->alias)
+        variable->alias->storage->slot.is_parameter = true;
 }
 
 /* Takes over `value`, which may be NULL for failure. */
@@ -159,7 +185,6 @@ static bool replace(Runtime *runtime, Tensor **held, Tensor *value) {
         return false;
     tensor_release(runtime, *held);
     *held = value;
-    runtime->has_recorded_writes |= value->data->state == DATA_PENDING;
     return true;
 }
 
@@ -185,11 +210,13 @@ static Tensor *evict_readers(Runtime *runtime, Tensor *pinned) {
 }
 
 /* Makes the owned `value` the storage's. Pinned memory cannot be swapped, so the elements are copied into it. */
-static bool commit(Runtime *runtime, Variable *variable, Tensor *value) {
+static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
+    bool done = value && (!is_pinned(variable) || tensor_read(runtime, value));
+    save_value(runtime, variable); /* A flush may have committed the journal since the write began. */
     Tensor **held = open_for_writing(runtime, variable);
-    if (!value || !is_pinned(variable))
+    if (!is_pinned(variable))
         return replace(runtime, held, value);
-    bool done = tensor_read(runtime, value) && replace(runtime, held, evict_readers(runtime, *held));
+    done = done && replace(runtime, held, evict_readers(runtime, *held));
     runtime->is_writing = true;
     done = done && tensor_read_into(runtime, value, (*held)->data->host);
     runtime->is_writing = false;
@@ -215,19 +242,23 @@ bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tens
         tensor_release(runtime, updated);
         return done;
     }
+    if (!begin_write(runtime, variable))
+        return false;
     /* The value may be borrowed from a view that is about to be dropped. */
     tensor_retain(value);
     Tensor *old = *open_for_writing(runtime, variable);
     Tensor *updated = tensor_overwrite(runtime, old, view ? &part : &own, value, combine, !is_pinned(variable));
     tensor_release(runtime, value);
-    return commit(runtime, variable, updated);
+    return finish_write(runtime, variable, updated);
 }
 
 bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor *index, Tensor *updates,
                       Combine combine) {
+    if (!updates || !begin_write(runtime, variable))
+        return false;
     const Shape *shape = variable_shape(variable);
     int along;
-    if (!updates || !axis_resolve(axis, shape->rank, "scatter", &along, &runtime->error))
+    if (!axis_resolve(axis, shape->rank, "scatter", &along, &runtime->error))
         return false;
     /* Checked first, so that a bad index leaves the variable as it was. */
     Tensor *checked = tensor_check_index(runtime, index, shape->sizes[along], along), *result;
@@ -240,7 +271,7 @@ bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor
     } else {
         Tensor *old = *open_for_writing(runtime, variable);
         result = tensor_overwrite_at(runtime, old, along, checked, updates, combine, !is_pinned(variable));
-        done = commit(runtime, variable, result);
+        done = finish_write(runtime, variable, result);
     }
     tensor_release(runtime, updates);
     tensor_release(runtime, checked);
@@ -282,10 +313,12 @@ void *variable_elements(Runtime *runtime, Variable *variable, bool pinned, Layou
     } else if (!can_be_written(*held, pinned) && !replace(runtime, held, private_copy(runtime, *held))) {
         return NULL;
     }
+    if (variable->alias)
+        journal_forget(runtime, &variable->alias->storage->slot);
     Data *data = (*held)->data;
     data_keep_only(runtime, data, runtime->cpu);
     if (pinned)
-        variable->alias->storage->pinned = data->exposed = true;
+        variable->alias->storage->slot.pinned = data->exposed = true;
     variable_layout(variable, layout);
     return (char *)data->host + layout->offset * dtype_size((*held)->dtype);
 }

@@ -45,6 +45,9 @@ bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tens
 bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor *index, Tensor *updates,
                       Combine combine);
 
+/* After a write: says that the variable is part of a model, which an update that fails leaves as it was. */
+void variable_mark_parameter(Variable *variable);
+
 /* Holds `value` in place of an equal value, in a way that aliases see: how a gradient call follows a Parameter. */
 bool variable_substitute(Runtime *runtime, Variable *variable, Tensor *value);
 

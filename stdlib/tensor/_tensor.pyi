@@ -359,6 +359,17 @@ class Compiled:
     def __call__(self, *args: Any, **options: Any) -> Any: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any: ...
 
+STEP: int
+GRADIENT: int  # Its writes to Parameters are also rolled back if the UPDATE that follows it fails.
+UPDATE: int  # An optimizer's: the step is over once this has run.
+
+class Transaction:
+    """A function whose writes to tensors are rolled back if it raises, as those of a call in Graph mode are."""
+
+    def __init__(self, function: Callable[..., Any], kind: int) -> None: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+    def __get__(self, instance: Any, owner: Any = None) -> Any: ...
+
 class CellBase:
     """A call goes to `construct`, or to `_call_guarded` if `_guarded` is set; under GRAPH_MODE, in Graph mode."""
 

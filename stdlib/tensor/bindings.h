@@ -8,7 +8,7 @@ extern const NativeSpec conversion_functions[], creation_functions[], elementwis
     axis_functions[], writing_functions[], transform_functions[], graph_functions[], moment_functions[],
     precision_functions[];
 
-extern const TypeSpec window_type, tape_type, compiled_type, cell_base_type;
+extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
 
 /* The present value of an array, borrowed until the next write. NULL has raised. */
 static inline Tensor *array_value(VM *vm, Value array) {

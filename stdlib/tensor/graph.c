@@ -1,11 +1,14 @@
-/* The two ways into Graph mode: a compiled function, and a Cell under GRAPH_MODE. */
+/* The two ways into Graph mode, a compiled function and a Cell under GRAPH_MODE, and calls that fail as a whole. */
 #include "stdlib/tensor/bindings.h"
+
+#include "ops/graph/journal.h"
 
 typedef enum Fusion { FUSION_AS_SET = -1, FUSION_OFF, FUSION_ON } Fusion;
 
 typedef struct GraphEntry {
     bool (*barrier)(VM *vm);
     bool fusion, restores_fusion;
+    Transaction transaction;
 } GraphEntry;
 
 static bool flush_fallible(VM *vm) {
@@ -25,6 +28,7 @@ static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
         return false;
     }
     vm->barrier = flush_fallible;
+    entry->transaction = transaction_begin(runtime, TRANSACTION_PLAIN);
     runtime_enter_graph(runtime);
     return true;
 }
@@ -33,10 +37,13 @@ static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
 static Value leave_graph(VM *vm, const GraphEntry *entry, Value result) {
     Runtime *runtime = vm_runtime(vm);
     vm->barrier = entry->barrier;
+    bool returned = !value_is_empty(result);
+    transaction_prepare(runtime, entry->transaction, returned);
     bool ran = runtime_leave_graph(runtime);
     if (UNLIKELY(entry->restores_fusion))
         ran = runtime_set_fusion(runtime, entry->fusion) && ran;
-    if (LIKELY(ran))
+    bool succeeded = transaction_end(runtime, entry->transaction, returned && ran);
+    if (LIKELY(succeeded) || (ran && !returned))
         return result;
     value_release(vm, result);
     if (runtime->error.kind != ERROR_PENDING)
@@ -77,7 +84,7 @@ NATIVE(compiled_call) {
     return leave_graph(vm, &entry, value_call(vm, compiled->function, args, count, keywords));
 }
 
-static Value compiled_bind(VM *vm, Value self, Value instance, Type *owner UNUSED) {
+static Value bind_as_method(VM *vm, Value self, Value instance, Type *owner UNUSED) {
     return value_is_empty(instance) ? value_retain(self) : method_new(vm, self, instance);
 }
 
@@ -88,8 +95,53 @@ const TypeSpec compiled_type = {
     .name = "_tensor.Compiled",
     .size = sizeof(Compiled),
     .flags = TYPE_FINAL | TYPE_HAS_DICT,
-    .slots = {.traverse = compiled_traverse, .call = compiled_call, .bind = compiled_bind},
+    .slots = {.traverse = compiled_traverse, .call = compiled_call, .bind = bind_as_method},
     .methods = compiled_methods,
+};
+
+/* ---- Functions whose writes are rolled back if they raise, in either mode ---- */
+
+typedef struct TransactionObject {
+    Object header;
+    Value function;
+    TransactionKind kind;
+} TransactionObject;
+
+static void transaction_traverse(Object *self, Visitor *visitor) {
+    visit_value(visitor, &((TransactionObject *)self)->function);
+}
+
+NATIVE(transaction_new) {
+    if ((uint64_t)args[1].integer > TRANSACTION_UPDATE)
+        return vm_raise(vm, ValueError, "a transaction's kind must be STEP, GRADIENT or UPDATE");
+    TransactionObject *object = object_new_of(vm, (Type *)self.object, 0);
+    if (object) {
+        object->function = value_retain(args[0]);
+        object->kind = (TransactionKind)args[1].integer;
+    }
+    return value_object(object);
+}
+
+NATIVE(transaction_call) {
+    const TransactionObject *object = (const TransactionObject *)self.object;
+    Runtime *runtime = vm_runtime(vm);
+    Transaction transaction = transaction_begin(runtime, object->kind);
+    Value result = value_call(vm, object->function, args, count, keywords);
+    transaction_prepare(runtime, transaction, !value_is_empty(result));
+    if (LIKELY(transaction_end(runtime, transaction, !value_is_empty(result))))
+        return result;
+    value_release(vm, result);
+    return raise_runtime_error(vm);
+}
+
+static const NativeSpec transaction_methods[] = {{"__new__", transaction_new, "function: callable, kind: int"}, {0}};
+
+const TypeSpec transaction_type = {
+    .name = "_tensor.Transaction",
+    .size = sizeof(TransactionObject),
+    .flags = TYPE_FINAL | TYPE_HAS_DICT,
+    .slots = {.traverse = transaction_traverse, .call = transaction_call, .bind = bind_as_method},
+    .methods = transaction_methods,
 };
 
 /* ---- Cells ---- */

@@ -383,11 +383,16 @@ bool array_assign(Scope *scope, Value array, Tensor *value) {
     Variable *variable = value ? operand_variable(scope->vm, array, "assign") : NULL;
     if (variable && value->dtype != variable_dtype(variable))
         value = temporary(runtime, tensor_cast(runtime, value, variable_dtype(variable)));
-    if (variable && value && runtime->level && value_is_parameter(scope->vm, array)) {
+    bool is_parameter = value_is_parameter(scope->vm, array);
+    if (variable && value && runtime->level && is_parameter) {
         value = fit_value(scope, value, variable_shape(variable));
         value = temporary(runtime, tensor_in_place_of(runtime, variable_value(runtime, variable), value));
     }
-    return variable && value && write_view(scope, variable, NULL, value, COMBINE_SET);
+    if (!variable || !value || !write_view(scope, variable, NULL, value, COMBINE_SET))
+        return false;
+    if (is_parameter)
+        variable_mark_parameter(variable);
+    return true;
 }
 
 NATIVE(assign) {

@@ -1,6 +1,7 @@
 /* The module `_tensor`: the runtime of one VM, its settings and its counters. */
 #include "stdlib/tensor/bindings.h"
 
+#include "ops/graph/journal.h"
 #include "vm/include/tensorc.h"
 
 Value raise_runtime_error(VM *vm) {
@@ -17,17 +18,21 @@ static VM *vm_of_host(const DeviceHost *host) {
     return ((TensorState *)((const Runtime *)host)->hooks.owner)->vm;
 }
 
-/* What was recorded before an exception still runs while that is pending. */
+/* What was recorded before an exception still runs while that is pending. A commit may spend more than is left. */
 static bool charge(DeviceHost *host, uint64_t steps) {
-    return vm_failed(vm_of_host(host)) || vm_spend_steps(vm_of_host(host), steps);
+    VM *vm = vm_of_host(host);
+    if (((Runtime *)host)->is_committing && steps > vm->steps_left)
+        steps = vm->steps_left;
+    return vm_failed(vm) || vm_spend_steps(vm, steps);
 }
 
 /* Work that ends soon is left to end. So is any write, if the script may go on and use what is written. */
 static bool must_stop(DeviceHost *host) {
     const Runtime *runtime = (Runtime *)host;
     const VM *vm = vm_of_host(host);
-    return vm_interrupt_is_overdue(vm) &&
-           !(vm->interrupt_once && (runtime->is_writing || runtime->has_recorded_writes));
+    if (LIKELY(!vm_interrupt_is_overdue(vm)) || runtime->is_committing)
+        return false;
+    return !(vm->interrupt_once && runtime->is_writing);
 }
 
 static bool report_stop(DeviceHost *host) {
@@ -221,6 +226,9 @@ static bool add_constants(VM *vm, Module *module) {
         {"MULTIPLY", COMBINE_MULTIPLY},
         {"MAXIMUM", COMBINE_MAXIMUM},
         {"MINIMUM", COMBINE_MINIMUM},
+        {"STEP", TRANSACTION_PLAIN},
+        {"GRADIENT", TRANSACTION_GRADIENT},
+        {"UPDATE", TRANSACTION_UPDATE},
         {"BITS", DISTRIBUTION_BITS},
         {"UNIFORM", DISTRIBUTION_UNIFORM},
         {"NORMAL", DISTRIBUTION_NORMAL},
@@ -272,7 +280,7 @@ static const NativeSpec functions[] = {
     {0},
 };
 
-static const TypeSpec *const types[] = {&dtype_type, &array_type,    &tensor_type,    &window_type,
-                                        &tape_type,  &compiled_type, &cell_base_type, NULL};
+static const TypeSpec *const types[] = {&dtype_type,    &array_type,       &tensor_type,    &window_type, &tape_type,
+                                        &compiled_type, &transaction_type, &cell_base_type, NULL};
 
 const ModuleSpec tensor_module = {.name = "_tensor", .functions = functions, .types = types, .initialize = initialize};

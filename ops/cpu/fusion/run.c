@@ -234,6 +234,8 @@ bool program_run(Device *device, void *compiled, const GroupRun *operands) {
         partial_bytes += program->group->steps[index].kind == STEP_REDUCE ? tiles * (int64_t)sizeof(Cell) : 0;
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads + partial_bytes))))
         return false;
+    if (UNLIKELY(cpu->host->rehearsing))
+        return true;
     job.partials = (Cell *)(job.scratch + job.thread_bytes * threads);
     if (has_long_rows) {
         run_long_rows(cpu, &job, threads, tiles);
