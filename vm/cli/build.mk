@@ -3,6 +3,8 @@
 PACKAGES += libedit-dev
 PRODUCTS += $(BUILD)/tensorc
 
+$(BUILD)/tests/unit/vm/test_processors: $(call objects_of,vm/cli/processors.c)
+
 $(BUILD)/tensorc: $(call objects_of,$(call sources_in,vm/cli)) $(BUILD)/libinternal.a
 	@echo "  LINK  $@"
 	@$(LINK) $^ $(CORE_LIBRARIES) $(FIND_CARRIED) -o $@

@@ -1,20 +1,15 @@
 /* The `tensorc` command: a host like any other, written on the public header alone. */
 #include "vm/cli/options.h"
+#include "vm/cli/processors.h"
 #include "vm/cli/repl.h"
 #include "vm/cli/session.h"
 
 #include <errno.h>
 #include <libgen.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static int processor_count(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
 
 static tc_status configure(tc_vm *vm, const Options *options) {
     const struct {

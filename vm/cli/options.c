@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "  --device cpu|gpu       run there, whatever the script asks for\n"
     "  --mode pynative|graph  the mode to start in (default: pynative)\n"
-    "  --threads N            threads for tensor kernels (default: one for each processor)\n"
+    "  --threads N            threads for tensor kernels (default: the processors that it may use)\n"
     "  -i                     start the REPL after the script, or on a pipe\n"
     "  -u                     write output at once, even to a pipe or a file\n"
     "\n"
