@@ -32,6 +32,6 @@ $(KERNEL_LIST): $(KERNEL_HEADERS)
 
 $(CUDA_OBJECTS): FILE_FLAGS = $(CUDA_FLAGS)
 
-$(CUDA_PLUGIN): $(CUDA_OBJECTS) $(call objects_of,$(call sources_in,lang/base))
+$(CUDA_PLUGIN): $(CUDA_OBJECTS) $(call objects_of,ops/device/group.c $(call sources_in,lang/base))
 	@echo "  LINK  $@"
 	@$(LINK) -shared $^ -ldl -o $@

@@ -28,7 +28,7 @@ bool command_submit(Gpu *gpu, Command command, const void *arguments) {
     if (!gpu->holding)
         return command_issue(gpu, &command, arguments);
     CommandList *held = &gpu->held;
-    size_t word_count = ceiling_divide(command.size, sizeof(uint64_t));
+    size_t word_count = divide_up(command.size, sizeof(uint64_t));
     command.offset = held->words.count;
     if (!array_reserve(gpu->host->allocator, &held->words, word_count) ||
         !array_push(gpu->host->allocator, &held->commands, command))
@@ -62,5 +62,5 @@ bool launch(Gpu *gpu, CUfunction function, int64_t blocks, const void *arguments
 
 bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *arguments, size_t size) {
     int64_t most = (int64_t)gpu->multiprocessors * MOST_BLOCKS_PER_MULTIPROCESSOR;
-    return launch(gpu, function, smaller(ceiling_divide(count, BLOCK_THREADS), most), arguments, size);
+    return launch(gpu, function, smaller(divide_up(count, BLOCK_THREADS), most), arguments, size);
 }

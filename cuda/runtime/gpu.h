@@ -5,7 +5,7 @@
 #include "cuda/kernels/arguments.h"
 #include "cuda/runtime/compiler.h"
 #include "lang/base/array.h"
-#include "ops/device/device.h"
+#include "ops/device/sizes.h"
 
 /* What TENSORC_CUDA_DISABLE can turn off, so that a fault can be traced to one part. */
 #define FEATURES(X) X(blas) X(replay) X(vectors) X(index32) X(cache) X(async)
@@ -94,16 +94,4 @@ static inline bool gpu_check(Gpu *gpu, CUresult result, const char *function) {
 static inline void gpu_count(Gpu *gpu, const char *counter) {
     if (gpu->host->count)
         gpu->host->count(gpu->host, counter, 1);
-}
-
-static inline int64_t ceiling_divide(int64_t dividend, int64_t divisor) {
-    return (dividend + divisor - 1) / divisor;
-}
-
-static inline int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
 }

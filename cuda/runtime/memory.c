@@ -74,7 +74,7 @@ static char *stage(Gpu *gpu, size_t size) {
         staging->used = 0;
     }
     char *place = staging->memory + (size_t)staging->half * STAGING_HALF + staging->used;
-    staging->used += ceiling_divide(size, STAGING_ALIGNMENT) * STAGING_ALIGNMENT;
+    staging->used += divide_up(size, STAGING_ALIGNMENT) * STAGING_ALIGNMENT;
     return place;
 }
 

@@ -2,6 +2,7 @@
 #include "cuda/tasks/geometry.h"
 #include "cuda/tasks/group.h"
 #include "cuda/tasks/tasks.h"
+#include "ops/device/group.h"
 
 #include <stdlib.h>
 
@@ -54,7 +55,7 @@ bool gpu_elementwise(Gpu *gpu, const Task *task) {
 
 bool copy_operand(Gpu *gpu, const Operand *to, const Operand *from) {
     Primitive primitive = to->dtype == from->dtype ? PRIMITIVE_COPY : PRIMITIVE_CAST;
-    return element_count(to) == 0 ||
+    return operand_count(to) == 0 ||
            gpu_elementwise(gpu, &(Task){.primitive = primitive, .input_count = 1, .inputs = from, .output = *to});
 }
 
@@ -71,19 +72,17 @@ static void add_row_axes(GroupRun *run, const Operand *input, AxisSet axes) {
 }
 
 bool gpu_reduce(Gpu *gpu, const Task *task) {
-    static const Primitive primitives[] = {[COMBINE_ADD] = PRIMITIVE_ADD,
-                                           [COMBINE_MULTIPLY] = PRIMITIVE_MULTIPLY,
-                                           [COMBINE_MAXIMUM] = PRIMITIVE_MAXIMUM,
-                                           [COMBINE_MINIMUM] = PRIMITIVE_MINIMUM};
     const ReduceAttributes *attributes = task->attributes;
     const Operand *input = task->inputs;
-    Step step = {
-        .kind = STEP_REDUCE, .primitive = primitives[attributes->combine], .dtype = input->dtype, .per_row = true};
+    Step step = {.kind = STEP_REDUCE,
+                 .primitive = combining_primitive(attributes->combine),
+                 .dtype = input->dtype,
+                 .per_row = true};
     Group group;
     GroupRun run;
     make_group(&group, &run, input, 1, &task->output, step);
 
-    int64_t output_stride = element_count(&task->output);
+    int64_t output_stride = operand_count(&task->output);
     for (int axis = 0; axis < input->rank; axis++) {
         if (attributes->axes >> axis & 1)
             continue;

@@ -54,7 +54,7 @@ int64_t task_reach(const Task *task) {
 }
 
 Lines lines_along(const Operand *operand, int axis) {
-    return (Lines){element_count(operand), divider_for(operand->sizes[axis]),
+    return (Lines){operand_count(operand), divider_for(operand->sizes[axis]),
                    divider_for(count_axes(operand, axis + 1, operand->rank))};
 }
 
@@ -110,7 +110,7 @@ bool teams_arrange(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool ac
     if (across)
         size_log = smaller(size_log, larger(LARGEST_TEAM_ACROSS_LOG, BLOCK_THREADS_LOG - ceiling_log(rows)));
 
-    int64_t tiles = ceiling_divide(rows, BLOCK_THREADS >> size_log), points = length >> size_log;
+    int64_t tiles = divide_up(rows, BLOCK_THREADS >> size_log), points = length >> size_log;
     int64_t parts = smaller(enough_blocks / tiles, points / FEWEST_POINTS_IN_A_PART);
     parts = larger(1, smaller(larger(parts, points / MOST_POINTS_PER_THREAD), MOST_PARTS));
     if (tiles * parts > INT32_MAX)

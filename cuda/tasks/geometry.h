@@ -8,10 +8,6 @@ Divider divider_for(int64_t size);
 /* The product of the sizes of the axes from `first` up to `end`. */
 int64_t count_axes(const Operand *operand, int first, int end);
 
-static inline int64_t element_count(const Operand *operand) {
-    return count_axes(operand, 0, operand->rank);
-}
-
 /* No less than the number of an operand's elements, and than the distance between any two. */
 int64_t operand_reach(const Operand *operand);
 

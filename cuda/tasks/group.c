@@ -131,10 +131,10 @@ static bool launch_passes(Gpu *gpu, CUfunction function, const Passes *passes, G
     Teams *teams = &arguments->header.teams;
     if (teams->parts == 1)
         return launch(gpu, function, teams->tiles, arguments, size);
-    for (teams->pass = 0; teams->pass < passes->reducing || teams->pass == passes->storing; teams->pass++)
+    for (teams->pass = 0; teams->pass < passes->analysis.levels || teams->pass == passes->storing; teams->pass++)
         if (!launch(gpu, function, (int64_t)teams->tiles * teams->parts, arguments, size))
             return false;
-    teams->pass = passes->reducing + 1;
+    teams->pass = passes->analysis.levels + 1;
     return !passes->stores_rows || launch(gpu, function, teams->tiles, arguments, size);
 }
 
@@ -157,6 +157,6 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
     Passes passes;
     group_find_passes(group, &passes);
     return teams_arrange(gpu, teams, rows, length / premises.lanes, rows_lie_across(group, run, row_rank),
-                         passes.reductions) &&
+                         passes.analysis.reductions) &&
            launch_passes(gpu, function, &passes, &arguments, size);
 }

@@ -3,14 +3,9 @@
 #include "cuda/runtime/kernels.h"
 #include "cuda/tasks/geometry.h"
 
-static const struct {
-    const char *name;
-    int arity;
-} formulas[ELEMENTWISE_COUNT] = {
-#define X(name, spelling, arity, domain, result) {#name, arity},
-    ELEMENTWISE_PRIMITIVES(X)
+#define X(name, ...) #name,
+static const char *const formula_names[ELEMENTWISE_COUNT] = {ELEMENTWISE_PRIMITIVES(X)};
 #undef X
-};
 
 typedef struct Writer {
     const Group *group;
@@ -19,35 +14,22 @@ typedef struct Writer {
     Buffer *text;
 } Writer;
 
-static int argument_count(const Step *step) {
-    return step->kind == STEP_LOAD ? 0 : step->kind == STEP_COMPUTE ? formulas[step->primitive].arity : 1;
-}
-
 void group_find_passes(const Group *group, Passes *passes) {
-    *passes = (Passes){.storing = -1};
+    const GroupAnalysis *analysis = &passes->analysis;
+    group_analyse(group, &passes->analysis);
+    passes->storing = -1;
+    passes->stores_rows = false;
     for (int i = 0; i < group->step_count; i++) {
-        const Step *step = &group->steps[i];
-        bool uniform = step->kind == STEP_COMPUTE;
-        int earliest = 0;
-        for (int k = 0; k < argument_count(step); k++) {
-            uniform = uniform && passes->uniform[step->arguments[k]];
-            earliest = larger(earliest, passes->earliest[step->arguments[k]]);
-        }
-        if (step->kind == STEP_REDUCE) {
-            passes->reductions++;
-            passes->reducing = larger(passes->reducing, ++earliest);
-        }
-        passes->earliest[i] = earliest;
-        passes->uniform[i] =
-            uniform || step->immediate || step->kind == STEP_REDUCE || (group->has_rows && step->per_row);
-        if (step->kind == STEP_STORE && passes->uniform[i])
+        if (group->steps[i].kind != STEP_STORE)
+            continue;
+        if (analysis->is_uniform[i])
             passes->stores_rows = true;
-        else if (step->kind == STEP_STORE)
-            passes->storing = larger(passes->storing, earliest);
+        else
+            passes->storing = larger(passes->storing, analysis->level[i]);
     }
     /* An output may be an input, which must last until the final pass over it. */
     if (passes->storing >= 0)
-        passes->storing = larger(passes->storing, passes->reducing - 1);
+        passes->storing = larger(passes->storing, passes->analysis.levels - 1);
 }
 
 static const char *family_of(Dtype dtype) {
@@ -62,7 +44,7 @@ static const char *combine_of(const Step *step) {
 }
 
 static void write_value(const Writer *writer, int index) {
-    buffer_printf(writer->text, "v%d%s", index, writer->passes.uniform[index] ? "" : ".lanes[lane]");
+    buffer_printf(writer->text, "v%d%s", index, writer->passes.analysis.is_uniform[index] ? "" : ".lanes[lane]");
 }
 
 static void write_widened(const Writer *writer, int index) {
@@ -73,14 +55,14 @@ static void write_widened(const Writer *writer, int index) {
 }
 
 static void write_formula(const Writer *writer, const Step *step) {
-    int count = argument_count(step);
+    int count = step_arity(step);
     bool narrows = step->primitive != PRIMITIVE_CAST && wide_dtype(step->dtype) != step->dtype;
     if (narrows)
         buffer_printf(writer->text, "narrow<%s>(", kernel_type(step->dtype));
     if (step->primitive == PRIMITIVE_CAST)
         buffer_printf(writer->text, "cast<%s>(", kernel_type(step->dtype));
     else
-        buffer_printf(writer->text, "formula_%s_%s(", formulas[step->primitive].name,
+        buffer_printf(writer->text, "formula_%s_%s(", formula_names[step->primitive],
                       family_of(writer->group->steps[step->arguments[count - 1]].dtype));
     for (int k = 0; k < count; k++) {
         buffer_append_text(writer->text, k > 0 ? ", " : "");
@@ -137,24 +119,18 @@ static void write_element_step(const Writer *writer, int index) {
 }
 
 static bool reduces_in(const Writer *writer, int index, int pass) {
-    return writer->group->steps[index].kind == STEP_REDUCE && writer->passes.earliest[index] == pass + 1;
+    return writer->group->steps[index].kind == STEP_REDUCE && writer->passes.analysis.level[index] == pass + 1;
 }
 
 /* Writes what `pass` does at one point: its reductions, its stores, and all that they need. */
 static void write_point(const Writer *writer, int pass) {
     const Group *group = writer->group;
-    bool needed[GROUP_MAX_STEPS] = {0};
-    for (int i = group->step_count; i-- > 0;) {
-        const Step *step = &group->steps[i];
-        if (writer->passes.uniform[i])
-            needed[i] = reduces_in(writer, i, pass);
-        else if (step->kind == STEP_STORE)
-            needed[i] = pass == writer->passes.storing;
-        for (int k = 0; needed[i] && k < argument_count(step); k++)
-            needed[step->arguments[k]] = true;
-    }
-    /* Stores go last. The compiler must assume that they change the inputs, so it would not start a later load early.
-     */
+    const Passes *passes = &writer->passes;
+    bool needed[GROUP_MAX_STEPS];
+    for (int i = 0; i < group->step_count; i++)
+        needed[i] = group->steps[i].kind == STEP_STORE && !passes->analysis.is_uniform[i] && pass == passes->storing;
+    group_complete_pass(group, &passes->analysis, pass, needed);
+    /* Stores go last: the compiler must assume that they change the inputs, and would not start a later load early. */
     for (int stores = 0; stores < 2; stores++)
         for (int i = 0; i < group->step_count; i++)
             if (needed[i] && (group->steps[i].kind == STEP_STORE) == stores)
@@ -164,7 +140,7 @@ static void write_point(const Writer *writer, int pass) {
 /* Writes the values of whole rows that are first known as `pass` starts. */
 static void write_uniform_steps(const Writer *writer, int pass) {
     for (int i = 0; i < writer->group->step_count; i++)
-        if (writer->passes.uniform[i] && writer->passes.earliest[i] == pass &&
+        if (writer->passes.analysis.is_uniform[i] && writer->passes.analysis.level[i] == pass &&
             writer->group->steps[i].kind != STEP_STORE)
             write_uniform_step(writer, i);
 }
@@ -194,16 +170,16 @@ static void write_rows(const Writer *writer) {
     buffer_append_text(writer->text, "    const Teams &teams = a.header.teams;\n"
                                      "    const Member member = member_of(teams);\n"
                                      "    const At row = locate_row(a, member.row);\n");
-    for (int pass = 0, slot = 0; pass <= passes->reducing; pass++) {
+    for (int pass = 0, slot = 0; pass <= passes->analysis.levels; pass++) {
         write_uniform_steps(writer, pass);
-        if (pass < passes->reducing || pass == passes->storing)
+        if (pass < passes->analysis.levels || pass == passes->storing)
             write_pass(writer, pass, &slot);
     }
     if (!passes->stores_rows)
         return;
     buffer_append_text(writer->text, "    if (member.active && member.number == 0) {\n");
     for (int i = 0; i < writer->group->step_count; i++)
-        if (passes->uniform[i] && writer->group->steps[i].kind == STEP_STORE)
+        if (passes->analysis.is_uniform[i] && writer->group->steps[i].kind == STEP_STORE)
             write_uniform_step(writer, i);
     buffer_append_text(writer->text, "    }\n");
 }

@@ -1,11 +1,9 @@
-/* Writes the kernel of a group.
- *
- * A group with rows reads each row in passes: pass p finds the reductions that depend on p earlier ones. A value of
- * each element is not kept from pass to pass, but computed again from the inputs, which the cache still holds. */
+/* Writes the kernel of a group. One with rows reads them in the passes of ops/device/group.h: a value of each element
+ * is not kept from pass to pass, but computed again from the inputs, which the cache still holds. */
 #pragma once
 
 #include "lang/base/buffer.h"
-#include "ops/device/device.h"
+#include "ops/device/group.h"
 
 #define GROUP_KERNEL_NAME "tensorc_group"
 
@@ -19,12 +17,9 @@ typedef struct Premises {
 } Premises;
 
 typedef struct Passes {
-    int reductions;
-    int reducing;     /* How many passes end in reductions. */
+    GroupAnalysis analysis; /* The first `levels` passes end in reductions. */
     int storing;      /* The pass that stores a value for each element: the last of those, the one after, or -1. */
-    bool stores_rows; /* Values of whole rows are stored last of all, as pass `reducing + 1`. */
-    uint8_t earliest[GROUP_MAX_STEPS]; /* The first pass that can compute each step. */
-    bool uniform[GROUP_MAX_STEPS];     /* Whether a step has one value for a whole row. */
+    bool stores_rows; /* Values of whole rows are stored last of all, as pass `levels + 1`. */
 } Passes;
 
 void group_find_passes(const Group *group, Passes *passes);

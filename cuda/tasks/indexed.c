@@ -54,7 +54,7 @@ bool gpu_check_index(Gpu *gpu, const Task *task) {
     const IndexAttributes *attributes = task->attributes;
     IndexedArguments arguments = {
         .check = check_for(gpu, task, task->inputs, attributes->axis, attributes->size),
-        .count = element_count(&task->output),
+        .count = operand_count(&task->output),
         .index = task->inputs[0].address,
         .values = task->output.address,
     };
@@ -79,7 +79,7 @@ static bool scatter_setting(Gpu *gpu, const Task *task, bool by_lines) {
             gpu, kernel_instance(gpu, &scatter_lines, task_reach(task), type, type, combine_type(COMBINE_SET)),
             &arguments);
 
-    arguments.winners = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(&task->output) * sizeof(int64_t));
+    arguments.winners = gpu_scratch(gpu, SCRATCH_PARTIALS, operand_count(&task->output) * sizeof(int64_t));
     CUfunction kernel =
         arguments.winners ? kernel_instance(gpu, &scatter_last, task_reach(task), type, NULL, NULL) : NULL;
     for (; arguments.pass < 3; arguments.pass++)
@@ -96,7 +96,7 @@ static bool scatter_combining(Gpu *gpu, const Task *task, bool by_lines, Combine
     table.dtype = output->dtype == DTYPE_BOOL ? DTYPE_UINT32 : wide_dtype(output->dtype);
     bool widens = table.dtype != output->dtype;
     if (widens) {
-        table.address = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(output) * dtype_size(table.dtype));
+        table.address = gpu_scratch(gpu, SCRATCH_PARTIALS, operand_count(output) * dtype_size(table.dtype));
         if (!table.address || !copy_operand(gpu, &table, output))
             return false;
     }
@@ -109,7 +109,7 @@ static bool scatter_combining(Gpu *gpu, const Task *task, bool by_lines, Combine
 
 bool gpu_scatter(Gpu *gpu, const Task *task) {
     const AxisAttributes *attributes = task->attributes;
-    int64_t count = element_count(&task->inputs[1]), length = task->inputs[1].sizes[attributes->axis];
+    int64_t count = operand_count(&task->inputs[1]), length = task->inputs[1].sizes[attributes->axis];
     if (count == 0)
         return true;
     bool by_lines = length <= SHORT_LINE || count / length >= MANY_LINES;

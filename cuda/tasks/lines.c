@@ -15,7 +15,7 @@ bool gpu_arg_reduce(Gpu *gpu, const Task *task) {
     CUfunction kernel = kernel_instance(gpu, &template, task_reach(task), kernel_type(input->dtype),
                                         attributes->reverse ? "true" : "false", NULL);
     if (!kernel ||
-        !teams_arrange(gpu, teams, element_count(&task->output), lines.length.size, lines.inner.size > 1, 1) ||
+        !teams_arrange(gpu, teams, operand_count(&task->output), lines.length.size, lines.inner.size > 1, 1) ||
         !launch(gpu, kernel, (int64_t)teams->tiles * teams->parts, &arguments, sizeof arguments))
         return false;
     teams->pass = 1;
@@ -23,7 +23,7 @@ bool gpu_arg_reduce(Gpu *gpu, const Task *task) {
 }
 
 static Lines segments_of(Lines lines) {
-    int64_t segments = ceiling_divide(lines.length.size, SCAN_SEGMENT);
+    int64_t segments = divide_up(lines.length.size, SCAN_SEGMENT);
     return (Lines){lines.count / lines.length.size * segments, divider_for(segments), lines.inner};
 }
 
@@ -95,7 +95,7 @@ bool gpu_search_sorted(Gpu *gpu, const Task *task) {
     static const Template template = {"order", "search_sorted", "SearchArguments"};
     const AxisAttributes *attributes = task->attributes;
     const Operand *sorted = &task->inputs[0], *values = &task->inputs[1];
-    int64_t count = element_count(values);
+    int64_t count = operand_count(values);
     SearchArguments arguments = {
         .count = count,
         .length = sorted->sizes[sorted->rank - 1],

@@ -23,7 +23,7 @@ static bool find_spacing(const Operand *operand, int end, int64_t *spacing) {
 
 static bool is_dense(const Operand *operand) {
     int64_t spacing;
-    return find_spacing(operand, operand->rank, &spacing) && (spacing == 1 || element_count(operand) == 1);
+    return find_spacing(operand, operand->rank, &spacing) && (spacing == 1 || operand_count(operand) == 1);
 }
 
 static bool repeats_one_dense_row(const Operand *operand) {
@@ -47,7 +47,7 @@ static bool describe_matrices(Gpu *gpu, const Operand *operand, ScratchKind kind
             return true;
     }
     int64_t strides[MAX_RANK];
-    void *spare = gpu_scratch(gpu, kind, element_count(operand) * dtype_size(operand->dtype));
+    void *spare = gpu_scratch(gpu, kind, operand_count(operand) * dtype_size(operand->dtype));
     Operand copy = dense_operand(spare, operand->dtype, operand, strides);
     *address = spare;
     *matrix = (BlasMatrix){.leading = columns, .spacing = rows * columns};
@@ -79,8 +79,8 @@ static bool multiply_plainly(Gpu *gpu, const BlasShape *shape, BlasOperands oper
         .n = shape->n,
         .k = shape->k,
         .accumulate = shape->addend != ADDEND_NONE,
-        .tile_columns = divider_for(ceiling_divide(shape->n, MATMUL_TILE)),
-        .tile_rows = divider_for(ceiling_divide(shape->m, MATMUL_TILE)),
+        .tile_columns = divider_for(divide_up(shape->n, MATMUL_TILE)),
+        .tile_rows = divider_for(divide_up(shape->m, MATMUL_TILE)),
     };
     return launch(gpu, kernel_instance(gpu, &template, INT64_MAX, kernel_type(shape->dtype), NULL, NULL),
                   shape->batch * arguments.tile_rows.size * arguments.tile_columns.size, &arguments, sizeof arguments);

@@ -6,7 +6,7 @@
 
 bool gpu_iota(Gpu *gpu, const Task *task) {
     static const Template template = {"sequence", "iota", "SequenceArguments"};
-    SequenceArguments arguments = {.count = element_count(&task->output), .output = task->output.address};
+    SequenceArguments arguments = {.count = operand_count(&task->output), .output = task->output.address};
     return launch_over(gpu, kernel_instance(gpu, &template, arguments.count, NULL, NULL, NULL), arguments.count,
                        &arguments, sizeof arguments);
 }
@@ -20,10 +20,10 @@ bool gpu_random(Gpu *gpu, const Task *task) {
     };
     const RandomAttributes *attributes = task->attributes;
     Dtype dtype = task->output.dtype;
-    SequenceArguments arguments = {element_count(&task->output), task->output.address, attributes->seed,
+    SequenceArguments arguments = {operand_count(&task->output), task->output.address, attributes->seed,
                                    attributes->draw};
     const char *formula = formulas[attributes->distribution][dtype != DTYPE_FLOAT32];
-    int64_t blocks = ceiling_divide(arguments.count, dtype == DTYPE_FLOAT32 ? 4 : 2);
+    int64_t blocks = divide_up(arguments.count, dtype == DTYPE_FLOAT32 ? 4 : 2);
     return launch_over(gpu, kernel_instance(gpu, &template, arguments.count, kernel_type(dtype), formula, NULL), blocks,
                        &arguments, sizeof arguments);
 }

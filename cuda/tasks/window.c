@@ -1,4 +1,5 @@
 /* Pooling, and convolution as a matmul with the unfolded image. */
+#include "ops/device/window.h"
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
@@ -15,25 +16,17 @@ static const Template sum_template = {"window", "window_sum", "WindowArguments"}
 static const Template spread_template = {"window", "window_spread", "WindowArguments"};
 static const Template unfold_template = {"window", "unfold", "WindowArguments"};
 
-/* A window of fewer axes gets outer ones of size 1. */
 static WindowArguments describe_window(const Window *window) {
-    WindowArguments arguments = {0};
-    int64_t image_plane = 1, feature_plane = 1, taps = 1;
-    Divider one = divider_for(1);
+    WindowGeometry geometry = window_geometry(window);
+    WindowArguments arguments = {.image_plane = divider_for(geometry.image_plane),
+                                 .feature_plane = divider_for(geometry.feature_plane),
+                                 .taps = divider_for(geometry.taps)};
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
-        int i = axis - (WINDOW_AXES - window->rank);
-        WindowAxis *described = &arguments.axes[axis];
-        *described = i < 0 ? (WindowAxis){one, one, one, one, 1, 0}
-                           : (WindowAxis){divider_for(window->image[i]), divider_for(window->feature_map[i]),
-                                          divider_for(window->size[i]),  divider_for(window->stride[i]),
-                                          window->dilation[i],           window->padding[i]};
-        image_plane *= described->image.size;
-        feature_plane *= described->feature_map.size;
-        taps *= described->size.size;
+        const Slide *slide = &geometry.slides[axis];
+        arguments.axes[axis] = (WindowAxis){divider_for(slide->image), divider_for(slide->feature_map),
+                                            divider_for(slide->size),  divider_for(slide->stride),
+                                            slide->dilation,           slide->padding};
     }
-    arguments.image_plane = divider_for(image_plane);
-    arguments.feature_plane = divider_for(feature_plane);
-    arguments.taps = divider_for(taps);
     return arguments;
 }
 
@@ -63,7 +56,7 @@ static bool pool(Gpu *gpu, const Task *task, const Template *template, const Ope
     arguments.source = source;
     return launch_window(
         gpu, kernel_instance(gpu, template, window_reach(task), kernel_type(task->output.dtype), NULL, NULL), arguments,
-        input->address, task->output.address, element_count(&task->output));
+        input->address, task->output.address, operand_count(&task->output));
 }
 
 bool gpu_window_sum(Gpu *gpu, const Task *task) {
@@ -85,19 +78,19 @@ static bool pick(Gpu *gpu, const Task *task, const Operand *source, void *output
 }
 
 bool gpu_window_pick(Gpu *gpu, const Task *task) {
-    return pick(gpu, task, &task->inputs[1], task->output.address, element_count(&task->output));
+    return pick(gpu, task, &task->inputs[1], task->output.address, operand_count(&task->output));
 }
 
 bool gpu_window_place(Gpu *gpu, const Task *task) {
     const Operand *feature_map = &task->inputs[1];
-    void *picks = gpu_scratch(gpu, SCRATCH_PARTIALS, element_count(feature_map) * sizeof(int64_t));
-    return picks && pick(gpu, task, NULL, picks, element_count(feature_map)) &&
+    void *picks = gpu_scratch(gpu, SCRATCH_PARTIALS, operand_count(feature_map) * sizeof(int64_t));
+    return picks && pick(gpu, task, NULL, picks, operand_count(feature_map)) &&
            pool(gpu, task, &spread_template, feature_map, picks);
 }
 
 /* In each group, the weight is a matrix of `filters` by `depth`, and a sample unfolds to one of `depth` by `windows`.
  */
-typedef struct Convolution {
+typedef struct Unfolding {
     WindowArguments window;
     Dtype dtype;
     int64_t samples, groups, filters, depth, windows;
@@ -105,11 +98,12 @@ typedef struct Convolution {
     int64_t piece;                                   /* How many samples are unfolded at a time. */
     int64_t reach;
     bool pointwise; /* Whether an image is its own unfolding. */
-} Convolution;
+} Unfolding;
 
-static Convolution describe_convolution(const Task *task, const Operand *image, const Operand *feature_map) {
+static Unfolding describe_unfolding(const Task *task) {
+    const Operand *image = convolution_of(task).image, *feature_map = convolution_of(task).feature_map;
     const Window *window = task->attributes;
-    Convolution c = {.window = describe_window(window), .dtype = task->output.dtype, .samples = image->sizes[0]};
+    Unfolding c = {.window = describe_window(window), .dtype = task->output.dtype, .samples = image->sizes[0]};
     c.groups = window->groups;
     c.filters = feature_map->sizes[1] / c.groups;
     c.depth = image->sizes[1] / c.groups * c.window.taps.size;
@@ -120,10 +114,7 @@ static Convolution describe_convolution(const Task *task, const Operand *image, 
     c.window.rows = divider_for(c.groups * c.depth);
     c.piece = larger(1, smaller(c.samples, UNFOLDED_BUDGET / larger(1, c.unfolded_size * dtype_size(c.dtype))));
     c.reach = larger(window_reach(task), c.piece * c.unfolded_size);
-    c.pointwise = c.window.taps.size == 1;
-    for (int axis = 0; axis < window->rank; axis++)
-        c.pointwise &=
-            window->stride[axis] == 1 && window->padding[axis] == 0 && window->image[axis] == window->feature_map[axis];
+    c.pointwise = window_geometry(window).is_pointwise;
     return c;
 }
 
@@ -131,12 +122,12 @@ static void *sample_of(const Operand *operand, int64_t sample, int64_t sample_si
     return (void *)((uintptr_t)operand->address + sample * sample_size * dtype_size(operand->dtype));
 }
 
-static void *scratch_for(Gpu *gpu, const Convolution *c, ScratchKind kind, int64_t sample_size) {
+static void *scratch_for(Gpu *gpu, const Unfolding *c, ScratchKind kind, int64_t sample_size) {
     return gpu_scratch(gpu, kind, c->piece * sample_size * dtype_size(c->dtype));
 }
 
 /* Unfolds `count` samples to (sample, row, window), or with `side_by_side` to (row, sample, window). */
-static void *unfold(Gpu *gpu, const Convolution *c, const void *image, int64_t count, bool side_by_side) {
+static void *unfold(Gpu *gpu, const Unfolding *c, const void *image, int64_t count, bool side_by_side) {
     WindowArguments arguments = c->window;
     arguments.sample_stride = side_by_side ? c->windows : c->unfolded_size;
     arguments.row_stride = side_by_side ? count * c->windows : c->windows;
@@ -153,16 +144,16 @@ typedef struct Matrices {
     void *address;
 } Matrices;
 
-static Operand operand_of(const Convolution *c, const Matrices *matrices) {
+static Operand operand_of(const Unfolding *c, const Matrices *matrices) {
     return (Operand){matrices->address, matrices->sizes, matrices->strides, COUNT_OF(matrices->sizes), c->dtype, false};
 }
 
-static Matrices dense_matrices(const Convolution *c, void *address, int64_t samples, int64_t rows, int64_t columns) {
+static Matrices dense_matrices(const Unfolding *c, void *address, int64_t samples, int64_t rows, int64_t columns) {
     return (Matrices){
         {samples, c->groups, rows, columns}, {c->groups * rows * columns, rows * columns, columns, 1}, address};
 }
 
-static Matrices shared_weights(const Convolution *c, const Operand *weight, int64_t samples) {
+static Matrices shared_weights(const Unfolding *c, const Operand *weight, int64_t samples) {
     Matrices matrices = dense_matrices(c, weight->address, samples, c->filters, c->depth);
     matrices.strides[0] = 0;
     return matrices;
@@ -174,7 +165,7 @@ static Matrices transposed(Matrices m) {
                       m.address};
 }
 
-static bool multiply(Gpu *gpu, const Convolution *c, Matrices left, Matrices right, const Matrices *addend,
+static bool multiply(Gpu *gpu, const Unfolding *c, Matrices left, Matrices right, const Matrices *addend,
                      Matrices output) {
     Operand operands[] = {operand_of(c, &left), operand_of(c, &right), operand_of(c, addend ? addend : &output),
                           operand_of(c, &output)};
@@ -183,7 +174,7 @@ static bool multiply(Gpu *gpu, const Convolution *c, Matrices left, Matrices rig
 
 bool gpu_convolve(Gpu *gpu, const Task *task) {
     const Operand *image = &task->inputs[0], *weight = &task->inputs[1], *feature_map = &task->output;
-    Convolution c = describe_convolution(task, image, feature_map);
+    Unfolding c = describe_unfolding(task);
     bool has_bias = task->input_count > 2;
     for (int64_t first = 0; first < c.samples; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first);
@@ -205,7 +196,7 @@ bool gpu_convolve(Gpu *gpu, const Task *task) {
 
 bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
     const Operand *feature_map = &task->inputs[0], *weight = &task->inputs[1], *image = &task->output;
-    Convolution c = describe_convolution(task, image, feature_map);
+    Unfolding c = describe_unfolding(task);
     c.window.row_stride = c.windows;
     for (int64_t first = 0; first < c.samples; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first);
@@ -227,7 +218,7 @@ bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
 /* With the samples side by side in both the feature map and the unfolded image, one long matmul sums over them all. */
 bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
     const Operand *image = &task->inputs[0], *feature_map = &task->inputs[1];
-    Convolution c = describe_convolution(task, image, feature_map);
+    Unfolding c = describe_unfolding(task);
     Matrices weight = dense_matrices(&c, task->output.address, 1, c.filters, c.depth);
     for (int64_t first = 0; first < c.samples || first == 0; first += c.piece) {
         int64_t count = smaller(c.piece, c.samples - first), length = count * c.windows;

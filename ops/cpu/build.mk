@@ -6,13 +6,14 @@ CPU_FLAGS_avx2 := -DVECTOR_BYTES=32 -mavx2 -mfma -mf16c -mbmi2
 CPU_FLAGS_avx512 := -DVECTOR_BYTES=64 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c -mbmi2
 
 CPU_OBJECTS := $(BUILD)/objects/ops/cpu
-CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/% ops/cpu/onednn/%,$(call sources_in,ops/cpu)))
+CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/%,$(call sources_in,ops/cpu)))
 CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
+CORE_OBJECTS += $(if $(filter avx512,$(CPU_SETS)),$(CPU_OBJECTS)/vector/bfloat16.o)
 
 CPU_MATH := -fno-math-errno -fno-trapping-math
 $(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize -Wno-unknown-pragmas
 $(CPU_OBJECTS)/kernels/%.o: FILE_FLAGS := $(CPU_MATH)
-$(CPU_OBJECTS)/kernels/random.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
+$(CPU_OBJECTS)/kernels/random.o $(CPU_OBJECTS)/kernels/paired.o: FILE_FLAGS := $(CPU_MATH) -ftree-vectorize
 
 # Checking every register's worth of the unrolled kernels would triple the whole build, so only their memory is checked.
 ifdef SANITIZE
@@ -26,25 +27,15 @@ $(CPU_OBJECTS)/vector/%.o: ops/cpu/vector/kernels.c
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
 	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DVECTOR_TABLE=vector_$* -c $< -o $@
 
-PACKAGES += libdnnl-dev libsleef3
-ONEDNN_PLUGIN := $(BUILD)/libtensorc-onednn.so
-ifneq ($(wildcard $(addsuffix /dnnl.h,$(ONEDNN_PREFIX)/include /usr/include /usr/local/include)),)
-PRODUCTS += $(ONEDNN_PLUGIN)
-$(BUILD)/tests/unit/cpu/test_matmul_and_windows: | $(ONEDNN_PLUGIN)
-$(BUILD)/objects/tests/unit/cpu/test_matmul_and_windows.o: FILE_FLAGS := -DBUILT_PLUGIN='"$(ONEDNN_PLUGIN)"'
-else
-PRODUCTS += without-onednn
-TIDY_SKIP += ops/cpu/onednn/plugin.c
-endif
+$(CPU_OBJECTS)/vector/bfloat16.o: ops/cpu/vector/bfloat16.c
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing $(CPU_FLAGS_avx512) -mavx512bf16 -DREAL_BITS=32 -c $< -o $@
 
-.PHONY: without-onednn
-without-onednn:
-	@echo "  The oneDNN plug-in is left out: dnnl.h was not found. ONEDNN_PREFIX may say where it is installed."
+# It needs the flags above. All but a few lines of it are checked as part of kernels.c.
+TIDY_SKIP += ops/cpu/vector/bfloat16.c
 
-$(CPU_OBJECTS)/onednn/%.o: FILE_FLAGS := $(ONEDNN_PREFIX:%=-isystem %/include)
-$(ONEDNN_PLUGIN): $(call objects_of,ops/cpu/onednn/plugin.c lang/base/allocator.c)
-	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-soname,$(@F) $^ $(foreach prefix,$(ONEDNN_PREFIX),-L$(prefix)/lib -Xlinker -rpath=$(prefix)/lib) -ldnnl -lgomp -o $@
+PACKAGES += libsleef3
 
 # Where there is no AVX-512, or with WIDE=1, the unit tests run its width on AVX2. That is slow to compile.
 WIDE ?= $(if $(SANITIZE)$(shell grep -m1 -o avx512bw /proc/cpuinfo),,$(filter avx2,$(CPU_SETS)))

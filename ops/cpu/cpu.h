@@ -3,18 +3,14 @@
  *   loops/    run one elementwise primitive or reduction over a two-dimensional block, on one thread
  *   vector/   the float32 and float64 code beneath them and beneath matmuls, built once for each instruction set
  *   fusion/   runs a fused group as a list of loops, a cache-sized tile at a time
- *   kernels/  cut each primitive's task into blocks, and share those among the threads of parallel.h
- *   onednn/   the plug-in that takes the matmuls and convolutions that it does faster */
+ *   kernels/  cut each primitive's task into blocks, and share those among the threads of parallel.h */
 #pragma once
 
-#include "ops/cpu/onednn/interface.h"
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/vector/kernels.h"
-#include "ops/device/device.h"
+#include "ops/device/group.h"
 
-typedef enum Delegation { DELEGATE_WHEN_FASTER, DELEGATE_NEVER, DELEGATE_ALWAYS } Delegation;
-
-typedef struct Cpu {
+struct Cpu {
     Device device;
     DeviceHost *host;
     VectorSet vectors;
@@ -22,12 +18,9 @@ typedef struct Cpu {
     struct Scratch {
         char *bytes;
         size_t size;
-    } scratch, widened;
-    Delegation delegation;
-    const Onednn *onednn;
-    OnednnSession *session;
+    } scratch, widened, paired;
     bool abandoned; /* The running kernel has been told to stop. Its jobs do nothing more, and it fails at its end. */
-} Cpu;
+};
 
 typedef bool Kernel(Cpu *cpu, const Task *task);
 
@@ -37,11 +30,12 @@ KERNEL_PRIMITIVES(X)
 HOST_PRIMITIVES(X)
 #undef X
 
-/* Whether oneDNN has done this matmul or convolution. If not, it is still to be done. */
-bool cpu_delegate(Cpu *cpu, const Task *task);
-
 /* Runs `kernel` on copies of the task's narrow operands in their 32-bit family, and narrows its output. */
 bool cpu_run_widened(Cpu *cpu, const Task *task, Kernel *kernel);
+
+/* Whether a matmul or a convolution can use the processor's dot products of bfloat16s; and running `kernel` so. */
+bool cpu_can_pair(const Cpu *cpu, const Task *task);
+bool cpu_run_paired(Cpu *cpu, const Task *task, Kernel *kernel);
 
 /* Copies an array to another of its sizes, which is not empty, converting as CAST does. Both have any strides. */
 void cpu_convert(Cpu *cpu, const Operand *to, const Operand *from);
@@ -59,21 +53,15 @@ static inline char *cpu_scratch(Cpu *cpu, size_t size) {
 /* Work is measured in elements of a cheap elementwise loop. A piece smaller than this costs more to hand over. */
 enum { PARALLEL_WORK = 1 << 15 };
 
-/* How many threads to give `count` items that each cost `work`. */
-static inline int cpu_threads_for(const Cpu *cpu, int64_t count, double work) {
+/* Charges the host for `count` items that each cost `work`, and says how many threads to give them. */
+static inline int cpu_start_work(Cpu *cpu, int64_t count, double work) {
     double useful = (double)count * work / PARALLEL_WORK;
-    if (LIKELY(useful < 2) || cpu->host->threads < 2)
+    if (LIKELY(useful < 2))
         return 1;
-    int64_t threads = cpu->host->threads < MAX_THREADS ? cpu->host->threads : MAX_THREADS;
-    threads = count < threads ? count : threads;
-    return useful < (double)threads ? (int)useful : (int)threads;
+    cpu_charge(cpu, (double)count * work);
+    int64_t threads = smaller(count, smaller(cpu->host->threads, MAX_THREADS));
+    return useful < (double)threads ? (int)useful : (int)larger(threads, 1);
 }
-
-/* Whether the kernel is abandoned, as it is from the moment that the host says so. For any thread. */
-bool cpu_must_stop(Cpu *cpu);
-
-/* Takes a step of the host's budget for each item. False if the kernel is abandoned, for that or already. */
-bool cpu_charge(Cpu *cpu, int64_t items);
 
 /* What a kernel gives, once it has run to its end with the outcome `done`. */
 static inline bool cpu_finish(Cpu *cpu, bool done) {
@@ -83,7 +71,7 @@ static inline bool cpu_finish(Cpu *cpu, bool done) {
     return cpu->host->overseer->report_stop(cpu->host);
 }
 
-/* A job of more items than this is charged to the host, which can also stop it after each such stretch. */
+/* A job can be stopped after each stretch of so many items. */
 enum { STRETCH_ITEMS = 64 };
 void cpu_run_long_job(Cpu *cpu, int threads, int64_t count, RangeBody *body, void *context);
 
@@ -100,42 +88,6 @@ static inline void parallel_for(Cpu *cpu, int threads, int64_t count, RangeBody 
 /* Roughly what one element of an elementwise primitive costs. */
 int elementwise_work(Primitive primitive, Dtype dtype);
 
-static inline Primitive combining_primitive(Combine combine) {
-    static const Primitive primitives[] = {[COMBINE_SET] = PRIMITIVE_COPY,
-                                           [COMBINE_ADD] = PRIMITIVE_ADD,
-                                           [COMBINE_MULTIPLY] = PRIMITIVE_MULTIPLY,
-                                           [COMBINE_MAXIMUM] = PRIMITIVE_MAXIMUM,
-                                           [COMBINE_MINIMUM] = PRIMITIVE_MINIMUM};
-    return primitives[combine];
-}
-
-static inline int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
-static inline int64_t divide_up(int64_t a, int64_t b) {
-    return a <= b ? a > 0 : (a + b - 1) / b;
-}
-
-static inline int64_t round_up(int64_t a, int64_t b) {
-    return (a + b - 1) / b * b;
-}
-
 static inline int64_t align_up(int64_t bytes) {
     return round_up(bytes, MEMORY_VECTOR_ALIGNMENT);
-}
-
-static inline int64_t product_of(const int64_t *sizes, int count) {
-    int64_t product = 1;
-    for (int axis = 0; axis < count; axis++)
-        product *= sizes[axis];
-    return product;
-}
-
-static inline int64_t operand_count(const Operand *operand) {
-    return product_of(operand->sizes, operand->rank);
 }

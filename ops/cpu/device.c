@@ -4,8 +4,6 @@
 #include <string.h>
 
 static inline bool run_kernel(Cpu *cpu, const Task *task) {
-    if (task->primitive >= PRIMITIVE_MATMUL && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT && cpu_delegate(cpu, task))
-        return true;
     switch (task->primitive) {
 #define X(name, spelling, ...)                                                                                         \
     case PRIMITIVE_##name: return cpu_##spelling(cpu, task);
@@ -41,11 +39,10 @@ char *cpu_grow_scratch(Cpu *cpu, struct Scratch *scratch, size_t size) {
 
 static void close_cpu(Device *device) {
     Cpu *cpu = (Cpu *)device;
-    if (cpu->session)
-        cpu->onednn->close(cpu->session);
     workers_free(cpu->workers, cpu->host->allocator);
     free_scratch(cpu, &cpu->scratch);
     free_scratch(cpu, &cpu->widened);
+    free_scratch(cpu, &cpu->paired);
     memory_free(cpu->host->allocator, cpu, sizeof *cpu);
 }
 
@@ -56,6 +53,8 @@ bool cpu_find_vectors(const char *name, VectorSet *vectors) {
                       __builtin_cpu_supports("avx512dq");
     if (has_avx512 && (!name || strcmp(name, "avx512") == 0)) {
         *vectors = (VectorSet){.float32 = &vector_avx512_32, .float64 = &vector_avx512_64};
+        if (__builtin_cpu_supports("avx512bf16"))
+            vectors->use_bfloat16_pairs = vector_use_bfloat16_pairs;
         return true;
     }
     if (has_avx2 && (!name || strcmp(name, "avx2") == 0)) {
@@ -76,11 +75,6 @@ Device *cpu_open(DeviceHost *host) {
                   forced);
         return NULL;
     }
-    const char *onednn = getenv("TENSORC_ONEDNN");
-    if (onednn && *onednn && strcmp(onednn, "always") != 0 && strcmp(onednn, "never") != 0) {
-        error_set(host->error, ERROR_VALUE, "TENSORC_ONEDNN is '%s', but must be always or never", onednn);
-        return NULL;
-    }
     Cpu *cpu = memory_allocate(host->allocator, sizeof *cpu);
     if (!cpu) {
         error_out_of_memory(host->error);
@@ -95,9 +89,6 @@ Device *cpu_open(DeviceHost *host) {
                    .discard = program_discard},
         .host = host,
         .vectors = vectors,
-        .delegation = !onednn || !*onednn ? DELEGATE_WHEN_FASTER
-                      : *onednn == 'a'    ? DELEGATE_ALWAYS
-                                          : DELEGATE_NEVER,
     };
     return &cpu->device;
 }

@@ -1,5 +1,9 @@
-/* Giving up a long kernel, for an interrupt or a spent step budget. */
+#include "ops/cpu/stopping.h"
+
 #include "ops/cpu/cpu.h"
+
+/* One step of the budget buys a few microseconds. */
+enum { WORK_PER_STEP = 1 << 13 };
 
 typedef struct LongJob {
     Cpu *cpu;
@@ -19,14 +23,14 @@ static void run_stretches(void *context, int64_t begin, int64_t end, int thread)
         job->body(job->context, begin, smaller(begin + STRETCH_ITEMS, end), thread);
 }
 
-bool cpu_charge(Cpu *cpu, int64_t items) {
-    if (!cpu->abandoned && cpu->host->overseer)
-        cpu->abandoned = !cpu->host->overseer->charge(cpu->host, (uint64_t)items);
-    return !cpu->abandoned;
+void cpu_charge(Cpu *cpu, double work) {
+    double steps = work / WORK_PER_STEP;
+    if (!cpu->abandoned && cpu->host->overseer && steps >= 1)
+        cpu->abandoned = !cpu->host->overseer->charge(cpu->host, steps < 0x1p62 ? (uint64_t)steps : UINT64_C(1) << 62);
 }
 
 void cpu_run_long_job(Cpu *cpu, int threads, int64_t count, RangeBody *body, void *context) {
-    if (!cpu_charge(cpu, count))
+    if (cpu->abandoned)
         return;
     LongJob job = {cpu, body, context};
     if (threads == 1)

@@ -11,12 +11,9 @@ static void find_uses(Program *program) {
         for (int k = 0; k < step_arity(step); k++) {
             program->last_use[step->arguments[k]] = (uint8_t)index;
             program->use_count[step->arguments[k]]++;
-            program->level[index] = (uint8_t)larger(program->level[index], program->level[step->arguments[k]]);
         }
         if (step->kind == STEP_LOAD || step->kind == STEP_STORE)
             program->operand_sizes[step->operand] = (uint8_t)dtype_size(step->dtype);
-        if (step->kind == STEP_REDUCE)
-            program->levels = (int)larger(program->levels, ++program->level[index]);
         if (step->kind == STEP_STORE && steps[step->arguments[0]].dtype == step->dtype)
             program->store[step->arguments[0]] = (uint8_t)index;
         program->element_size = larger(program->element_size, dtype_size(dtype_family(step->dtype)));
@@ -53,6 +50,7 @@ void *program_compile(Device *device, const Group *group) {
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++)
         if (step->kind == STEP_COMPUTE)
             vectors_require(&((Cpu *)device)->vectors, step->primitive, step->dtype);
+    group_analyse(group, &program->analysis);
     find_uses(program);
     count_slots(program);
     return program;

@@ -14,12 +14,11 @@ typedef struct Binding Binding;
 /* What can be known of a group before its sizes are. */
 typedef struct Program {
     const Group *group;
+    GroupAnalysis analysis;
     size_t size;
     uint8_t last_use[GROUP_MAX_STEPS]; /* The last step that reads each step's value, or the step itself. */
     uint16_t use_count[GROUP_MAX_STEPS];
     uint8_t store[GROUP_MAX_STEPS]; /* A step that stores it as it is, or NO_STEP. */
-    uint8_t level[GROUP_MAX_STEPS]; /* How many reductions, one after another, come before it. */
-    int levels;                     /* The greatest of those. */
     int slots;                      /* The most values that are alive at once, */
     int computed_slots;             /* and the most that are not loads. */
     int64_t element_size;           /* The largest. */
@@ -31,10 +30,6 @@ typedef struct Program {
     int64_t *signature;
     bool is_bound;
 } Program;
-
-static inline int step_arity(const Step *step) {
-    return step->kind == STEP_LOAD ? 0 : step->kind == STEP_COMPUTE ? primitive_arity(step->primitive) : 1;
-}
 
 /* In words. */
 static inline size_t signature_length(const Group *group) {

@@ -63,20 +63,20 @@ static bool works_in_place(const Group *group, const GroupRun *operands) {
 /* A pass makes the next level's reductions and this level's stores, and computes again whatever they need. In place,
  * all stores wait for the last pass. Gives whether there is anything to do. */
 static bool choose_steps(Job *job, Pass *pass, int level) {
-    const Program *program = job->run.program;
-    const Group *group = program->group;
-    bool in_place = works_in_place(group, job->run.operands), has_work = false;
-    memset(pass->runs, 0, sizeof pass->runs);
-    job->reductions = 0;
-    for (int index = group->step_count; index-- > 0;) {
+    const Group *group = job->run.program->group;
+    const GroupAnalysis *analysis = &job->run.program->analysis;
+    bool in_place = works_in_place(group, job->run.operands);
+    for (int index = 0; index < group->step_count; index++) {
         const Step *step = &group->steps[index];
-        if (step->kind == STEP_REDUCE)
-            job->reductions += pass->runs[index] = program->level[index] == level + 1;
-        else if (step->kind == STEP_STORE)
-            pass->runs[index] = !step->per_row && level == (in_place ? program->levels : program->level[index]);
-        for (int k = 0; k < step_arity(step) && pass->runs[index]; k++)
-            pass->runs[step->arguments[k]] = !group->steps[step->arguments[k]].per_row;
+        int storing_level = in_place ? analysis->levels : analysis->level[index];
+        pass->runs[index] = step->kind == STEP_STORE && !step->per_row && level == storing_level;
+    }
+    group_complete_pass(group, analysis, level, pass->runs);
+    bool has_work = false;
+    job->reductions = 0;
+    for (int index = 0; index < group->step_count; index++) {
         has_work |= pass->runs[index];
+        job->reductions += pass->runs[index] && group->steps[index].kind == STEP_REDUCE;
     }
     return has_work;
 }
@@ -90,7 +90,7 @@ static void compute_row_values(const Run *run, Pass *pass, int level, const int6
     const Group *group = run->program->group;
     for (int number = 0; number < group->step_count; number++) {
         const Step *step = &group->steps[number];
-        if (run->program->level[number] != level)
+        if (run->program->analysis.level[number] != level)
             continue;
         if (step->kind == STEP_LOAD) {
             int64_t offset = index_offset(index, run->operands->strides[step->operand], run->operands->rank);
@@ -142,15 +142,13 @@ static void store_row_values(const Run *run, const Pass *pass, const int64_t *in
 
 static void run_long_rows(Cpu *cpu, Job *job, int threads, int64_t tiles) {
     Run *run = &job->run;
-    if (tiles <= STRETCH_ITEMS && !cpu_charge(cpu, tiling_count(&run->tiling)))
-        return;
     Pass pass;
     run->pass = &pass;
     for (int64_t all = tiling_count(&run->tiling); job->first_tile < all && !cpu_must_stop(cpu);
          job->first_tile += tiles) {
         int64_t index[MAX_RANK];
         tiling_seek(&run->tiling, job->first_tile, index);
-        for (int level = 0; level <= run->program->levels; level++) {
+        for (int level = 0; level <= run->program->analysis.levels; level++) {
             compute_row_values(run, &pass, level, index);
             if (!choose_steps(job, &pass, level))
                 continue;
@@ -224,14 +222,14 @@ bool program_run(Device *device, void *compiled, const GroupRun *operands) {
     int64_t length = operands->sizes[operands->rank - 1], points = tiling->rows * tiling->columns;
     bool has_long_rows = program->group->has_rows && tiling->columns < length;
     int64_t tiles = has_long_rows ? divide_up(length, tiling->columns) : tiling_count(tiling);
-    int threads = cpu_threads_for(cpu, tiles, (double)points * program->work);
+    int threads = cpu_start_work(cpu, tiles, (double)points * program->work);
+    if (has_long_rows) /* The tiles were those of one row. */
+        cpu_charge(cpu, (double)(all - length) * program->work);
 
     /* The extra line keeps the slots from sharing cache sets. */
     job.run.slot_bytes = align_up(points * program->element_size) + MEMORY_VECTOR_ALIGNMENT;
     job.thread_bytes = slots_size(&job.run) + align_up((int64_t)binding_size(program->group));
-    int64_t partial_bytes = 0;
-    for (int index = 0; has_long_rows && index < program->group->step_count; index++)
-        partial_bytes += program->group->steps[index].kind == STEP_REDUCE ? tiles * (int64_t)sizeof(Cell) : 0;
+    int64_t partial_bytes = has_long_rows ? program->analysis.reductions * tiles * (int64_t)sizeof(Cell) : 0;
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads + partial_bytes))))
         return false;
     if (UNLIKELY(cpu->host->rehearsing))

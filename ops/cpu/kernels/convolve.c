@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* The rows of a smaller plane leave vectors partly empty. */
+enum { SMALLEST_MATMUL_PLANE = 128 };
+
 /* With nothing to sum over, the result is its bias. */
 static void fill_with_bias(const Cpu *cpu, const Operand *result, const Operand *bias) {
     int64_t plane = product_of(result->sizes + 2, result->rank - 2);
@@ -31,6 +34,8 @@ static bool multiply_planes(Cpu *cpu, const Task *task, int64_t plane) {
 }
 
 static bool convolve(Cpu *cpu, const Task *task) {
+    if (cpu_can_pair(cpu, task))
+        return cpu_run_paired(cpu, task, convolve);
     if (dtype_is_half(task->output.dtype))
         return cpu_run_widened(cpu, task, convolve);
     if (operand_count(&task->inputs[1]) == 0 ||
@@ -39,10 +44,10 @@ static bool convolve(Cpu *cpu, const Task *task) {
         return true;
     }
     const Window *window = task->attributes;
-    int64_t plane = product_of(window->feature_map, window->rank);
-    if (task->primitive != PRIMITIVE_CONVOLVE_WEIGHT && window->groups == 1 && window_is_pointwise(window) &&
-        plane >= 128)
-        return multiply_planes(cpu, task, plane);
+    WindowGeometry geometry = window_geometry(window);
+    bool is_matmul = task->primitive != PRIMITIVE_CONVOLVE_WEIGHT && window->groups == 1 && geometry.is_pointwise;
+    if (is_matmul && geometry.feature_plane >= SMALLEST_MATMUL_PLANE)
+        return multiply_planes(cpu, task, geometry.feature_plane);
     return (cpu_prefers_pixels(cpu, task) ? cpu_convolve_pixels : cpu_convolve_sheets)(cpu, task);
 }
 

@@ -11,6 +11,7 @@ enum {
 };
 
 typedef struct Job {
+    Cpu *cpu;
     const VectorKernels *kernels;
     const Operand *weight, *bias;
     Primitive primitive;
@@ -83,9 +84,16 @@ static void arrange_filters(void *context, int64_t begin, int64_t end, int threa
 }
 
 static void run_depthwise(const Job *job, Stage stage, int64_t count, char *weight) {
-    job->kernels->convolve_channels(job->primitive, &(Depthwise){count, job->taps, job->image_channels, stage.offsets,
-                                                                 job->tap_offsets, stage.image, stage.feature_map,
-                                                                 weight, job->bias ? job->bias->address : NULL});
+    job->kernels->convolve_channels(job->primitive,
+                                    &(Depthwise){count, job->taps, job->image_channels, stage.offsets, job->tap_offsets,
+                                                 stage.image, stage.feature_map, weight,
+                                                 job->bias ? job->bias->address : NULL, job->cpu});
+}
+
+static void multiply(const Job *job, Gemm *gemm) {
+    gemm->cpu = job->cpu;
+    if (!cpu_must_stop(job->cpu))
+        job->kernels->multiply(gemm);
 }
 
 static Span chunk_from(const Job *job, int64_t first, int64_t end) {
@@ -118,7 +126,7 @@ static void multiply_image(const Job *job, Stage stage, int64_t count) {
         for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
             gemm.a = element(job, stage.image, job->tap_offsets[tap]);
             gemm.b = element(job, job->arranged, filter * job->depth + tap * job->image_channels * width);
-            job->kernels->multiply(&gemm);
+            multiply(job, &gemm);
             gemm.addend = dense_stream(gemm.c, job->filters);
         }
     }
@@ -127,7 +135,7 @@ static void multiply_image(const Job *job, Stage stage, int64_t count) {
 static void convolve_chunks(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     Stage stage = stage_of(job, thread);
-    for (int64_t number = begin; number < end; number++) {
+    for (int64_t number = begin; number < end && !cpu_must_stop(job->cpu); number++) {
         Span chunk = chunk_from(job, number * job->chunk, job->positions);
         stage_image(job, stage, chunk);
         if (job->is_depthwise)
@@ -143,18 +151,18 @@ static void multiply_features(const Job *job, Stage stage, int64_t count) {
     for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
         for (int64_t column = 0; column < job->run; column += width) {
             char *sums = element(job, stage.image, job->tap_offsets[tap] + column);
-            job->kernels->multiply(&(Gemm){.rows = count,
-                                           .columns = smaller(width, job->run - column),
-                                           .depth = job->filters,
-                                           .a = stage.feature_map,
-                                           .a_row_stride = job->filters,
-                                           .a_depth_stride = 1,
-                                           .b = element(job, panels_of_run(job, tap), column * job->filters),
-                                           .b_stride = width,
-                                           .c = sums,
-                                           .c_rows = stage.offsets,
-                                           .c_row_stride = 1,
-                                           .addend = dense_stream(sums, 1)});
+            multiply(job, &(Gemm){.rows = count,
+                                  .columns = smaller(width, job->run - column),
+                                  .depth = job->filters,
+                                  .a = stage.feature_map,
+                                  .a_row_stride = job->filters,
+                                  .a_depth_stride = 1,
+                                  .b = element(job, panels_of_run(job, tap), column * job->filters),
+                                  .b_stride = width,
+                                  .c = sums,
+                                  .c_rows = stage.offsets,
+                                  .c_row_stride = 1,
+                                  .addend = dense_stream(sums, 1)});
         }
     }
 }
@@ -164,12 +172,14 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
     const Job *job = context;
     const Pixels *pixels = &job->pixels;
     Stage stage = stage_of(job, thread);
-    for (int64_t image = begin * job->bunch; image < end * job->bunch; image += job->bunch) {
+    for (int64_t image = begin * job->bunch; image < end * job->bunch && !cpu_must_stop(job->cpu);
+         image += job->bunch) {
         int64_t images = smaller(job->bunch, pixels->image->sizes[0] - image);
         int64_t last = (image + images) * pixels->feature_plane;
         Span all = {image * pixels->padded_plane, images * pixels->padded_plane};
         memset(stage.image, 0, (size_t)(all.count * job->image_channels * dtype_size(job->dtype)));
-        for (int64_t first = image * pixels->feature_plane; first < last; first += job->chunk) {
+        for (int64_t first = image * pixels->feature_plane; first < last && !cpu_must_stop(job->cpu);
+             first += job->chunk) {
             Span chunk = chunk_from(job, first, last);
             pixels_list_windows(pixels, chunk, all.first, stage.offsets);
             pixels_move_features(pixels, chunk, staged_features(job, stage), false);
@@ -195,18 +205,18 @@ static void sum_chunk(const Job *job, Stage stage, Span chunk, char *sums, bool 
     }
     for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
         char *own = element(job, sums, tap * job->image_channels);
-        job->kernels->multiply(&(Gemm){.rows = job->filters,
-                                       .columns = job->run,
-                                       .depth = chunk.count,
-                                       .a = stage.feature_map,
-                                       .a_row_stride = chunk.count,
-                                       .a_depth_stride = 1,
-                                       .b = element(job, stage.image, job->tap_offsets[tap]),
-                                       .b_offsets = stage.offsets,
-                                       .b_panel_stride = job->kernels->panel_width,
-                                       .c = own,
-                                       .c_row_stride = job->depth,
-                                       .addend = dense_stream(is_first ? NULL : own, job->depth)});
+        multiply(job, &(Gemm){.rows = job->filters,
+                              .columns = job->run,
+                              .depth = chunk.count,
+                              .a = stage.feature_map,
+                              .a_row_stride = chunk.count,
+                              .a_depth_stride = 1,
+                              .b = element(job, stage.image, job->tap_offsets[tap]),
+                              .b_offsets = stage.offsets,
+                              .b_panel_stride = job->kernels->panel_width,
+                              .c = own,
+                              .c_row_stride = job->depth,
+                              .addend = dense_stream(is_first ? NULL : own, job->depth)});
     }
 }
 
@@ -214,7 +224,8 @@ static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     for (int64_t share = begin; share < end; share++) {
         int64_t first = job->chunks * share / job->shares;
-        for (int64_t number = first; number < job->chunks * (share + 1) / job->shares; number++)
+        int64_t last = job->chunks * (share + 1) / job->shares;
+        for (int64_t number = first; number < last && !cpu_must_stop(job->cpu); number++)
             sum_chunk(job, stage_of(job, thread), chunk_from(job, number * job->chunk, job->positions),
                       element(job, job->arranged, share * job->filters * job->depth), number == first);
     }
@@ -235,10 +246,11 @@ static void finish_filters(void *context, int64_t begin, int64_t end, int thread
     }
 }
 
-static bool describe(Job *job, const Cpu *cpu, const Task *task) {
+static bool describe(Job *job, Cpu *cpu, const Task *task) {
     const Window *window = task->attributes;
     Convolution parts = convolution_of(task);
-    *job = (Job){.kernels = vector_kernels(&cpu->vectors, task->output.dtype),
+    *job = (Job){.cpu = cpu,
+                 .kernels = vector_kernels(&cpu->vectors, task->output.dtype),
                  .weight = parts.weight,
                  .bias = parts.bias,
                  .primitive = task->primitive,
@@ -246,16 +258,17 @@ static bool describe(Job *job, const Cpu *cpu, const Task *task) {
                  .is_depthwise = window->groups > 1,
                  .image_channels = parts.image->sizes[1],
                  .feature_channels = parts.feature_map->sizes[1],
-                 .taps = product_of(window->size, window->rank),
-                 .positions = parts.feature_map->sizes[0] * product_of(window->feature_map, window->rank),
                  .run_taps = window->dilation[window->rank - 1] == 1 ? window->size[window->rank - 1] : 1};
+    bool suits = pixels_plan(&job->pixels, &cpu->vectors, window, parts.image, parts.feature_map);
+    job->taps = job->pixels.taps;
+    job->positions = parts.feature_map->sizes[0] * job->pixels.feature_plane;
     job->filters = job->is_depthwise ? 1 : job->feature_channels;
     job->depth = job->taps * job->image_channels;
     job->run = job->run_taps * job->image_channels;
-    return pixels_plan(&job->pixels, &cpu->vectors, window, parts.image, parts.feature_map);
+    return suits;
 }
 
-bool cpu_prefers_pixels(const Cpu *cpu, const Task *task) {
+bool cpu_prefers_pixels(Cpu *cpu, const Task *task) {
     const Window *window = task->attributes;
     Job job;
     if (!describe(&job, cpu, task) || job.positions == 0)
@@ -316,7 +329,7 @@ static void share_out(Cpu *cpu, int threads, int64_t count, RangeBody *body, Job
 bool cpu_convolve_pixels(Cpu *cpu, const Task *task) {
     Job job;
     describe(&job, cpu, task);
-    int threads = cpu_threads_for(cpu, job.positions, (double)job.depth * (double)(job.filters + 4) / 3);
+    int threads = cpu_start_work(cpu, job.positions, (double)job.depth * (double)(job.filters + 4) / 3);
     int64_t staged_pixels = choose_chunks(&job, threads);
     job.shares = smaller(threads, job.chunks);
     if (!allocate(&job, cpu, threads, staged_pixels))

@@ -7,7 +7,7 @@
 enum { SMALL_WEIGHT = 1 << 15, SMALL_WEIGHT_SHARES = 16 };
 
 typedef struct Job {
-    const Cpu *cpu;
+    Cpu *cpu;
     const VectorKernels *kernels;
     const Operand *image, *feature_map, *weight, *bias;
     int64_t size; /* Of an element. */
@@ -33,7 +33,7 @@ static char *weight_of_group(const Job *job, char *weight, int64_t group) {
     return weight + group * job->sheet.feature_channels * job->depth * job->size;
 }
 
-static void plan(Job *job, const Cpu *cpu, const Task *task) {
+static void plan(Job *job, Cpu *cpu, const Task *task) {
     job->cpu = cpu;
     job->kernels = vector_kernels(&cpu->vectors, task->output.dtype);
     job->size = dtype_size(task->output.dtype);
@@ -42,7 +42,7 @@ static void plan(Job *job, const Cpu *cpu, const Task *task) {
     job->depth = sheet->image_channels * sheet->taps;
     job->parts = sheet->groups * sheet->bunches * sheet->bands;
     double work = (double)job->depth * (double)(sheet->feature_channels + 4) * (double)sheet->line_stride / 3;
-    job->threads = cpu_threads_for(cpu, job->parts * sheet->feature_channels, work / (double)sheet->feature_channels);
+    job->threads = cpu_start_work(cpu, job->parts * sheet->feature_channels, work / (double)sheet->feature_channels);
 }
 
 static bool allocate(Job *job, Cpu *cpu, int64_t offsets, int64_t shared_bytes) {
@@ -75,7 +75,7 @@ static void find_runs(const Job *job) {
 static void convolve_parts(void *context, int64_t begin, int64_t end, int thread) {
     const Job *job = context;
     const Sheet *sheet = &job->sheet;
-    for (int64_t number = begin; number < end; number++) {
+    for (int64_t number = begin; number < end && !cpu_must_stop(job->cpu); number++) {
         Part part = sheet_part(sheet, number / job->shares);
         sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
         part.group = part.group * job->shares + number % job->shares;
@@ -89,7 +89,8 @@ static void convolve_parts(void *context, int64_t begin, int64_t end, int thread
                      .b_offsets = job->offsets,
                      .b_panel_stride = job->kernels->panel_width,
                      .c = feature_lines(job, thread),
-                     .c_row_stride = sheet->line_stride};
+                     .c_row_stride = sheet->line_stride,
+                     .cpu = job->cpu};
         if (job->bias)
             gemm.addend = (Stream){(char *)job->bias->address + part.group * sheet->feature_channels * job->size, 1, 0};
         job->kernels->multiply(&gemm);
@@ -142,7 +143,7 @@ static void transpose_part(const Job *job, const Part *part, int thread) {
     const Sheet *sheet = &job->sheet;
     const int64_t *starts = job->offsets, *offsets = starts + sheet->phases + 2;
     sheet_move_features(job->cpu, sheet, part, job->feature_map, feature_lines(job, thread), false);
-    for (int64_t phase = 0; phase < sheet->phases; phase++)
+    for (int64_t phase = 0; phase < sheet->phases && !cpu_must_stop(job->cpu); phase++)
         job->kernels->multiply(&(Gemm){.rows = sheet->image_channels,
                                        .columns = part->images * sheet->plane,
                                        .depth = starts[phase + 1] - starts[phase],
@@ -153,7 +154,8 @@ static void transpose_part(const Job *job, const Part *part, int thread) {
                                        .b_offsets = offsets + starts[phase],
                                        .b_panel_stride = job->kernels->panel_width,
                                        .c = image_lines(job, thread) + phase * sheet->line_stride * job->size,
-                                       .c_row_stride = sheet->phases * sheet->line_stride});
+                                       .c_row_stride = sheet->phases * sheet->line_stride,
+                                       .cpu = job->cpu});
     sheet_move_image(job->cpu, sheet, part, job->image, image_lines(job, thread), true);
 }
 
@@ -163,7 +165,7 @@ static void transpose_bunches(void *context, int64_t begin, int64_t end, int thr
     const Sheet *sheet = &job->sheet;
     int64_t bytes = sheet->image_channels * product_of(job->image->sizes + 2, job->image->rank - 2) * job->size;
     memset(feature_lines(job, thread) - job->margin_bytes, 0, (size_t)job->margin_bytes);
-    for (int64_t number = begin * sheet->bands; number < end * sheet->bands; number++) {
+    for (int64_t number = begin * sheet->bands; number < end * sheet->bands && !cpu_must_stop(job->cpu); number++) {
         Part part = sheet_part(sheet, number);
         for (int64_t i = part.first_image; part.first_position == 0 && i < part.first_image + part.images; i++)
             memset((char *)job->image->address + (i * sheet->groups + part.group) * bytes, 0, (size_t)bytes);
@@ -191,7 +193,8 @@ static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
         int64_t group = item / job->shares, share = item % job->shares, first = parts * share / job->shares;
         char *sum =
             weight_of_group(job, job->shares > 1 ? job->shared : job->weight->address, share * sheet->groups + group);
-        for (int64_t number = first; number < parts * (share + 1) / job->shares; number++) {
+        int64_t last = parts * (share + 1) / job->shares;
+        for (int64_t number = first; number < last && !cpu_must_stop(job->cpu); number++) {
             Part part = sheet_part(sheet, group * parts + number);
             sheet_move_image(job->cpu, sheet, &part, job->image, image_lines(job, thread), false);
             sheet_move_features(job->cpu, sheet, &part, job->feature_map, feature_lines(job, thread), false);
@@ -204,7 +207,8 @@ static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
                                                    .b_offsets = job->offsets,
                                                    .c = sum,
                                                    .c_row_stride = job->depth,
-                                                   .addend = dense_stream(number > first ? sum : NULL, job->depth)});
+                                                   .addend = dense_stream(number > first ? sum : NULL, job->depth),
+                                                   .cpu = job->cpu});
         }
     }
 }

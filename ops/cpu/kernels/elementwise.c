@@ -76,7 +76,7 @@ __attribute__((noinline)) static void run_tiled(Cpu *cpu, const Task *task) {
     fill_call(&job.call, cpu, task, &job.tiling);
     int64_t tiles = tiling_count(&job.tiling);
     double work = (double)(job.tiling.rows * job.tiling.columns) * elementwise_work(task->primitive, job.call.from);
-    parallel_for(cpu, cpu_threads_for(cpu, tiles, work), tiles, run_tiles, &job);
+    parallel_for(cpu, cpu_start_work(cpu, tiles, work), tiles, run_tiles, &job);
 }
 
 bool cpu_elementwise(Cpu *cpu, const Task *task) {

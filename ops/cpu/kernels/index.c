@@ -23,7 +23,11 @@ static bool check_indices(Cpu *cpu, const Operand *index, int64_t size, int axis
     const Operand own = *index;
     const int64_t lowest = axis == CLASS_AXIS ? 0 : -size;
     int64_t point[MAX_RANK] = {0}, length = space.sizes[last], stride = space.strides[0][last];
+    cpu_charge(cpu, (double)product_of(space.sizes, space.rank));
+    Pacer pacer = pacer_of(cpu);
     for (int64_t lines = product_of(space.sizes, last); lines > 0; lines--, index_advance(point, space.sizes, last)) {
+        if (cpu->abandoned || !pacer_allows(&pacer, length))
+            return false;
         int64_t start = index_offset(point, space.strides[0], last);
         for (int64_t i = 0; i < length; i++) {
             int64_t value = index_at(&own, start + i * stride);
@@ -44,7 +48,8 @@ bool cpu_check_index(Cpu *cpu, const Task *task) {
     return true;
 }
 
-bool cpu_iota(__attribute__((unused)) Cpu *cpu, const Task *task) {
+bool cpu_iota(Cpu *cpu, const Task *task) {
+    cpu_charge(cpu, (double)operand_count(&task->output));
     int64_t *output = task->output.address;
     for (int64_t i = 0, count = operand_count(&task->output); i < count; i++)
         output[i] = i;
@@ -157,7 +162,8 @@ static bool move(Cpu *cpu, Job *job, int axis, Primitive primitive) {
 
     int64_t tiles = tiling_count(&job->tiling);
     double work = (double)job->tiling.columns * (job->moves_lines ? 1 : 12) + 100;
-    parallel_for(cpu, job->gathers ? cpu_threads_for(cpu, tiles, work) : 1, tiles, move_tiles, job);
+    int threads = cpu_start_work(cpu, tiles, work);
+    parallel_for(cpu, job->gathers ? threads : 1, tiles, move_tiles, job);
     return true;
 }
 

@@ -79,7 +79,7 @@ bool cpu_arg_reduce(Cpu *cpu, const Task *task) {
         job.task = &rearranged;
         job.lines.stride = 1;
     }
-    parallel_for(cpu, cpu_threads_for(cpu, job.lines.count, 12.0 * (double)job.lines.length), job.lines.count,
+    parallel_for(cpu, cpu_start_work(cpu, job.lines.count, 12.0 * (double)job.lines.length), job.lines.count,
                  find_extremes, &job);
     return true;
 }
@@ -198,7 +198,7 @@ bool cpu_argsort(Cpu *cpu, const Task *task) {
     if (!start_job(cpu, &job, task, axis))
         return false;
     job.room = smaller(job.lines.length, most_entries(lines_along(&task->output, axis).length) + 1);
-    int threads = cpu_threads_for(cpu, job.lines.count, 200.0 * (double)job.room + 8.0 * (double)job.lines.length);
+    int threads = cpu_start_work(cpu, job.lines.count, 200.0 * (double)job.room + 8.0 * (double)job.lines.length);
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(2 * job.room * threads) * sizeof(Entry))))
         return false;
     parallel_for(cpu, threads, job.lines.count, sort_lines, &job);
@@ -233,6 +233,6 @@ bool cpu_search_sorted(Cpu *cpu, const Task *task) {
     if (!start_job(cpu, &job, task, task->inputs[0].rank - 1))
         return false;
     int64_t count = operand_count(&task->output);
-    parallel_for(cpu, cpu_threads_for(cpu, count, 400), count, search_values, &job);
+    parallel_for(cpu, cpu_start_work(cpu, count, 400), count, search_values, &job);
     return true;
 }

@@ -6,17 +6,18 @@
 
 bool pixels_plan(Pixels *pixels, const VectorSet *vectors, const Window *window, const Operand *image,
                  const Operand *feature_map) {
+    WindowGeometry geometry = window_geometry(window);
+    int64_t plane = geometry.feature_plane;
+    if (geometry.is_pointwise) /* Its planes are moved as one long row. */
+        geometry = window_geometry(&(Window){1, 1, {1}, {1}, {1}, {0}, {plane}, {plane}});
     *pixels = (Pixels){.vectors = vectors,
                        .image = image,
                        .feature_map = feature_map,
-                       .image_plane = product_of(window->image, window->rank),
-                       .feature_plane = product_of(window->feature_map, window->rank),
+                       .image_plane = geometry.image_plane,
+                       .feature_plane = plane,
+                       .taps = geometry.taps,
                        .padded_plane = 1};
-    if (window_is_pointwise(window))
-        slides_of(&(Window){1, 1, {1}, {1}, {1}, {0}, {pixels->feature_plane}, {pixels->feature_plane}},
-                  pixels->slides);
-    else
-        slides_of(window, pixels->slides);
+    memcpy(pixels->slides, geometry.slides, sizeof geometry.slides);
     for (int k = 0; k < MAX_WINDOW_RANK; k++) {
         const Slide *slide = &pixels->slides[k];
         int64_t lead = larger(0, slide->padding), spread = (slide->size - 1) * slide->dilation;

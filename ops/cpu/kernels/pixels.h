@@ -2,18 +2,18 @@
  *
  * Part of the image is laid out, padded, as pixels, each with all its channels together. What a row of the window meets
  * at one feature position is then a dense run, so a table of the positions' offsets makes the runs the rows of a
- * matrix. No product is wasted, however small the feature map or long the stride, but both arrays and the weight are
- * transposed. */
+ * matrix. No multiplication is wasted, however small the feature map or long the stride, but both arrays and the weight
+ * are transposed. */
 #pragma once
 
-#include "ops/cpu/kernels/sliding.h"
+#include "ops/cpu/cpu.h"
 
 typedef struct Pixels {
     const VectorSet *vectors;
     const Operand *image, *feature_map;
     Slide slides[MAX_WINDOW_RANK];
     int64_t leads[MAX_WINDOW_RANK], extents[MAX_WINDOW_RANK]; /* The padding before the image, and the padded size. */
-    int64_t image_plane, feature_plane, padded_plane;
+    int64_t image_plane, feature_plane, padded_plane, taps;
     int64_t reach; /* From a window's first pixel to its last. */
 } Pixels;
 
@@ -34,5 +34,5 @@ void pixels_move_image(const Pixels *pixels, Span span, char *staged, bool to_ar
 void pixels_move_features(const Pixels *pixels, Span positions, Stream staged, bool to_array);
 
 /* Whether a convolution, or either adjoint, is quicker done so; and doing it. The dtype is float32 or float64. */
-bool cpu_prefers_pixels(const Cpu *cpu, const Task *task);
+bool cpu_prefers_pixels(Cpu *cpu, const Task *task);
 Kernel cpu_convolve_pixels;

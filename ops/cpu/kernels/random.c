@@ -81,6 +81,6 @@ static void fill_batches(void *context, int64_t begin, int64_t end, __attribute_
 bool cpu_random(Cpu *cpu, const Task *task) {
     Job job = {cpu, task, operand_count(&task->output) * dtype_size(task->output.dtype)};
     int64_t batches = divide_up(job.bytes, BATCH_BYTES);
-    parallel_for(cpu, cpu_threads_for(cpu, batches, 3 * BATCH_BYTES), batches, fill_batches, &job);
+    parallel_for(cpu, cpu_start_work(cpu, batches, 3 * BATCH_BYTES), batches, fill_batches, &job);
     return true;
 }

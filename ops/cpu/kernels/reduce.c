@@ -80,7 +80,7 @@ static void run_pass(Cpu *cpu, Pass *pass, Dtype dtype, void *output) {
     pass->call.streams[0] = dense_stream(output, 1);
     call_prepare_reduction(&pass->call);
     int64_t tiles = tiling_count(&pass->tiling);
-    parallel_for(cpu, cpu_threads_for(cpu, tiles, (double)(pass->tiling.columns * pass->segment)), tiles, run_tiles,
+    parallel_for(cpu, cpu_start_work(cpu, tiles, (double)(pass->tiling.columns * pass->segment)), tiles, run_tiles,
                  pass);
 }
 

@@ -32,7 +32,7 @@ bool cpu_scan(Cpu *cpu, const Task *task) {
             return false;
         lines_rearrange(cpu, lines, dtype, task->inputs[0].address, job.input, false);
     }
-    parallel_for(cpu, cpu_threads_for(cpu, lines.count, 12.0 * (double)lines.length), lines.count, scan_lines, &job);
+    parallel_for(cpu, cpu_start_work(cpu, lines.count, 12.0 * (double)lines.length), lines.count, scan_lines, &job);
     if (lines.stride > 1)
         lines_rearrange(cpu, lines, dtype, task->output.address, job.output, true);
     return true;

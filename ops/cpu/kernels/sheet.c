@@ -7,7 +7,7 @@
 
 enum {
     SHEET_ELEMENTS = 1 << 16, /* So that it stays in the L2 cache. */
-    NEAR_ELEMENTS = 1 << 13,  /* Few lines may be longer, while they all fit in the first. */
+    NEAR_ELEMENTS = 1 << 13,  /* Few lines may be longer, while they all fit in the L1 cache. */
     SHORTEST_LINE = 384,
     LONGEST_LINE = 1024,
     COPY_COST = 5, /* Of moving a vector, in multiplications. */
@@ -79,17 +79,16 @@ static double cost_of(const Sheet *sheet, Primitive primitive, int lanes) {
 
 void sheet_plan(Sheet *sheet, const Window *window, Primitive primitive, const Operand *image,
                 const Operand *feature_map, int lanes) {
-    Slide slides[MAX_WINDOW_RANK];
-    slides_of(window, slides);
+    WindowGeometry geometry = window_geometry(window);
+    const Slide *slides = geometry.slides;
     Sheet trial = {.batch = image->sizes[0],
                    .groups = window->groups,
                    .image_channels = image->sizes[1] / window->groups,
                    .feature_channels = feature_map->sizes[1] / window->groups,
                    .band_axis = MAX_WINDOW_RANK - 1,
-                   .taps = 1};
+                   .taps = geometry.taps};
     for (int k = MAX_WINDOW_RANK; k-- > 0;) {
         trial.axes[k].slide = slides[k];
-        trial.taps *= slides[k].size;
         trial.band_axis = slides[k].feature_map > 1 ? k : trial.band_axis;
     }
     double least = INFINITY;

@@ -8,7 +8,7 @@
  * im2col. */
 #pragma once
 
-#include "ops/cpu/kernels/sliding.h"
+#include "ops/cpu/cpu.h"
 
 typedef struct SheetAxis {
     Slide slide;

@@ -1,6 +1,6 @@
 /* Pooling, one channel's plane at a time. */
+#include "ops/cpu/cpu.h"
 #include "ops/cpu/kernels/key.h"
-#include "ops/cpu/kernels/sliding.h"
 
 #include <string.h>
 
@@ -17,10 +17,15 @@ typedef struct Job {
     char *scratch; /* For each thread, a plane's places and maxima. */
 } Job;
 
+/* Returns from the function, if the kernel must stop. */
 #define FOR_EACH_WINDOW(pooling)                                                                                       \
+    Pacer pacer = pacer_of((pooling).cpu);                                                                             \
     for (const Span *z = (pooling).spans[0]; z < (pooling).spans[0] + (pooling).slides[0].feature_map; z++)            \
         for (const Span *y = (pooling).spans[1]; y < (pooling).spans[1] + (pooling).slides[1].feature_map; y++)        \
-            for (const Span *x = (pooling).spans[2]; x < (pooling).spans[2] + (pooling).slides[2].feature_map; x++)
+            for (const Span *x = (pooling).spans[2]; x < (pooling).spans[2] + (pooling).slides[2].feature_map; x++)    \
+                if (!pacer_allows(&pacer, z->count * y->count * (x->count + 1)))                                       \
+                    return;                                                                                            \
+                else
 
 /* Within FOR_EACH_WINDOW: the places in the plane that the window covers. */
 #define FOR_EACH_PLACE(pooling, place)                                                                                 \
@@ -57,7 +62,7 @@ static void sum_planes(void *context, int64_t begin, int64_t end, __attribute__(
     const Job *job = context;
     const Task *task = job->task;
     bool sums = task->primitive == PRIMITIVE_WINDOW_SUM, is_single = task->output.dtype == DTYPE_FLOAT32;
-    for (int64_t plane = begin; plane < end; plane++) {
+    for (int64_t plane = begin; plane < end && !cpu_must_stop(job->pooling.cpu); plane++) {
         const void *input = plane_of(&task->inputs[0], plane, sums ? job->pooling.image_size : job->feature_size);
         void *output = plane_of(&task->output, plane, sums ? job->feature_size : job->pooling.image_size);
         if (sums && job->kernels && job->window_size <= SHORT_SUM)
@@ -111,14 +116,14 @@ static void pick_planes(void *context, int64_t begin, int64_t end, int thread) {
     bool wants_maxima = job->kernels && job->task->primitive == PRIMITIVE_WINDOW_PICK &&
                         job->task->inputs[1].address == image->address && output->dtype == image->dtype;
     bool are_narrow = job->kernels && image->dtype == DTYPE_FLOAT32;
-    for (int64_t plane = begin; plane < end; plane++) {
+    for (int64_t plane = begin; plane < end && !cpu_must_stop(job->pooling.cpu); plane++) {
         if (job->kernels)
             job->kernels->find_maxima(
                 &job->pooling, plane,
                 wants_maxima ? plane_of(output, plane, job->feature_size) : places + job->feature_size, places);
         else
             find_places(job->pooling, image->dtype, plane_of(image, plane, job->pooling.image_size), places);
-        if (wants_maxima)
+        if (wants_maxima || cpu_must_stop(job->pooling.cpu))
             continue;
         if (are_narrow && output->dtype == DTYPE_FLOAT32)
             use_places(job, plane, places, true, DTYPE_FLOAT32);
@@ -143,22 +148,20 @@ static void find_spans(Pooling *pooling, Span *spans) {
 static bool pool(Cpu *cpu, const Task *task) {
     if (dtype_is_half(task->output.dtype))
         return cpu_run_widened(cpu, task, pool);
-    const Window *window = task->attributes;
-    int64_t planes = task->output.sizes[0] * task->output.sizes[1],
-            image_size = product_of(window->image, window->rank);
-    Job job = {
-        .task = task,
-        .pooling = {.images = task->inputs[0].address, .image_size = image_size, .element_count = planes * image_size},
-        .feature_size = product_of(window->feature_map, window->rank),
-        .window_size = product_of(window->size, window->rank)};
-    const Slide *slides = job.pooling.slides, *last = &slides[MAX_WINDOW_RANK - 1];
-    slides_of(window, job.pooling.slides);
+    WindowGeometry geometry = window_geometry(task->attributes);
+    int64_t planes = task->output.sizes[0] * task->output.sizes[1], image_size = geometry.image_plane;
+    Job job = {.task = task,
+               .pooling = {cpu, task->inputs[0].address, image_size, planes * image_size},
+               .feature_size = geometry.feature_plane,
+               .window_size = geometry.taps};
+    const Slide *slides = geometry.slides, *last = &slides[MAX_WINDOW_RANK - 1];
+    memcpy(job.pooling.slides, slides, sizeof geometry.slides);
     if (last->feature_map > 1 &&
         image_size + last->padding + (last->feature_map + 16) * last->stride + last->size * last->dilation < INT32_MAX)
         job.kernels = vector_kernels(&cpu->vectors, task->inputs[0].dtype);
 
     bool picks = task->primitive == PRIMITIVE_WINDOW_PICK || task->primitive == PRIMITIVE_WINDOW_PLACE;
-    int threads = cpu_threads_for(cpu, planes, 8.0 * (double)job.feature_size * (double)job.window_size);
+    int threads = cpu_start_work(cpu, planes, 8.0 * (double)job.feature_size * (double)job.window_size);
     int64_t span_bytes =
         (slides[0].feature_map + slides[1].feature_map + slides[2].feature_map) * (int64_t)sizeof(Span);
     char *scratch = cpu_scratch(cpu, (size_t)(span_bytes + picks * threads * (2 * job.feature_size + 16) * 8));

@@ -27,7 +27,8 @@ INLINE void convolve_vector(Primitive primitive, const Depthwise *job, int64_t p
 
 INLINE void convolve_positions(Primitive primitive, const Depthwise *shared) {
     const Depthwise job = *shared;
-    for (int64_t position = 0; position < job.positions; position++) {
+    Pacer pacer = pacer_of(job.cpu);
+    for (int64_t position = 0; position < job.positions && pacer_allows(&pacer, job.taps * job.channels); position++) {
         int64_t channel = 0;
         for (; channel + LANES <= job.channels; channel += LANES)
             convolve_vector(primitive, &job, position, channel, LANES);

@@ -1,4 +1,23 @@
-/* The inner kernels of matmuls and convolutions: each keeps a tile of the result in registers. */
+/* The inner kernels of matmuls and convolutions: each keeps a tile of the result in registers.
+ *
+ * A multiply-add is quicker than the two loads that would feed it, so each load must serve several. Take vectors of
+ * 2 lanes, and a tile of 2 rows by 2 vectors. The columns of b are cut into *panels* as wide as a tile, and *packing*
+ * lays each panel out by itself, so that it is read in order:
+ *
+ *         a            b, 2 by 8                 packed
+ *       p  q       0  1  2  3 |  4  5  6  7      0 1 2 3  8 9 10 11 | 4 5 6 7  12 13 14 15
+ *       r  s       8  9 10 11 | 12 13 14 15
+ *
+ * For each k, the tile loads one line of its panel, and one element of a for each of its rows:
+ *
+ *     k = 0:   sums[0] += (p p) * (0 1), (p p) * (2 3)        sums[1] += (r r) * (0 1), (r r) * (2 3)
+ *     k = 1:   sums[0] += (q q) * (8 9), (q q) * (10 11)      sums[1] += (s s) * (8 9), (s s) * (10 11)
+ *
+ * With AVX-512 a tile is 6 rows by 4 vectors: 24 multiply-adds for 10 loads, and c is written once, at the end.
+ * A *strip* is the tiles of the same rows. Its part of a stays in the L1 cache while the panels pass by from L2.
+ *
+ * With few rows, packing costs more than it saves. If the columns of b are dense, `multiply_by_dots` then puts the
+ * depth along the vectors instead, and adds up each vector's lanes at the end. */
 #pragma once
 
 #include "ops/cpu/vector/kernels.h"
@@ -29,7 +48,7 @@ INLINE void add_outer_product(Sums sums, const Real *const a[], int64_t place, c
     UNROLLED for (int j = 0; j < vectors; j++) line[j] = load(items + j * LANES);
     UNROLLED for (int i = 0; i < height; i++) {
         Vector factor = splat(a[i][place]);
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * line[j];
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = multiply_add(sums[i][j], factor, line[j]);
     }
 }
 
@@ -189,13 +208,18 @@ static void multiply(const Gemm *gemm) {
     Fetching next = {gemm->depth, 0, 0};
     if (gemm->b_is_far)
         next.lines = gemm->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((gemm->rows - 1) / STRIP_HEIGHT + 1) + 1;
+    Pacer pacer = pacer_of(gemm->cpu);
     for (int64_t row = 0, height; row < gemm->rows; row += height) {
         int64_t left = gemm->rows - row;
         height = left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : left >= 2 ? 2 : 1;
         int64_t column = is_plain ? multiply_plain_strip(gemm, row, height) : 0;
+        if (!pacer_allows(&pacer, height * column * gemm->depth))
+            return;
         const Real *b = (const Real *)gemm->b + column / PANEL_WIDTH * gemm->b_panel_stride;
         for (; column < gemm->columns; column += PANEL_WIDTH, b += gemm->b_panel_stride) {
             int64_t width = gemm->columns - column;
+            if (!pacer_allows(&pacer, height * PANEL_WIDTH * gemm->depth))
+                return;
             fetch_later_rows(gemm, &next);
             switch (height * 8 + (width < PANEL_WIDTH ? (width + LANES - 1) / LANES : PANEL_VECTORS)) {
 #define X(height, vectors)                                                                                             \
@@ -233,14 +257,14 @@ INLINE void dot_step(Vector sums[][DOT_WIDTH], const Real *a, int64_t a_row_stri
     UNROLLED for (int i = 0; i < height; i++) factors[i] = load_some(a + i * a_row_stride + k, count);
     UNROLLED for (int j = 0; j < DOT_WIDTH; j++) {
         Vector items = load_some(lines[j] + k, count);
-        UNROLLED for (int i = 0; i < height; i++) sums[i][j] += factors[i] * items;
+        UNROLLED for (int i = 0; i < height; i++) sums[i][j] = multiply_add(sums[i][j], factors[i], items);
     }
 }
 
-INLINE void dot_strip(const Gemm *shared, int64_t row, int64_t column, int height) {
+INLINE void dot_strip(const Gemm *shared, int64_t row, int64_t column, int height, Pacer *pacer) {
     const Gemm gemm = *shared;
     const Real *a = (const Real *)gemm.a + row * gemm.a_row_stride;
-    for (; column < gemm.columns; column += DOT_WIDTH) {
+    for (; column < gemm.columns && pacer_allows(pacer, height * DOT_WIDTH * gemm.depth); column += DOT_WIDTH) {
         int64_t width = gemm.columns - column, k = 0;
         const Real *lines[DOT_WIDTH];
         Vector sums[DOT_HEIGHT][DOT_WIDTH];
@@ -285,19 +309,20 @@ static int64_t dot_row(const Gemm *shared) {
 }
 
 static void multiply_by_dots(const Gemm *gemm) {
+    Pacer pacer = pacer_of(gemm->cpu);
     int64_t row = 0;
     for (; gemm->rows - row >= DOT_HEIGHT && gemm->rows - row != DOT_HEIGHT * 4 / 3; row += DOT_HEIGHT)
-        dot_strip(gemm, row, 0, DOT_HEIGHT);
+        dot_strip(gemm, row, 0, DOT_HEIGHT, &pacer);
 #if DOT_HEIGHT > 4
     for (; gemm->rows - row >= 4; row += 4)
-        dot_strip(gemm, row, 0, 4);
+        dot_strip(gemm, row, 0, 4, &pacer);
 #endif
     for (; gemm->rows - row >= 2; row += 2)
-        dot_strip(gemm, row, 0, 2);
+        dot_strip(gemm, row, 0, 2, &pacer);
     bool is_plain = gemm->rows == 1 && gemm->depth % LANES == 0 && !gemm->b_offsets &&
                     (!gemm->addend.address || gemm->addend.column_stride == 1);
     if (row < gemm->rows)
-        dot_strip(gemm, row, is_plain ? dot_row(gemm) : 0, 1);
+        dot_strip(gemm, row, is_plain ? dot_row(gemm) : 0, 1, &pacer);
 }
 
 /* Each round takes one bit of an element's vector number into its lane number, and one the other way. */

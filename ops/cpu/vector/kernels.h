@@ -2,7 +2,8 @@
 #pragma once
 
 #include "ops/cpu/loops/dense.h"
-#include "ops/device/attributes.h"
+#include "ops/cpu/stopping.h"
+#include "ops/device/window.h"
 
 /* c = addend + a b, where a is `rows` by `depth`. Strides count elements. */
 typedef struct Gemm {
@@ -20,6 +21,7 @@ typedef struct Gemm {
      * dots. */
     const int64_t *a_rows, *c_rows;
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
+    Cpu *cpu;      /* If not NULL, a long GEMM is left undone once this must stop. */
 } Gemm;
 
 /* clang-format off */
@@ -40,16 +42,8 @@ typedef struct ChainStep {
     uint8_t extent;     /* For the caller. */
 } ChainStep;
 
-/* One axis of a Window. */
-typedef struct Slide {
-    int64_t size, stride, dilation, padding, image, feature_map;
-} Slide;
-
-typedef struct Span {
-    int64_t first, count;
-} Span;
-
 typedef struct Pooling {
+    Cpu *cpu;
     const void *images;
     int64_t image_size, element_count; /* Of a plane, and of them all. */
     Slide slides[MAX_WINDOW_RANK];
@@ -63,6 +57,7 @@ typedef struct Depthwise {
     const int64_t *window_offsets, *tap_offsets;
     void *image, *feature_map, *weight;
     const void *bias;
+    Cpu *cpu;
 } Depthwise;
 
 typedef struct VectorKernels {
@@ -109,6 +104,8 @@ struct VectorSet {
     /* SLEEF's functions, for float32 and for float64. */
     void *functions[2][ELEMENTWISE_COUNT];
     bool is_sought[2][ELEMENTWISE_COUNT];
+    /* NULL, or makes the GEMMs of a float32 table take each element of a and b as two bfloat16s. */
+    void (*use_bfloat16_pairs)(VectorKernels *kernels);
 };
 
 /* NULL for the other dtypes. */
@@ -127,3 +124,4 @@ static inline void vectors_require(VectorSet *vectors, Primitive primitive, Dtyp
 extern const VectorKernels vector_baseline_32, vector_baseline_64;
 extern const VectorKernels vector_avx2_32, vector_avx2_64;
 extern const VectorKernels vector_avx512_32, vector_avx512_64;
+void vector_use_bfloat16_pairs(VectorKernels *kernels);

@@ -20,12 +20,15 @@ INLINE void slide_over(const Pooling *shared, int64_t plane, void *results, void
     const Slide *slide = &pooling.slides[2];
     Mask lanes = {EACH_LANE(LANE_ITSELF)};
     int64_t origin = plane * pooling.image_size, rows = pooling.slides[0].feature_map * pooling.slides[1].feature_map;
+    Pacer pacer = pacer_of(pooling.cpu);
     for (int64_t position = 0; position < slide->feature_map; position += LANES) {
         int64_t count = slide->feature_map - position < LANES ? slide->feature_map - position : LANES;
         int64_t left = position * slide->stride - slide->padding;
         Mask spacing = lanes * (Integer)slide->stride;
         const Span *z = pooling.spans[0], *y = pooling.spans[1];
         for (int64_t row = 0; row < rows; row++) {
+            if (!pacer_allows(&pacer, z->count * y->count * slide->size + 1))
+                return;
             Vector best = splat(0);
             Mask place = (Mask){0} - 1;
             for (int64_t i = 0; i < z->count; i++) {

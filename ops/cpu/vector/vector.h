@@ -87,6 +87,15 @@ INLINE Vector splat(Real value) {
     return (Vector){EACH_LANE(LANE_VALUE)};
 }
 
+/* The step of a dot product. */
+INLINE Vector multiply_add(Vector sum, Vector a, Vector b) {
+#ifdef REALS_ARE_PAIRS
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#else
+    return sum + a * b;
+#endif
+}
+
 INLINE Mask first_lanes(int64_t count) {
     return (Mask){EACH_LANE(LANE_ITSELF)} < (Integer)count;
 }

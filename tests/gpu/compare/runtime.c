@@ -57,11 +57,11 @@ static bool run_plan(Device *device, Plan *plan, void *const memory[4]) {
     Operand x = operand_at(&plan->x, memory[0]), w = operand_at(&plan->w, memory[1]);
     Operand scaled = operand_at(&plan->scaled, memory[2]), y = operand_at(&plan->y, memory[3]);
     const Task tasks[] = {
-        {PRIMITIVE_MULTIPLY, 2, (Operand[]){x, operand_at(&plan->scale, plan->scale.memory)}, scaled, NULL, 0},
-        {PRIMITIVE_MATMUL, 2, (Operand[]){scaled, w}, y, NULL, 0},
-        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, NULL, 0},
-        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, NULL, 0},
-        {PRIMITIVE_MULTIPLY, 2, (Operand[]){y, operand_at(&plan->scale, plan->scale.memory)}, y, NULL, 0},
+        {PRIMITIVE_MULTIPLY, 2, (Operand[]){x, operand_at(&plan->scale, plan->scale.memory)}, scaled, .site = 0},
+        {PRIMITIVE_MATMUL, 2, (Operand[]){scaled, w}, y, .site = 0},
+        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, .site = 0},
+        {PRIMITIVE_ADD, 2, (Operand[]){y, y}, y, .site = 0},
+        {PRIMITIVE_MULTIPLY, 2, (Operand[]){y, operand_at(&plan->scale, plan->scale.memory)}, y, .site = 0},
     };
     if (device->begin_plan && !device->begin_plan(device, &plan->memo))
         return false;

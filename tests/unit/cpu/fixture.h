@@ -184,7 +184,6 @@ static inline int open_device(__attribute__((unused)) void **state) {
     random_state = 1;
     device = cpu_open(&host);
     ((Cpu *)device)->vectors = vectors_under_test;
-    ((Cpu *)device)->delegation = DELEGATE_NEVER;
     return 0;
 }
 

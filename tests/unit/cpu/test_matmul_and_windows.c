@@ -1,9 +1,5 @@
-/* Matrix products, convolutions and pooling. The samples' values make every sum exact, in any order. */
+/* Matmuls, convolutions and pooling. The samples' values make every sum exact, in any order. */
 #include "tests/unit/cpu/fixture.h"
-
-#include "ops/cpu/kernels/sliding.h"
-
-#include <dlfcn.h>
 
 /* Row-major or column-major matrices, perhaps with gaps, perhaps the same throughout the batch. */
 static Sample random_matrices(Dtype dtype, int64_t batch, int64_t rows, int64_t columns) {
@@ -99,7 +95,7 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
                        (window->size[k] - 1) * window->dilation[k];
         feature_map[k + 2] = window->feature_map[k] = larger(0, room - 1) / window->stride[k] + 1;
     }
-    slides_of(window, scene.slides);
+    memcpy(scene.slides, window_geometry(window).slides, sizeof scene.slides);
     scene.image = sample_of(dtype, window->rank + 2, image, DENSE);
     scene.feature_map = sample_of(dtype, window->rank + 2, feature_map, DENSE);
     scene.weight = sample_of(dtype, window->rank + 2, weight, DENSE);
@@ -185,29 +181,12 @@ TEST(convolutions_of_many_channels_match_a_plain_loop) {
         check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64), MANY_CHANNELS, round % 2);
 }
 
-static uint64_t delegated;
-
-static void count_delegated(__attribute__((unused)) DeviceHost *counted, __attribute__((unused)) const char *name,
-                            uint64_t amount) {
-    delegated += amount;
-}
-
-TEST(onednn_matches_a_plain_loop) {
-#ifdef BUILT_PLUGIN
-    assert_non_null(dlopen(BUILT_PLUGIN, RTLD_LAZY));
-#else
-    skip();
-#endif
-    ((Cpu *)device)->delegation = DELEGATE_ALWAYS;
-    host.count = count_delegated;
-    host.threads = 1;
-    for (int round = 0; round < 60; round++)
-        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), ONE_OF(1, 3), ONE_OF(1, 20, 64), ONE_OF(1, 33, 64),
-                     ONE_OF(0, 1, 67));
-    uint64_t products = delegated;
-    for (int round = 0; round < 60; round++)
-        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_BFLOAT16), round % 16 ? SMALL : LARGE, round % 2);
-    assert_true(products >= 10 && delegated >= products + 30);
+/* Where the processor can, these are summed in pairs. */
+TEST(bfloat16_matches_a_plain_loop) {
+    for (int round = 0; round < 300; round++)
+        check_matmul(DTYPE_BFLOAT16, ONE_OF(1, 3), ONE_OF(1, 2, 20, 64), ONE_OF(1, 2, 33, 64), ONE_OF(1, 2, 3, 32, 67));
+    for (int round = 0; round < 120; round++)
+        check_convolutions(DTYPE_BFLOAT16, round % 8 ? SMALL : round % 16 ? LARGE : MANY_CHANNELS, round % 3 == 0);
 }
 
 TEST(pooling_matches_a_plain_loop) {
@@ -279,7 +258,7 @@ int main(void) {
         DEVICE_TEST(few_rows_by_a_large_matrix_match_a_plain_loop),
         DEVICE_TEST(convolutions_of_many_channels_match_a_plain_loop),
         DEVICE_TEST(a_lack_of_memory_is_reported_and_survived),
+        DEVICE_TEST(bfloat16_matches_a_plain_loop),
     };
-    const struct CMUnitTest plugin_tests[] = {DEVICE_TEST(onednn_matches_a_plain_loop)};
-    return run_on_each_set(tests, COUNT_OF(tests)) || cmocka_run_group_tests(plugin_tests, NULL, NULL);
+    return run_on_each_set(tests, COUNT_OF(tests));
 }

@@ -92,6 +92,42 @@ TEST(limits_hold_inside_a_kernel) {
     }
 }
 
+/* Each would take minutes, on data of a few megabytes, and is few items or one to its kernel's threads. */
+TEST(limits_hold_inside_one_item_of_a_kernel) {
+    assert_ok(tc_run(vm, "import _tensor, mindspore as ms\n"
+                         "def ones(*shape, dtype=ms.float32): return ms.ops.ones(shape, dtype).contiguous() * 1\n"
+                         "def window(size, image, groups=1):\n"
+                         "    sizes = [size] * 2, [1, 1], [1, 1], [0, 0], [image] * 2, [image - size + 1] * 2\n"
+                         "    return _tensor.Window(*sizes, groups)\n"
+                         "wide, image, half = window(1000, 2000), ones(1, 1, 2000, 2000), ones(1, 1, 1001, 1001)\n"
+                         "deep, channels = ones(1, 32, 600, 600), ones(1, 32, 301, 301)\n"
+                         "line = _tensor.Window([10**6], [1], [1], [0], [2 * 10**6], [10**6 + 1])\n"
+                         "square = ones(3000, 3000)"));
+    const char *const scripts[] = {
+        "wide.sum(image)",
+        "wide.spread(half)",
+        "wide.pick(image, image)",
+        "wide.place(image, half)",
+        "wide.pick(image.int(), image.int())",
+        "line.sum(ones(1, 1, 2 * 10**6))",
+        "wide.convolve(image, ones(1, 1, 1000, 1000))",
+        "wide.convolve_transposed(half, ones(1, 1, 1000, 1000))",
+        "wide.convolve_weight(image, half)",
+        "window(300, 600).convolve_weight(deep, channels)",
+        "window(300, 600).convolve_transposed(channels, ones(32, 32, 300, 300))",
+        "window(300, 600, 32).convolve(deep, ones(32, 1, 300, 300))",
+        "square.broadcast_to((10, 3000, 3000)) @ square",
+        "square.long().broadcast_to((4, 3000, 3000)) @ square.long()",
+    };
+    for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
+        assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 100000));
+        assert_int_equal(tc_run(vm, scripts[i]), TC_OUT_OF_STEPS);
+        assert_ok(tc_configure(vm, TC_OPTION_STEP_BUDGET, 0));
+        assert_int_equal(run_until_alarm(scripts[i]), TC_INTERRUPTED);
+    }
+    assert_shows(evaluate("window(2, 3).sum(ones(1, 1, 3, 3)).sum().item()"), "16.0");
+}
+
 TEST(a_catchable_interrupt_lets_a_write_finish) {
     assert_ok(tc_run(vm, long_kernels) || tc_configure(vm, TC_OPTION_CATCHABLE_INTERRUPTS, 1));
     assert_int_equal(run_until_alarm("while True: step()"), TC_INTERRUPTED);
@@ -150,6 +186,7 @@ int main(void) {
         HOSTED(the_step_budget_cannot_be_caught),
         HOSTED(an_interrupt_cannot_be_caught_unless_allowed),
         HOSTED(limits_hold_inside_a_kernel),
+        HOSTED(limits_hold_inside_one_item_of_a_kernel),
         HOSTED(a_catchable_interrupt_lets_a_write_finish),
         HOSTED(the_step_budget_holds_inside_a_built_in_function),
         HOSTED(a_vm_moves_to_a_thread_with_a_small_stack),
