@@ -39,7 +39,7 @@ static void check_bad_index(Primitive primitive, int64_t length, int64_t bad) {
     task.site = 5678;
     EXPECT(!(ran && gpu->run(gpu, &task) && gpu->synchronize(gpu)));
     Error expected;
-    error_set(&expected, ERROR_INDEX, INDEX_ERROR_FORMAT, (long long)bad, 0, 5LL);
+    refuse_index(&expected, bad, 0, 5);
     EXPECT(host.error->kind == ERROR_INDEX && host.error->site == 1234 &&
            strcmp(host.error->message, expected.message) == 0);
     EXPECT(gpu->synchronize(gpu));

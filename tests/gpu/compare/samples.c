@@ -13,8 +13,7 @@ static void convert(void *to, Dtype to_dtype, const void *from, Dtype from_dtype
                  1,
                  &input,
                  {to, &count, &one, 1, to_dtype, false},
-                 NULL,
-                 0};
+                 .site = 0};
     if (count > 0 && !cpu->run(cpu, &task))
         abort();
 }
