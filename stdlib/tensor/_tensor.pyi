@@ -281,11 +281,21 @@ def rebind(
     x: _A, data: Operand, dtype: DtypeLike | None = None
 ) -> _A: ...  # Any shape and dtype; aliases are left behind.
 def is_filled(x: Array) -> bool: ...
+def holds_same(a: Array, b: Array) -> bool: ...  # Whether one is a copy of the other, and neither has been written to.
 
-# The optimizers' running moments. These write to their leading arguments, and compute in float32 at least.
+# For the optimizers
 def blend(average: _A, sample: Operand, keep: Operand) -> _A: ...  # average * keep + sample * (1 - keep)
-def adam(m: _A, v: _A, gradient: Operand, beta1: Operand, beta2: Operand, epsilon: Operand) -> _A:
-    """Blend the gradient into m and its square into v, and give m / (sqrt(v) + epsilon)."""
+def blend_square(average: _A, sample: Operand, keep: Operand) -> _A: ...  # The same, with the sample's square.
+def update(rule: Callable[..., tuple[Array | None, ...]], /, *args: object) -> None:
+    """Call `rule`, and assign its results to its leading arguments. None leaves one as it is."""
+
+def update_each(
+    rule: Callable[..., tuple[Array | None, ...]],
+    chosen: Sequence[int],
+    columns: tuple[Sequence[Array] | None, ...],
+    *settings: object,
+) -> None:
+    """`update` for each chosen number, with that item of each column (None for None), and then the settings."""
 
 # Matmul, windows and fused composites
 def matmul(input: _A, other: Operand, addend: Operand | None = None) -> _A: ...
