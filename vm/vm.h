@@ -24,6 +24,8 @@ typedef struct Library {
     size_t embedded_count;
     const LazyRow *lazy_rows;
     const char *lazy_texts;
+    /* The front ends to import when a tensor, or an array of the host, is to be made and there is no class for it. */
+    const char *tensor_package, *host_array_package;
 } Library;
 
 enum { GRANT_FILES = 1, GRANT_ENVIRONMENT = 2 };

@@ -1,6 +1,7 @@
 /* The elementwise primitives: their dtype rules, and their descriptors. */
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/elementwise_gradients.h"
+#include "ops/primitives/numbers.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
 
@@ -154,28 +155,37 @@ Tensor *tensor_binary(Runtime *runtime, Primitive primitive, Tensor *a, Tensor *
     return apply_in(runtime, primitive, computing_dtype(primitive, dtype), (Tensor *[]){a, b}, 2);
 }
 
-static bool holds_exactly(Dtype dtype, Scalar number) {
-    char element[DTYPE_MAX_SIZE];
-    scalar_store(number, dtype, element);
-    return scalar_to_double(scalar_load(dtype, element)) == scalar_to_double(number);
+static inline Tensor *apply_with_number(Runtime *runtime, const NumberOperation *operation, Tensor *x) {
+    Tensor *other = tensor_scalar(runtime, operation->dtype, operation->number);
+    Tensor *inputs[] = {operation->reflected ? other : x, operation->reflected ? x : other};
+    Tensor *result = other ? apply_in(runtime, operation->primitive, operation->dtype, inputs, 2) : NULL;
+    tensor_release(runtime, other);
+    return result;
+}
+
+/* In a wider dtype than the result's. As a graph, it passes over the tensor once. */
+static Tensor *apply_widely(Runtime *runtime, const NumberOperation *operation, Tensor *x, Dtype dtype) {
+    runtime_enter_graph(runtime);
+    Tensor *wide = apply_with_number(runtime, operation, x);
+    Tensor *result = tensor_cast(runtime, wide, dtype);
+    tensor_release(runtime, wide);
+    return leave_graph_with(runtime, result);
 }
 
 Tensor *tensor_binary_number(Runtime *runtime, Primitive primitive, Tensor *x, Scalar number, bool reflected) {
     if (UNLIKELY(!x))
         return NULL;
     Dtype dtype = computing_dtype(primitive, dtype_promote_with_number(x->dtype, number.kind));
-    /* A number that would wrap round must not compare as the wrapped one. */
-    if (signatures[primitive].result == RESULT_BOOL && dtype_is_integer(dtype) && !holds_exactly(dtype, number))
-        dtype = dtype_size(dtype) < 8 && holds_exactly(DTYPE_INT64, number) ? DTYPE_INT64 : DTYPE_FLOAT64;
     if (primitive == PRIMITIVE_POWER && !reflected && dtype == x->dtype && number.kind != KIND_COMPLEX &&
         scalar_to_double(number) == 2)
         return tensor_unary(runtime, PRIMITIVE_SQUARE, x);
-    Tensor *other = tensor_scalar(runtime, dtype, number);
-    Tensor *result =
-        other ? apply_in(runtime, primitive, dtype, (Tensor *[]){reflected ? other : x, reflected ? x : other}, 2)
-              : NULL;
-    tensor_release(runtime, other);
-    return result;
+    NumberOperation operation = {primitive, reflected, x->dtype, dtype, number};
+    if (LIKELY(x->dtype == dtype && number_suits(number, dtype)))
+        return apply_with_number(runtime, &operation, x);
+    if (!number_fit(&operation, &runtime->error))
+        return NULL;
+    bool is_widened = operation.dtype != dtype && !primitive_is_comparison(primitive);
+    return is_widened ? apply_widely(runtime, &operation, x, dtype) : apply_with_number(runtime, &operation, x);
 }
 
 Tensor *tensor_select(Runtime *runtime, Tensor *condition, Tensor *if_true, Tensor *if_false) {

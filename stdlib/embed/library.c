@@ -43,4 +43,13 @@ static const char lazy_texts[] =
     ;
 
 extern const Library standard_library;
-const Library standard_library = {native, COUNT_OF(native), embedded, COUNT_OF(embedded), lazy_rows, lazy_texts};
+const Library standard_library = {
+    .native = native,
+    .native_count = COUNT_OF(native),
+    .embedded = embedded,
+    .embedded_count = COUNT_OF(embedded),
+    .lazy_rows = lazy_rows,
+    .lazy_texts = lazy_texts,
+    .tensor_package = "mindspore",
+    .host_array_package = "numpy",
+};

@@ -12,7 +12,7 @@ bool call_needs_tensors(Call *call) {
         value_release(vm, vm_import(vm, "_tensor"));
     if (call_may_go_on(call) && !vm->runtime)
         vm_raise(vm, ImportError, "the built-in module _tensor has been replaced");
-    return call_may_go_on(call) && flavour_class(vm, FLAVOUR_TENSOR);
+    return call_may_go_on(call) && flavour_class(vm, FLAVOUR_DEFAULT);
 }
 
 Variable *call_variable(Call *call, tc_value handle) {

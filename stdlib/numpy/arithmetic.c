@@ -3,17 +3,8 @@
 
 #include <math.h>
 
-static DtypeDomain domain_of(Primitive primitive) {
-    static const uint8_t domains[] = {
-#define X(name, spelling, inputs, domain, result) DOMAIN_##domain,
-        ELEMENTWISE_PRIMITIVES(X)
-#undef X
-    };
-    return (DtypeDomain)domains[primitive];
-}
-
 static bool choose_dtype(VM *vm, Primitive primitive, Dtype *dtype) {
-    DtypeDomain domain = domain_of(primitive);
+    DtypeDomain domain = elementwise_domain(primitive);
     if (dtype_kind(*dtype) >= KIND_FLOAT)
         return true;
     if (primitive == PRIMITIVE_DIVIDE)
@@ -31,10 +22,6 @@ static bool choose_dtype(VM *vm, Primitive primitive, Dtype *dtype) {
     return true;
 }
 
-static Tensor *converted(Scope *scope, Tensor *x, Dtype dtype) {
-    return x->dtype == dtype ? x : temporary(scope->runtime, tensor_cast(scope->runtime, x, dtype));
-}
-
 static bool check_exponent(Scope *scope, Tensor *exponent) {
     if (dtype_kind(exponent->dtype) != KIND_SIGNED || tensor_count(exponent) == 0)
         return true;
@@ -48,21 +35,21 @@ static bool check_exponent(Scope *scope, Tensor *exponent) {
 }
 
 Value numpy_unary(VM *vm, Primitive primitive, Value x) {
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Tensor *operand = scope_operand(&scope, x);
     Dtype dtype = operand ? operand->dtype : DTYPE_BOOL;
     if (!operand || !choose_dtype(vm, primitive, &dtype))
         return scope_result(&scope, NULL);
     if (primitive == PRIMITIVE_ABS && dtype == DTYPE_BOOL)
         return scope_result(&scope, tensor_retain(operand));
-    return scope_result(&scope, tensor_unary(scope.runtime, primitive, converted(&scope, operand, dtype)));
+    return scope_result(&scope, tensor_unary(scope.runtime, primitive, scope_cast(&scope, operand, dtype)));
 }
 
 /* A product of bool matrices asks whether any pair of elements is true. */
 static Tensor *product(Scope *scope, Tensor *a, Tensor *b, Dtype dtype) {
     Runtime *runtime = scope->runtime;
     Dtype counted = dtype == DTYPE_BOOL ? DTYPE_INT64 : dtype;
-    Tensor *sums = tensor_matmul(runtime, converted(scope, a, counted), converted(scope, b, counted), NULL);
+    Tensor *sums = tensor_matmul(runtime, scope_cast(scope, a, counted), scope_cast(scope, b, counted), NULL);
     return counted == dtype ? sums : tensor_cast(runtime, temporary(runtime, sums), dtype);
 }
 
@@ -82,7 +69,7 @@ static Tensor *order_complex(Runtime *runtime, Primitive primitive, Tensor *a, T
 
 /* PRIMITIVE_MATMUL is taken too. */
 Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Tensor *a = scope_operand(&scope, left), *b = scope_operand(&scope, right);
     Dtype dtype;
     if (!numpy_result_type(scope.runtime, (Tensor *[]){a, b}, 2, &dtype))
@@ -95,7 +82,7 @@ Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
         (primitive == PRIMITIVE_POWER && dtype_is_integer(dtype) && !check_exponent(&scope, b)))
         return scope_result(&scope, NULL);
     return scope_result(
-        &scope, tensor_binary(scope.runtime, primitive, converted(&scope, a, dtype), converted(&scope, b, dtype)));
+        &scope, tensor_binary(scope.runtime, primitive, scope_cast(&scope, a, dtype), scope_cast(&scope, b, dtype)));
 }
 
 /* A Tensor is left to its own operators, so that gradients flow through it. */
@@ -103,25 +90,6 @@ static bool is_operand(Value value) {
     Scalar number;
     return value_as_scalar(value, &number) || (value_is_array(value) && !value_is_tensor(value)) ||
            value_is_list_or_tuple(value) || value_is(value, &range_type);
-}
-
-static Primitive primitive_of(BinaryOperator operation) {
-    static const Primitive primitives[] = {
-        [BINARY_ADD] = PRIMITIVE_ADD,
-        [BINARY_SUBTRACT] = PRIMITIVE_SUBTRACT,
-        [BINARY_MULTIPLY] = PRIMITIVE_MULTIPLY,
-        [BINARY_DIVIDE] = PRIMITIVE_DIVIDE,
-        [BINARY_FLOOR_DIVIDE] = PRIMITIVE_FLOOR_DIVIDE,
-        [BINARY_MODULO] = PRIMITIVE_REMAINDER,
-        [BINARY_POWER] = PRIMITIVE_POWER,
-        [BINARY_MATMUL] = PRIMITIVE_MATMUL,
-        [BINARY_SHIFT_LEFT] = PRIMITIVE_SHIFT_LEFT,
-        [BINARY_SHIFT_RIGHT] = PRIMITIVE_SHIFT_RIGHT,
-        [BINARY_AND] = PRIMITIVE_AND,
-        [BINARY_OR] = PRIMITIVE_OR,
-        [BINARY_XOR] = PRIMITIVE_XOR,
-    };
-    return primitives[operation];
 }
 
 static bool repeats(Value sequence, Value count) {
@@ -133,7 +101,7 @@ Value numpy_binary_operator(VM *vm, BinaryOperator operation, Value left, Value 
         (operation == BINARY_MULTIPLY && (repeats(left, right) || repeats(right, left))))
         return VALUE_NOT_IMPLEMENTED;
     if (operation != BINARY_DIVMOD)
-        return scalar_if_rank_zero(vm, numpy_binary(vm, primitive_of(operation), left, right));
+        return scalar_if_rank_zero(vm, numpy_binary(vm, binary_operator_primitive(operation), left, right));
     Value quotient = numpy_binary_operator(vm, BINARY_FLOOR_DIVIDE, left, right);
     if (value_is_empty(quotient))
         return quotient;
@@ -143,21 +111,7 @@ Value numpy_binary_operator(VM *vm, BinaryOperator operation, Value left, Value 
 Value numpy_in_place_operator(VM *vm, BinaryOperator operation, Value self, Value other) {
     if (!is_operand(other) && !value_is_tensor(other))
         return VALUE_NOT_IMPLEMENTED;
-    Value result = numpy_binary(vm, primitive_of(operation), self, other);
-    if (value_is_empty(result))
-        return result;
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
-    Tensor *value = scope_operand(&scope, result);
-    Variable *target = value ? array_variable(vm, self) : NULL;
-    bool written = target &&
-                   (dtype_kind(value->dtype) <= dtype_kind(variable_dtype(target)) ||
-                    vm_fail(vm, TypeError, "%s: cannot store a result of dtype %s in an array of dtype %s",
-                            primitive_name(primitive_of(operation)), dtype_name(value->dtype),
-                            dtype_name(variable_dtype(target)))) &&
-                   variable_write(scope.runtime, target, NULL, value, COMBINE_SET);
-    scope_leave(&scope, written);
-    value_release(vm, result);
-    return written ? value_retain(self) : VALUE_EMPTY;
+    return array_store_result(vm, operation, self, numpy_binary(vm, binary_operator_primitive(operation), self, other));
 }
 
 Value numpy_unary_operator(VM *vm, UnaryOperator operation, Value self) {
@@ -173,15 +127,10 @@ Value numpy_unary_operator(VM *vm, UnaryOperator operation, Value self) {
 }
 
 Value numpy_compare(VM *vm, CompareOperator operation, Value self, Value other) {
-    static const Primitive primitives[] = {
-#define X(name, symbol, stem) PRIMITIVE_##name,
-        COMPARE_OPERATORS(X)
-#undef X
-    };
     /* No element equals None, as none equals NaN. */
     if (value_is_none(other) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
         other = value_float(NAN);
     if (!is_operand(other))
         return VALUE_NOT_IMPLEMENTED;
-    return scalar_if_rank_zero(vm, numpy_binary(vm, primitives[operation], self, other));
+    return scalar_if_rank_zero(vm, numpy_binary(vm, compare_operator_primitive(operation), self, other));
 }

@@ -1,8 +1,8 @@
-/* The types of NumPy's arrays and scalars, and the module `_numpy`. Most of their methods are set by _core.tc. */
+/* The types of NumPy's arrays and scalars, and the module `_numpy`. Most of their methods are set by _methods.tc. */
 #include "stdlib/numpy/numpy.h"
 
 Type *scalar_class(VM *vm, Dtype dtype) {
-    Type *owner = vm_type(vm, &ndarray_type);
+    Type *owner = flavour_class(vm, FLAVOUR_HOST);
     Str *name = owner ? vm_intern_text(vm, "_scalar_classes") : NULL;
     Value classes = name ? type_lookup(vm, owner, name) : VALUE_EMPTY;
     if (value_is_tuple(classes) && as_tuple(classes)->count == DTYPE_COUNT) {
@@ -18,7 +18,7 @@ Type *scalar_class(VM *vm, Dtype dtype) {
 
 /* The element is copied out: a scalar that shared its array's memory would make the next write copy all of it. */
 static Value scalar_from_array(VM *vm, Value array) {
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Tensor *x = scope_operand(&scope, array);
     Scalar item;
     Type *type = x && tensor_item(scope.runtime, x, &item) ? scalar_class(vm, x->dtype) : NULL;
@@ -109,7 +109,7 @@ NATIVE(module_common_dtype) {
     enum { MOST_OPERANDS = 32 };
     if (count > MOST_OPERANDS)
         return vm_raise(vm, ValueError, "result_type takes at most %d operands", MOST_OPERANDS);
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Tensor *operands[MOST_OPERANDS] = {0};
     for (size_t i = 0; i < count; i++)
         operands[i] = scope_operand(&scope, args[i]);
@@ -119,7 +119,7 @@ NATIVE(module_common_dtype) {
 }
 
 static bool initialize(VM *vm, Module *module UNUSED) {
-    static const NumpyHooks hooks = {
+    static const HostHooks hooks = {
         .type = &ndarray_type,
         .unary = numpy_unary,
         .binary = numpy_binary,
@@ -129,7 +129,7 @@ static bool initialize(VM *vm, Module *module UNUSED) {
     Value tensors = vm_import(vm, "_tensor");
     if (value_is_empty(tensors))
         return false;
-    tensor_state(vm)->numpy = &hooks;
+    tensor_state(vm)->host = &hooks;
     value_release(vm, tensors);
     return true;
 }

@@ -4,7 +4,7 @@
 
 #include "stdlib/tensor/array.h"
 
-/* _core.tc derives a class for each dtype from `scalar_type`, and float64 from `double_type`. */
+/* _scalars.tc derives a class for each dtype from `scalar_type`, and float64 from `double_type`. */
 extern const TypeSpec ndarray_type, scalar_type, double_type, numpy_dtype_type;
 
 /* The class of that dtype's scalars, borrowed. */

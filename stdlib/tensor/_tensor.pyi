@@ -23,7 +23,9 @@ class Dtype:
     name: str  # "float32"
     kind: str  # As NumPy's: "b", "u", "i", "f" or "c".
     itemsize: int
+    def __new__(cls, dtype: DtypeLike) -> Self: ...
 
+DTYPES: tuple[Dtype, ...]
 bool_: Dtype
 uint8: Dtype
 uint16: Dtype
@@ -97,11 +99,11 @@ class Array:
     def __rxor__(self, other: Operand) -> Self: ...
 
 class TensorBase(Array):
-    """The native part of `mindspore.Tensor`. The unary and binary primitives that MindSpore names alike are methods."""
+    """The native part of a front end's tensors. The commonest unary and binary primitives are methods too."""
 
     dtype: Dtype
     T: Self
-    def asnumpy(self) -> Any: ...
+    def numpy(self) -> Any: ...  # A host array. On the CPU it shares the tensor's memory.
     def astype(self, dtype: DtypeLike, copy: bool = True) -> Self: ...
     def reshape(self, *sizes: ShapeLike, shape: ShapeLike = ...) -> Self: ...
     def transpose(self, *axes: Axes, dim0: int = ..., dim1: int = ...) -> Self: ...
@@ -110,7 +112,7 @@ class TensorBase(Array):
 # Dtypes and shapes
 def to_dtype(value: DtypeLike) -> Dtype: ...
 def dtype_of(x: Operand) -> Dtype: ...
-def promote(a: DtypeLike, b: DtypeLike) -> Dtype: ...  # By MindSpore's rule.
+def promote(a: DtypeLike, b: DtypeLike) -> Dtype: ...  # Any float beats any integer.
 def result_type(*operands: Operand) -> Dtype: ...  # By the operands' flavour; a Python number counts by its kind alone.
 def to_shape(value: ShapeLike) -> tuple[int, ...]: ...
 def to_axis(axis: int, rank: int, what: str = "axis") -> int: ...
@@ -381,7 +383,7 @@ class Transaction:
     def __get__(self, instance: Any, owner: Any = None) -> Any: ...
 
 class CellBase:
-    """A call goes to `construct`, or to `_call_guarded` if `_guarded` is set; under GRAPH_MODE, in Graph mode."""
+    """A call goes to `forward`, or to `_call_guarded` if `_guarded` is set; under GRAPH_MODE, in Graph mode."""
 
     _guarded: bool
     _kept_forward: Any  # Of `Cell`.
@@ -404,4 +406,21 @@ def pool_bytes() -> tuple[int, int, int]: ...  # Of the current device: in use, 
 def reset_pool_peak() -> None: ...
 def trim_pool() -> None: ...
 def flushes() -> dict[str, int]: ...
-def set_tensor_class(cls: type) -> None: ...
+
+# Front ends. A class is registered before it has a subclass.
+def register_tensor_class(
+    cls: type[TensorBase],
+    *,
+    is_default: bool = False,  # It is the class of a result that has no array among its operands.
+    default_float: DtypeLike = "float32",  # For Python's floats, and for the quotient or the sine of integers.
+    weak_zero_rank: bool = False,  # Beside one with axes, a tensor with none counts only by its category.
+    writes_in_place: bool = False,  # `x += y` writes to x, and makes no new tensor.
+    inverts_bits: bool = False,  # `~x` of integers is bitwise, not logical.
+    dtypes: tuple[Dtype, ...] | None = None,  # What `x.dtype` gives: instances of a subclass, in the order of DTYPES.
+    mask_error: type[Exception] = IndexError,  # For a mask of the wrong shape.
+    size_error: type[Exception] = ValueError,  # For `item` or the truth of more than one element.
+) -> None:
+    """Give operations on these tensors results of this class, and this policy. A second call replaces the policy."""
+
+def register_cell_class(cls: type[CellBase], entry: str) -> None:
+    """Make a call of these cells go to the method `entry`, in place of `forward`."""

@@ -7,10 +7,6 @@ static Dtype dtype_of_object(Value self) {
     return ((const DtypeObject *)self.object)->dtype;
 }
 
-static Value dtype_repr(VM *vm, Value self) {
-    return str_printf(vm, "mindspore.%s", dtype_name(dtype_of_object(self)));
-}
-
 static Value dtype_str(VM *vm, Value self) {
     Dtype dtype = dtype_of_object(self);
     const char *name = dtype_name(dtype);
@@ -31,17 +27,32 @@ GETTER(get_itemsize) {
     return value_int(dtype_size(dtype_of_object(self)));
 }
 
+/* The dtypes of `_tensor` are told apart by identity, so only a subclass can have more. */
+NATIVE(dtype_new) {
+    Dtype dtype;
+    if (!value_to_dtype(vm, args[0], &dtype))
+        return VALUE_EMPTY;
+    if (((const Type *)self.object)->exact)
+        return dtype_value(vm, dtype);
+    DtypeObject *object = object_new_of(vm, (Type *)self.object, 0);
+    if (object)
+        object->dtype = dtype;
+    return value_object(object);
+}
+
 NATIVE(dtype_itself) {
     return value_retain(self);
 }
 
 static const GetterSpec getters[] = {{"name", get_name}, {"kind", get_kind}, {"itemsize", get_itemsize}, {0}};
-static const NativeSpec methods[] = {{"__copy__", dtype_itself, ""}, {"__deepcopy__", dtype_itself, "memo"}, {0}};
+static const NativeSpec methods[] = {
+    {"__new__", dtype_new, "dtype"}, {"__copy__", dtype_itself, ""}, {"__deepcopy__", dtype_itself, "memo"}, {0}};
 
 const TypeSpec dtype_type = {
     .name = "_tensor.Dtype",
     .size = sizeof(DtypeObject),
-    .slots = {.repr = dtype_repr, .str = dtype_str},
+    .flags = TYPE_OPEN,
+    .slots = {.repr = dtype_str, .str = dtype_str},
     .methods = methods,
     .getters = getters,
     .doc = "The type of a tensor's elements.",
@@ -83,7 +94,7 @@ bool value_to_dtype(VM *vm, Value value, Dtype *dtype) {
             return true;
         }
     if (value.tag == TAG_OBJECT && !value_is_array(value))
-        return flavour_class(vm, FLAVOUR_NUMPY) && tensor_state(vm)->numpy->to_dtype(vm, value, dtype);
+        return flavour_class(vm, FLAVOUR_HOST) && tensor_state(vm)->host->to_dtype(vm, value, dtype);
     return vm_fail(vm, TypeError, "expected a dtype, not %s", value_type_name(vm, value));
 }
 

@@ -1,39 +1,7 @@
-/* The base of Tensor and ndarray: their life, their measures, and reading their elements. */
+/* The base of tensors and host arrays: their life, their measures, and reading their elements. */
 #include "stdlib/tensor/bindings.h"
 
-/* ---- Flavours and wrapping ---- */
-
-/* numpy.float64 is the only native type that derives from `float`. */
-static bool is_numpy_double(Value value) {
-    return value.tag == TAG_OBJECT && value.object->type->spec->base == &float_type;
-}
-
-Flavour flavour_of(const Value *operands, size_t count) {
-    Flavour flavour = FLAVOUR_TENSOR;
-    for (size_t i = 0; i < count; i++) {
-        if (value_is_tensor(operands[i]))
-            return FLAVOUR_TENSOR;
-        if (value_is(operands[i], &array_type) || is_numpy_double(operands[i]))
-            flavour = FLAVOUR_NUMPY;
-    }
-    return flavour;
-}
-
-Type *flavour_class(VM *vm, Flavour flavour) {
-    const TensorState *state = tensor_state(vm);
-    bool numpy = flavour == FLAVOUR_NUMPY;
-    if (numpy ? !state->numpy : !state->tensor_class) {
-        Value module = vm_import(vm, numpy ? "numpy" : "mindspore.common.tensor");
-        if (value_is_empty(module))
-            return NULL;
-        value_release(vm, module);
-    }
-    if (numpy ? !state->numpy : !state->tensor_class) {
-        vm_raise(vm, ImportError, "the built-in package %s has been replaced", numpy ? "numpy" : "mindspore");
-        return NULL;
-    }
-    return numpy ? vm_type(vm, state->numpy->type) : state->tensor_class;
-}
+/* ---- Wrapping ---- */
 
 Value array_wrap(VM *vm, Type *type, Tensor *owned) {
     if (UNLIKELY(!owned))
@@ -46,19 +14,8 @@ Value array_wrap(VM *vm, Type *type, Tensor *owned) {
     return value_object(array);
 }
 
-Value tensor_wrap(VM *vm, Tensor *owned) {
-    Type *type = tensor_state(vm)->tensor_class;
-    return array_wrap(vm, LIKELY(type || !owned) ? type : flavour_class(vm, FLAVOUR_TENSOR), owned);
-}
-
-static inline Value wrap_result(const Scope *scope, Tensor *owned) {
-    if (scope->flavour == FLAVOUR_TENSOR)
-        return tensor_wrap(scope->vm, owned);
-    return array_wrap(scope->vm, flavour_class(scope->vm, FLAVOUR_NUMPY), owned);
-}
-
 Value scope_result(Scope *scope, Tensor *owned) {
-    return scope_leave(scope, owned) ? wrap_result(scope, owned) : VALUE_EMPTY;
+    return scope_leave(scope, owned) ? flavour_wrap(scope->vm, scope->flavour, owned) : VALUE_EMPTY;
 }
 
 Value scope_results(Scope *scope, bool done, int count, Tensor *const owned[]) {
@@ -66,7 +23,7 @@ Value scope_results(Scope *scope, bool done, int count, Tensor *const owned[]) {
         return VALUE_EMPTY;
     Value results[MAX_RESULTS];
     for (int i = 0; i < count; i++)
-        results[i] = wrap_result(scope, owned[i]);
+        results[i] = flavour_wrap(scope->vm, scope->flavour, owned[i]);
     return tuple_from_owned(scope->vm, results, (size_t)count);
 }
 
@@ -103,6 +60,11 @@ static void array_destroy(VM *vm, Object *self) {
 
 typedef enum Measure { SHAPE, NDIM, SIZE, ITEMSIZE, NBYTES, DTYPE } Measure;
 
+static Value flavour_dtype(VM *vm, Flavour flavour, Dtype dtype) {
+    const Tuple *own = flavour_policy(vm, flavour)->dtypes;
+    return own ? value_retain(own->items[dtype]) : dtype_value(vm, dtype);
+}
+
 static Value measure(VM *vm, Value self, Measure which) {
     static const char *const names[] = {"shape", "ndim", "size", "itemsize", "nbytes", "dtype"};
     if (UNLIKELY(is_empty(self)) && value_is_tensor(self)) {
@@ -119,7 +81,7 @@ static Value measure(VM *vm, Value self, Measure which) {
     case SIZE: return value_int(shape_count(variable_shape(variable)));
     case ITEMSIZE: return value_int(dtype_size(variable_dtype(variable)));
     case NBYTES: return value_int(shape_count(variable_shape(variable)) * dtype_size(variable_dtype(variable)));
-    default: return dtype_value(vm, variable_dtype(variable));
+    default: return flavour_dtype(vm, self.object->type->tag, variable_dtype(variable));
     }
 }
 
@@ -163,6 +125,10 @@ static bool read_single(VM *vm, Value self, ExceptionKind kind, const char *comp
     return false;
 }
 
+static ExceptionKind size_error(const VM *vm, Value self) {
+    return flavour_policy(vm, flavour_of(&self, 1))->size_error;
+}
+
 static int array_truth(VM *vm, Value self) {
     Scalar item;
     const Variable *variable = array_variable(vm, self);
@@ -170,7 +136,7 @@ static int array_truth(VM *vm, Value self) {
         return -1;
     if (!value_is_tensor(self) && shape_count(variable_shape(variable)) == 0)
         return 0;
-    if (!read_single(vm, self, ValueError,
+    if (!read_single(vm, self, size_error(vm, self),
                      "The truth value of an array with more than one element is ambiguous: use any() or all()", &item))
         return -1;
     return scalar_is_nonzero(item);
@@ -215,8 +181,8 @@ NATIVE(array_item) {
         value_replace(vm, &chosen, value_is_empty(key) ? key : array_get_item(vm, chosen, key));
         value_release(vm, key);
     }
-    bool read = !value_is_empty(chosen) &&
-                read_single(vm, chosen, ValueError, "can only convert an array of size 1 to a Python scalar", &item);
+    bool read = !value_is_empty(chosen) && read_single(vm, chosen, size_error(vm, self),
+                                                       "can only convert an array of size 1 to a Python scalar", &item);
     value_release(vm, chosen);
     return read ? scalar_value(vm, item) : VALUE_EMPTY;
 }
@@ -338,5 +304,5 @@ const TypeSpec array_type = {
         },
     .methods = methods,
     .getters = getters,
-    .doc = "What tensors and NumPy's arrays share.",
+    .doc = "What tensors and host arrays share.",
 };

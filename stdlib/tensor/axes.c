@@ -20,7 +20,7 @@ NATIVE(reduce) {
     Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], names[how], &axes);
     if (how != MEAN)
         return scope_result(&scope, tensor_reduce(scope.runtime, x, (Combine)how, axes, args[2].integer));
-    if (x && scope.flavour == FLAVOUR_NUMPY && dtype_kind(x->dtype) < KIND_FLOAT)
+    if (x && scope.flavour == FLAVOUR_HOST && dtype_kind(x->dtype) < KIND_FLOAT)
         x = temporary(scope.runtime, tensor_cast(scope.runtime, x, DTYPE_FLOAT64));
     return scope_result(&scope, tensor_mean(scope.runtime, x, axes, args[2].integer));
 }

@@ -6,7 +6,7 @@
 /* The module's functions, by subject. */
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
     axis_functions[], writing_functions[], transform_functions[], graph_functions[], update_functions[],
-    precision_functions[];
+    front_end_functions[], precision_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
 
@@ -22,9 +22,9 @@ static inline Tensor *array_value(VM *vm, Value array) {
 /* The variable of any value that is an array; for all else a TypeError that names the operation. */
 Variable *operand_variable(VM *vm, Value value, const char *what);
 
-/* Whether the value is an instance of a subclass of Tensor, which is how a Parameter is told. */
+/* Whether the value is an instance of a subclass of its front end's class, which is how a parameter is told. */
 static inline bool value_is_parameter(const VM *vm, Value value) {
-    return value_is_tensor(value) && value.object->type != tensor_state(vm)->tensor_class;
+    return value_is_tensor(value) && value.object->type != flavour_policy(vm, tensor_flavour(value))->tensor_class;
 }
 
 /* `value`, with the gradient of `old` in place of its own. The two have one shape. */
@@ -36,7 +36,13 @@ Value array_view_as(VM *vm, Type *type, Value self, const View *view);
 /* The dtype to which the operands promote. A Python number counts by its kind alone, unless all are numbers. */
 MUST_CHECK bool operands_dtype(VM *vm, Flavour flavour, const Value *operands, size_t count, Dtype *dtype);
 
-/* Whether the value acts as a Python number beside a Tensor, as NumPy's scalars do. -1 on failure. */
+/* The result's dtype if `weak` counts only where it is of a higher category: bool, integer, float or complex. */
+static inline Dtype promote_weakly(Dtype strong, Dtype weak) {
+    bool is_higher = dtype_kind(weak) > dtype_kind(strong) && !(dtype_is_integer(weak) && dtype_is_integer(strong));
+    return is_higher ? dtype_promote(strong, weak) : strong;
+}
+
+/* Whether the value acts as a Python number beside a tensor, as a host array of rank 0 does. -1 on failure. */
 int value_as_weak_scalar(VM *vm, Value value, Scalar *scalar);
 
 /* As scope_operand, converted to `dtype`. */

@@ -1,6 +1,8 @@
 /* Making tensors: from numbers and nested sequences, from bytes, and from nothing. */
 #include "stdlib/tensor/bindings.h"
 
+#include "ops/primitives/numbers.h"
+
 /* ---- Nested sequences, in two walks: one for the shape and the dtype, one for the elements ---- */
 
 typedef struct Nest {
@@ -18,8 +20,8 @@ static Dtype dtype_of_kind(DtypeKind kind) {
 }
 
 static Dtype promote_in_flavour(VM *vm, Flavour flavour, Dtype a, Dtype b) {
-    const NumpyHooks *numpy = tensor_state(vm)->numpy;
-    return a == b ? a : flavour == FLAVOUR_NUMPY && numpy ? numpy->promote(a, b) : dtype_promote(a, b);
+    const HostHooks *host = tensor_state(vm)->host;
+    return a == b ? a : flavour == FLAVOUR_HOST && host ? host->promote(a, b) : dtype_promote(a, b);
 }
 
 static bool fail_ragged(Nest *nest, int depth) {
@@ -69,11 +71,15 @@ static bool nest_array(Nest *nest, Value array, int depth) {
     return read;
 }
 
-/* An int past 64 bits is read as a real, which no integer dtype may then take. */
+/* An int past 64 bits is read as a real, which no integer dtype may then take. A host array wraps the others round. */
 static bool fits(VM *vm, Value value, Scalar scalar, Flavour flavour, Dtype dtype) {
-    return LIKELY(scalar.kind != KIND_FLOAT || !dtype_is_integer(dtype) || !value_is_int(value)) ||
-           vm_fail(vm, flavour == FLAVOUR_NUMPY ? OverflowError : RuntimeError, "Python int too large to convert to %s",
-                   dtype_name(dtype));
+    if (!dtype_is_integer(dtype))
+        return true;
+    if (UNLIKELY(scalar.kind == KIND_FLOAT && value_is_int(value)))
+        return vm_fail(vm, flavour == FLAVOUR_HOST ? OverflowError : RuntimeError,
+                       "Python int too large to convert to %s", dtype_name(dtype));
+    return flavour == FLAVOUR_HOST || number_is_in_range(scalar, dtype) ||
+           number_refuse(scalar, dtype, &vm_runtime(vm)->error);
 }
 
 static bool nest_walk(Nest *nest, Value value, int depth);
@@ -128,9 +134,8 @@ static bool nest_measure(Nest *nest, VM *vm, Value value, Flavour flavour) {
     *nest = (Nest){.vm = vm, .flavour = flavour, .dtype = DTYPE_FLOAT64};
     if (!nest_walk(nest, value, 0))
         return false;
-    if (flavour == FLAVOUR_TENSOR && nest->dtype == DTYPE_FLOAT64 && !value_is_array(value) &&
-        flavour_of(&value, 1) != FLAVOUR_NUMPY)
-        nest->dtype = DTYPE_FLOAT32;
+    if (nest->dtype == DTYPE_FLOAT64 && !value_is_array(value) && flavour_of(&value, 1) != FLAVOUR_HOST)
+        nest->dtype = flavour_policy(vm, flavour)->default_float;
     return true;
 }
 
@@ -154,8 +159,8 @@ static Tensor *tensor_from_nest(VM *vm, Value value, Flavour flavour, const Dtyp
 static Tensor *tensor_from_array(VM *vm, Value array, Flavour flavour, const Dtype *dtype) {
     Runtime *runtime = vm_runtime(vm);
     Tensor *value = array_value(vm, array);
-    /* No gradient passes through NumPy, even where an ndarray shares a Tensor's memory. */
-    bool crosses = value && value->level && (flavour == FLAVOUR_NUMPY || !value_is_tensor(array));
+    /* No gradient passes through a host array, even where it shares a tensor's memory. */
+    bool crosses = value && value->level && (flavour == FLAVOUR_HOST || !value_is_tensor(array));
     Tensor *tensor = crosses ? tensor_detach(runtime, value) : tensor_retain(value);
     if (!tensor || !dtype || *dtype == tensor->dtype)
         return tensor;
@@ -191,7 +196,8 @@ Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype) {
 }
 
 bool operands_dtype(VM *vm, Flavour flavour, const Value *operands, size_t count, Dtype *dtype) {
-    bool found = false, beside_tensor = false;
+    const Policy *policy = flavour_policy(vm, flavour);
+    bool found = false, found_axes = false, beside_tensor = false;
     int number = -1;
     for (size_t i = 0; i < count; i++)
         beside_tensor |= value_is_tensor(operands[i]);
@@ -205,16 +211,22 @@ bool operands_dtype(VM *vm, Flavour flavour, const Value *operands, size_t count
         if (weak) {
             number = (int)scalar.kind > number ? (int)scalar.kind : number;
         } else {
-            *dtype = found ? promote_in_flavour(vm, flavour, *dtype, nest.dtype) : nest.dtype;
+            bool has_axes = nest.shape.rank > 0;
+            if (found && policy->weak_zero_rank && has_axes != found_axes)
+                *dtype = has_axes ? promote_weakly(nest.dtype, *dtype) : promote_weakly(*dtype, nest.dtype);
+            else
+                *dtype = found ? promote_in_flavour(vm, flavour, *dtype, nest.dtype) : nest.dtype;
             found = true;
+            found_axes |= has_axes;
         }
     }
     if (number < 0)
         return found || vm_fail(vm, ValueError, "at least one tensor is needed");
     Dtype own = dtype_of_kind((DtypeKind)number);
-    if (!found)
-        *dtype = own == DTYPE_FLOAT64 && flavour == FLAVOUR_TENSOR ? DTYPE_FLOAT32 : own;
-    else if (flavour == FLAVOUR_NUMPY && number >= KIND_FLOAT && dtype_kind(*dtype) < KIND_FLOAT)
+    bool is_exact = !found || dtype_kind(*dtype) < KIND_FLOAT;
+    if (is_exact && number == KIND_FLOAT)
+        *dtype = policy->default_float;
+    else if (!found || (is_exact && number == KIND_COMPLEX && policy->default_float == DTYPE_FLOAT64))
         *dtype = own;
     else
         *dtype = dtype_promote_with_number(*dtype, (DtypeKind)number);
@@ -223,18 +235,22 @@ bool operands_dtype(VM *vm, Flavour flavour, const Value *operands, size_t count
 
 /* ---- The module's functions ---- */
 
+static Flavour class_flavour(const Type *type) {
+    return type->spec == &tensor_type ? type->tag : FLAVOUR_HOST;
+}
+
 /* The class that `like` stands for: itself, or that of its flavour. */
 static Type *class_like(VM *vm, Value like) {
-    if (value_is_array(like) || flavour_of(&like, 1) == FLAVOUR_NUMPY)
+    if (value_is_array(like) || flavour_of(&like, 1) == FLAVOUR_HOST)
         return flavour_class(vm, flavour_of(&like, 1));
     if (value_is(like, &type_type) && type_inherits_spec((Type *)like.object, &array_type))
-        return (Type *)like.object;
+        return flavour_class(vm, class_flavour((Type *)like.object)) ? (Type *)like.object : NULL;
     vm_raise(vm, TypeError, "expected an array or a class of arrays, not %s", value_type_name(vm, like));
     return NULL;
 }
 
 static Scope scope_for_class(VM *vm, const Type *type) {
-    return scope_enter(vm, type->spec == &tensor_type ? FLAVOUR_TENSOR : FLAVOUR_NUMPY);
+    return scope_enter(vm, class_flavour(type));
 }
 
 static Value scope_instance(Scope *scope, Type *type, Tensor *owned) {
@@ -291,7 +307,8 @@ NATIVE(make_full) {
                                 : operands_dtype(vm, scope.flavour, &args[2], 1, &dtype)) {
         Tensor *value = NULL;
         if (value_as_scalar(args[2], &scalar))
-            result = tensor_full(scope.runtime, dtype, &shape, scalar);
+            result = fits(vm, args[2], scalar, scope.flavour, dtype) ? tensor_full(scope.runtime, dtype, &shape, scalar)
+                                                                     : NULL;
         else if ((value = scope_operand_as(&scope, args[2], dtype)) && tensor_count(value) == 1)
             value = temporary(scope.runtime, tensor_reshape(scope.runtime, value, &(Shape){0}));
         if (value)

@@ -58,7 +58,7 @@ NATIVE(run_collective) {
     int64_t root = kind == COLLECTIVE_BROADCAST ? args[1].integer : 0;
     if (count > 1 && kind != COLLECTIVE_BROADCAST && !value_to_combine(vm, args[1], &combine))
         return VALUE_EMPTY;
-    Scope scope = scope_enter(vm, FLAVOUR_TENSOR);
+    Scope scope = scope_enter(vm, tensor_flavour_of(args, count));
     Tensor *x = scope_operand(&scope, args[0]);
     return scope_result(&scope, tensor_collective(scope.runtime, ((ProcessGroupObject *)self.object)->process_group,
                                                   kind, x, combine, root == (int)root ? (int)root : -1));

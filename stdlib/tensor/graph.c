@@ -160,12 +160,16 @@ static Value call_method(VM *vm, Value self, Str *name, const Value *args, size_
     return result;
 }
 
+static Str *cell_entry(const VM *vm, Value self) {
+    return tensor_state(vm)->cell_entries[self.object->type->tag];
+}
+
 /* NULL if the call has to enter Graph mode first. */
 static Str *cell_call_target(VM *vm, Value self) {
     const TensorState *state = tensor_state(vm);
     if (UNLIKELY(((const CellBase *)self.object)->guarded))
         return state->guarded_name;
-    return !state->graph_mode || vm_runtime(vm)->recording_depth > 0 ? state->construct_name : NULL;
+    return !state->graph_mode || vm_runtime(vm)->recording_depth > 0 ? cell_entry(vm, self) : NULL;
 }
 
 NATIVE(cell_call) {
@@ -175,7 +179,7 @@ NATIVE(cell_call) {
         return call_method(vm, self, target, args, count, keywords);
     if (!enter_graph(vm, FUSION_AS_SET, &entry))
         return VALUE_EMPTY;
-    return leave_graph(vm, &entry, call_method(vm, self, tensor_state(vm)->construct_name, args, count, keywords));
+    return leave_graph(vm, &entry, call_method(vm, self, cell_entry(vm, self), args, count, keywords));
 }
 
 NATIVE(cell_new) {

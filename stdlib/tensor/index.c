@@ -78,7 +78,7 @@ static int axes_of_item(const Item *item) {
 
 /* For a Tensor, a short list that holds more than numbers stands for a tuple, as it did in early NumPy. */
 static bool stands_for_tuple(const Scope *scope, Value value) {
-    if (scope->flavour != FLAVOUR_TENSOR || !value_is_list_or_tuple(value))
+    if (scope->flavour == FLAVOUR_HOST || !value_is_list_or_tuple(value))
         return false;
     ValueSpan items = sequence_items(value);
     for (size_t i = 0; items.count <= MAX_KEY_ITEMS && i < items.count; i++) {
@@ -136,7 +136,7 @@ static bool add_mask_axes(const Scope *scope, View *view, const Shape *source, i
     VM *vm = scope->vm;
     for (int i = 0; i < mask->rank; i++)
         if (mask->sizes[i] != source->sizes[*axis + i])
-            return vm_fail(vm, scope->flavour == FLAVOUR_TENSOR ? ValueError : IndexError,
+            return vm_fail(vm, flavour_policy(vm, scope->flavour)->mask_error,
                            "boolean index did not match indexed array along dimension %d; dimension is %lld but "
                            "corresponding boolean dimension is %lld",
                            *axis + i, (long long)source->sizes[*axis + i], (long long)mask->sizes[i]);
@@ -377,7 +377,7 @@ bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine 
     return scope_leave(&scope, written);
 }
 
-/* As in MindSpore, a Parameter stays a leaf when it is assigned to: later reads add to its own gradient alone. */
+/* A parameter stays a leaf when it is assigned to: later reads add to its own gradient alone. */
 bool array_assign(Scope *scope, Value array, Tensor *value) {
     Runtime *runtime = scope->runtime;
     Variable *variable = value ? operand_variable(scope->vm, array, "assign") : NULL;

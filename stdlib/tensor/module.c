@@ -150,20 +150,14 @@ NATIVE(flushes) {
     return value_object(counts ? dict_copy(vm, counts) : dict_new(vm));
 }
 
-NATIVE(set_tensor_class) {
-    Type *type = (Type *)args[0].object, *old = tensor_state(vm)->tensor_class;
-    if (type->spec != &tensor_type)
-        return vm_raise(vm, TypeError, "the class of tensors must derive from TensorBase");
-    tensor_state(vm)->tensor_class = object_retain(type);
-    object_release(vm, old);
-    return VALUE_NONE;
-}
-
 /* ---- The state's life ---- */
 
 static void keeper_traverse(Object *self UNUSED, Visitor *visitor) {
     TensorState *state = tensor_state(visitor->vm);
-    visit_object(visitor, &state->tensor_class);
+    for (int flavour = 0; flavour < MAX_FLAVOURS; flavour++) {
+        visit_object(visitor, &state->policies[flavour].tensor_class);
+        visit_object(visitor, &state->policies[flavour].dtypes);
+    }
     visit_object(visitor, &state->observer);
     visit_object(visitor, &state->flushes);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
@@ -195,8 +189,8 @@ static void finish_runtime(VM *vm) {
 }
 
 static bool start_runtime(VM *vm) {
-    Str *construct = vm_intern_text(vm, "construct"), *guarded = vm_intern_text(vm, "_call_guarded");
-    TensorState *state = construct && guarded ? vm_allocate(vm, sizeof *state) : NULL;
+    Str *forward = vm_intern_text(vm, "forward"), *guarded = vm_intern_text(vm, "_call_guarded");
+    TensorState *state = forward && guarded ? vm_allocate(vm, sizeof *state) : NULL;
     if (!state)
         return false;
     Error error;
@@ -207,7 +201,12 @@ static bool start_runtime(VM *vm) {
         return false;
     }
     *state = (TensorState){
-        .vm = vm, .graph_mode = vm->tensor_options.graph_mode, .construct_name = construct, .guarded_name = guarded};
+        .vm = vm,
+        .graph_mode = vm->tensor_options.graph_mode,
+        .cell_entries = {forward},
+        .guarded_name = guarded,
+        .policies = {[FLAVOUR_DEFAULT] = default_policy(DTYPE_FLOAT32), [FLAVOUR_HOST] = default_policy(DTYPE_FLOAT64)},
+    };
     runtime->hooks = (RuntimeHooks){state, find_site, vm->tensor_options.stats ? count_flush : NULL};
     runtime->host.threads = granted_threads(vm);
     runtime->host.overseer = &overseer;
@@ -236,10 +235,15 @@ static bool add_constants(VM *vm, Module *module) {
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         if (!module_add(vm, module, constants[i].name, value_int(constants[i].value)))
             return false;
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        if (!module_add(vm, module, dtype == DTYPE_BOOL ? "bool_" : dtype_name(dtype), dtype_value(vm, dtype)))
-            return false;
-    return true;
+    Tuple *all = tuple_new(vm, DTYPE_COUNT);
+    for (int dtype = 0; !vm_failed(vm) && dtype < DTYPE_COUNT; dtype++) {
+        all->items[dtype] = dtype_value(vm, dtype);
+        if (!module_add(vm, module, dtype == DTYPE_BOOL ? "bool_" : dtype_name(dtype), value_retain(all->items[dtype])))
+            break;
+    }
+    bool added = !vm_failed(vm) && module_add(vm, module, "DTYPES", value_retain(value_object(all)));
+    object_release(vm, all);
+    return added;
 }
 
 static bool initialize(VM *vm, Module *module) {
@@ -252,9 +256,10 @@ static bool initialize(VM *vm, Module *module) {
     if (vm->tensor_options.stats && !state->flushes && !(state->flushes = dict_new(vm)))
         return false;
 
-    static const NativeSpec *const tables[] = {
-        conversion_functions, creation_functions,  elementwise_functions, view_functions,   axis_functions,
-        writing_functions,    transform_functions, graph_functions,       update_functions, precision_functions};
+    static const NativeSpec *const tables[] = {conversion_functions, creation_functions, elementwise_functions,
+                                               view_functions,       axis_functions,     writing_functions,
+                                               transform_functions,  graph_functions,    update_functions,
+                                               precision_functions,  front_end_functions};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const NativeSpec *row = tables[i]; row->name; row++)
             if (!module_add(vm, module, row->name, native_new(vm, row, value_object(module))))
@@ -276,7 +281,6 @@ static const NativeSpec functions[] = {
     {"reset_pool_peak", reset_pool_peak, ""},
     {"trim_pool", trim_pool, ""},
     {"flushes", flushes, ""},
-    {"set_tensor_class", set_tensor_class, "cls: type"},
     {0},
 };
 

@@ -1,4 +1,4 @@
-/* The native part of `mindspore.Tensor`: its operators, and the methods that models call most. */
+/* The native part of each front end's tensors: their operators, and the methods that models call most. */
 #include "stdlib/tensor/bindings.h"
 
 static bool is_operand(Value value) {
@@ -7,7 +7,7 @@ static bool is_operand(Value value) {
            value_is_array(value);
 }
 
-static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Value right) {
+Primitive binary_operator_primitive(BinaryOperator operation) {
     static const Primitive primitives[BINARY_COUNT] = {
         [BINARY_ADD] = PRIMITIVE_ADD,
         [BINARY_SUBTRACT] = PRIMITIVE_SUBTRACT,
@@ -16,32 +16,77 @@ static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Val
         [BINARY_FLOOR_DIVIDE] = PRIMITIVE_FLOOR_DIVIDE,
         [BINARY_MODULO] = PRIMITIVE_REMAINDER,
         [BINARY_POWER] = PRIMITIVE_POWER,
+        [BINARY_MATMUL] = PRIMITIVE_MATMUL,
         [BINARY_SHIFT_LEFT] = PRIMITIVE_SHIFT_LEFT,
         [BINARY_SHIFT_RIGHT] = PRIMITIVE_SHIFT_RIGHT,
         [BINARY_AND] = PRIMITIVE_AND,
         [BINARY_OR] = PRIMITIVE_OR,
         [BINARY_XOR] = PRIMITIVE_XOR,
     };
+    return primitives[operation];
+}
+
+Primitive compare_operator_primitive(CompareOperator operation) {
+    static const Primitive primitives[] = {
+#define X(name, symbol, stem) PRIMITIVE_##name,
+        COMPARE_OPERATORS(X)
+#undef X
+    };
+    return primitives[operation];
+}
+
+static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Value right) {
     if (UNLIKELY(!is_operand(left) || !is_operand(right)))
         return VALUE_NOT_IMPLEMENTED;
     return operation == BINARY_MATMUL ? array_matmul(vm, left, right)
-                                      : array_binary(vm, primitives[operation], left, right);
+                                      : array_binary(vm, binary_operator_primitive(operation), left, right);
+}
+
+Value array_store_result(VM *vm, BinaryOperator operation, Value self, Value result) {
+    if (value_is_empty(result))
+        return result;
+    Scope scope = scope_enter(vm, flavour_of(&self, 1));
+    Tensor *value = scope_operand(&scope, result);
+    Variable *target = value ? array_variable(vm, self) : NULL;
+    Dtype own = target ? variable_dtype(target) : DTYPE_BOOL;
+    bool written =
+        target &&
+        (dtype_kind(value->dtype) <= dtype_kind(own) ||
+         vm_fail(vm, TypeError, "%s: cannot store a result of dtype %s in an array of dtype %s",
+                 primitive_name(binary_operator_primitive(operation)), dtype_name(value->dtype), dtype_name(own))) &&
+        variable_write(scope.runtime, target, NULL, value, COMBINE_SET);
+    scope_leave(&scope, written);
+    value_release(vm, result);
+    return written ? value_retain(self) : VALUE_EMPTY;
+}
+
+static Value tensor_in_place(VM *vm, BinaryOperator operation, Value self, Value other) {
+    const Policy *policy = flavour_policy(vm, tensor_flavour(self));
+    if (policy->writes_in_place && operation != BINARY_MATMUL && is_operand(other))
+        return array_store_result(vm, operation, self, tensor_arithmetic(vm, operation, self, other));
+    /* A subclass may have operators of its own. */
+    bool has_subclass = value_is_parameter(vm, self) || value_is_parameter(vm, other);
+    if (has_subclass && is_operand(other))
+        return value_binary(vm, operation, self, other);
+    return tensor_arithmetic(vm, operation, self, other);
 }
 
 static Value tensor_compare(VM *vm, CompareOperator operation, Value self, Value other) {
-    static const Primitive primitives[] = {PRIMITIVE_LESS,      PRIMITIVE_LESS_EQUAL, PRIMITIVE_EQUAL,
-                                           PRIMITIVE_NOT_EQUAL, PRIMITIVE_GREATER,    PRIMITIVE_GREATER_EQUAL};
     /* A tensor equals no sequence, so that `in`, `count` and `index` can search one that holds both. */
     if (value_is_list_or_tuple(other) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
         return VALUE_NOT_IMPLEMENTED;
-    return LIKELY(is_operand(other)) ? array_binary(vm, primitives[operation], self, other) : VALUE_NOT_IMPLEMENTED;
+    return LIKELY(is_operand(other)) ? array_binary(vm, compare_operator_primitive(operation), self, other)
+                                     : VALUE_NOT_IMPLEMENTED;
 }
 
 static Value tensor_prefix(VM *vm, UnaryOperator operation, Value self) {
     switch (operation) {
     case UNARY_NEGATIVE: return array_unary(vm, PRIMITIVE_NEGATIVE, self);
     case UNARY_POSITIVE: return value_retain(self);
-    case UNARY_INVERT: return array_binary(vm, PRIMITIVE_EQUAL, self, VALUE_FALSE); /* Logical, even of integers. */
+    case UNARY_INVERT:
+        if (flavour_policy(vm, tensor_flavour(self))->inverts_bits)
+            return array_unary(vm, PRIMITIVE_INVERT, self);
+        return array_binary(vm, PRIMITIVE_EQUAL, self, VALUE_FALSE);
     case UNARY_ABSOLUTE: return array_unary(vm, PRIMITIVE_ABS, self);
     default: return array_convert(vm, operation, self);
     }
@@ -52,9 +97,9 @@ NATIVE(tensor_allocate) {
 }
 
 /* On the CPU the result shares the tensor's memory. */
-NATIVE(tensor_asnumpy) {
+NATIVE(tensor_to_host) {
     Runtime *runtime = vm_runtime(vm);
-    Type *ndarray = flavour_class(vm, FLAVOUR_NUMPY);
+    Type *ndarray = flavour_class(vm, FLAVOUR_HOST);
     Tensor *value = ndarray ? array_value(vm, self) : NULL;
     if (!value || !runtime_flush(runtime) || (tensor_count(value) && !tensor_read(runtime, value)))
         return raise_runtime_error(vm);
@@ -129,7 +174,7 @@ NATIVE(apply_binary) {
 
 static const NativeSpec methods[] = {
     {"__new__", tensor_allocate},
-    {"asnumpy", tensor_asnumpy, ""},
+    {"numpy", tensor_to_host, ""},
     {"astype", tensor_astype, "dtype, copy: bool = True"},
     {"reshape", tensor_reshape_method, "*sizes, shape = _"},
     {"transpose", tensor_transpose_method, "*axes, dim0 = _, dim1 = _"},
@@ -158,8 +203,13 @@ const TypeSpec tensor_type = {
     .base = &array_type,
     .flags = TYPE_HAS_DICT,
     .binary_operators = OPERATOR(BINARY_DIVMOD) - 1,
+    .in_place_operators = OPERATOR(BINARY_DIVMOD) - 1,
     .unary_operators = OPERATOR(UNARY_COUNT) - 1,
-    .slots = {.hash = object_hash, .compare = tensor_compare, .binary = tensor_arithmetic, .unary = tensor_prefix},
+    .slots = {.hash = object_hash,
+              .compare = tensor_compare,
+              .binary = tensor_arithmetic,
+              .in_place = tensor_in_place,
+              .unary = tensor_prefix},
     .methods = methods,
     .getters = getters,
 };

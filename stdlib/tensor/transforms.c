@@ -38,16 +38,21 @@ static bool tensors_extend(VM *vm, Tensors *tensors, Value iterable, bool option
         Value item = as_tuple(items)->items[i];
         filled = optional && value_is_none(item)
                      ? tensors_push_optional(vm, tensors, NULL)
-                     : tensors_push(vm, tensors, value_to_tensor(vm, item, FLAVOUR_TENSOR, NULL));
+                     : tensors_push(vm, tensors, value_to_tensor(vm, item, FLAVOUR_DEFAULT, NULL));
     }
     value_release(vm, items);
     return filled;
 }
 
-static Value tuple_of_tensors(VM *vm, Tensor *const tensors[], size_t count) {
+static Flavour flavour_of_items(Value sequence) {
+    ValueSpan items = value_is_list_or_tuple(sequence) ? sequence_items(sequence) : (ValueSpan){0};
+    return tensor_flavour_of(items.items, items.count);
+}
+
+static Value tuple_of_tensors(VM *vm, Flavour flavour, Tensor *const tensors[], size_t count) {
     Tuple *tuple = tuple_new(vm, count);
     for (size_t i = 0; tuple && i < count; i++)
-        if (value_is_empty(tuple->items[i] = tensor_wrap(vm, tensor_retain(tensors[i])))) {
+        if (value_is_empty(tuple->items[i] = flavour_wrap(vm, flavour, tensor_retain(tensors[i])))) {
             object_release(vm, tuple);
             return VALUE_EMPTY;
         }
@@ -60,6 +65,7 @@ typedef struct Rule {
     VM *vm;
     size_t references, input_count, output_count;
     Value function;
+    Flavour flavour;
 } Rule;
 
 static void rule_retain(void *payload) {
@@ -80,9 +86,9 @@ static bool rule_call(void *payload, Tensor *const inputs[], Tensor *const outpu
                       Tensor *input_gradients[]) {
     const Rule *rule = payload;
     VM *vm = rule->vm;
-    Value arguments = TUPLE_OF_OWNED(vm, tuple_of_tensors(vm, inputs, rule->input_count),
-                                     tuple_of_tensors(vm, outputs, rule->output_count),
-                                     tuple_of_tensors(vm, output_gradients, rule->output_count));
+    Value arguments = TUPLE_OF_OWNED(vm, tuple_of_tensors(vm, rule->flavour, inputs, rule->input_count),
+                                     tuple_of_tensors(vm, rule->flavour, outputs, rule->output_count),
+                                     tuple_of_tensors(vm, rule->flavour, output_gradients, rule->output_count));
     Value result =
         value_is_empty(arguments) ? arguments : value_call(vm, rule->function, as_tuple(arguments)->items, 3, NULL);
     Tensors given = {0};
@@ -104,10 +110,10 @@ NATIVE(attach) {
     Value result = VALUE_EMPTY;
     if (tensors_extend(vm, &inputs, args[1], false) && tensors_extend(vm, &outputs, args[2], false) &&
         (rule = vm_allocate(vm, sizeof *rule))) {
-        *rule = (Rule){vm, 1, inputs.count, outputs.count, value_retain(args[0])};
+        *rule = (Rule){vm, 1, inputs.count, outputs.count, value_retain(args[0]), flavour_of_items(args[2])};
         Foreign foreign = {rule_call, rule_retain, rule_release, rule};
         result = tape_attach(vm_runtime(vm), &foreign, inputs.count, inputs.items, outputs.count, outputs.items)
-                     ? tuple_of_tensors(vm, outputs.items, outputs.count)
+                     ? tuple_of_tensors(vm, rule->flavour, outputs.items, outputs.count)
                      : raise_runtime_error(vm);
         rule_release(rule);
     }
@@ -140,6 +146,7 @@ typedef struct TapeObject {
     Tape *tape;            /* NULL once it has been run for the last time. */
     Tensors inputs;        /* No two are the same. */
     Array(size_t) results; /* For each gradient that was asked for, its place in `inputs`. */
+    Flavour flavour;       /* Of the tensors that it follows. */
     bool busy;
 } TapeObject;
 
@@ -180,8 +187,8 @@ static Value run_backward(VM *vm, TapeObject *object, const Tensors *outputs, co
         result = tuple_new(vm, object->results.count);
     }
     for (size_t i = 0; result && i < result->count; i++)
-        if (value_is_empty(result->items[i] =
-                               tensor_wrap(vm, tensor_retain(gradients.items[object->results.items[i]])))) {
+        if (value_is_empty(result->items[i] = flavour_wrap(vm, object->flavour,
+                                                           tensor_retain(gradients.items[object->results.items[i]])))) {
             object_release(vm, result);
             result = NULL;
         }
@@ -271,7 +278,7 @@ static bool watch_arguments(VM *vm, TapeObject *object, Tuple *arguments, const 
                 return false;
             continue;
         }
-        Value replacement = tensor_wrap(vm, tensor_retain(watched));
+        Value replacement = flavour_wrap(vm, tensor_flavour(*argument), tensor_retain(watched));
         if (value_is_empty(replacement))
             return false;
         value_replace(vm, argument, replacement);
@@ -307,6 +314,7 @@ NATIVE(record) {
     if (object && (object->tape = tape_begin(vm_runtime(vm)))) {
         for (size_t i = 0; i < given->count; i++)
             arguments->items[i] = value_retain(given->items[i]);
+        object->flavour = flavour_of_items(as_tuple(args[4])->count ? args[4] : args[1]);
         object->busy = true;
         output = call_recorded(vm, object, args, arguments);
         tape_end(vm_runtime(vm), object->tape);
@@ -349,7 +357,7 @@ static Value cross(VM *vm, Batch *batch, Crossing *crossing, Value items, Value 
         done = value_to_int(vm, as_tuple(axes)->items[i], &axis) &&
                tensors_push(vm, &crossed, crossing(vm_runtime(vm), batch, tensors.items[i], axis));
     }
-    Value result = done ? tuple_of_tensors(vm, crossed.items, crossed.count) : VALUE_EMPTY;
+    Value result = done ? tuple_of_tensors(vm, flavour_of_items(items), crossed.items, crossed.count) : VALUE_EMPTY;
     tensors_free(vm, &tensors);
     tensors_free(vm, &crossed);
     return result;

@@ -35,7 +35,7 @@ NATIVE(blend_square) {
 }
 
 static bool write_all(VM *vm, const Value *targets, const Tuple *values) {
-    Scope scope = scope_enter(vm, FLAVOUR_TENSOR);
+    Scope scope = scope_enter(vm, tensor_flavour_of(targets, values->count));
     bool written = true;
     for (size_t i = 0; written && i < values->count; i++)
         if (!value_is_none(values->items[i]))

@@ -6,7 +6,7 @@ Value array_view_as(VM *vm, Type *type, Value self, const View *view) {
     ArrayObject *result = source ? object_new_of(vm, type, 0) : NULL;
     if (!result)
         return VALUE_EMPTY;
-    Scope scope = scope_enter(vm, value_is_tensor(self) ? FLAVOUR_TENSOR : FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, flavour_of(&self, 1));
     if (LIKELY(scope_leave(&scope, variable_view(scope.runtime, source, view, &result->variable))))
         return value_object(result);
     object_release(vm, result);

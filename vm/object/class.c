@@ -234,6 +234,7 @@ Value class_new(NATIVE_PARAMETERS) {
     if (type->bases && (base = choose_base(vm, type->bases)) &&
         (type->name_text = object_retain(vm_intern(vm, as_str(args[0])->bytes, as_str(args[0])->length)))) {
         type->spec = base->spec;
+        type->tag = base->tag;
         type->name = type->name_text->bytes;
         if (order_ancestors(vm, type) && (type->dict = dict_copy(vm, as_dict(args[2]))) && settle_dict(vm, type) &&
             type_complete(vm, type, base)) {

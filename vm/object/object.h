@@ -118,6 +118,7 @@ struct Type {
     uint32_t instance_size, prefix_size;
     uint64_t overridden[2]; /* A bit for each Special that is found in a dict, not in `slots`. */
     uint16_t binary_operators, in_place_operators, unary_operators;
+    uint8_t tag; /* For its native base to use. A class starts with that of its base. */
     Slots slots;
 
     const char *name; /* Without its module. */

@@ -64,7 +64,7 @@ static Tensor *prepare(Scope *scope, const Value args[3], Dtype dtype, Cursor cu
     if (!value_to_shape(scope->vm, args[0], &shape))
         return NULL;
     for (int i = 0; i < 2; i++) {
-        Tensor *given = temporary(runtime, value_to_tensor(scope->vm, args[1 + i], FLAVOUR_NUMPY, &dtype));
+        Tensor *given = temporary(runtime, value_to_tensor(scope->vm, args[1 + i], FLAVOUR_HOST, &dtype));
         if (!given)
             return NULL;
         cursors[i] = (Cursor){.tensor = temporary(runtime, tensor_broadcast(runtime, given, &shape)),
@@ -93,7 +93,7 @@ NATIVE(stream_sample) {
 #undef X
     };
     Sampler *sampler = samplers[vm->variant];
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Cursor cursors[2];
     double *numbers;
     Tensor *result = prepare(&scope, args, DTYPE_FLOAT64, cursors, (void **)&numbers);
@@ -110,7 +110,7 @@ NATIVE(stream_integers) {
     int width = (int)args[3].integer;
     if (width != 1 && width != 8 && width != 16 && width != 32 && width != 64)
         return vm_raise(vm, ValueError, "no integer type is %d bits wide", width);
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Cursor cursors[2];
     SpareBits spare = {0};
     uint64_t *numbers;
@@ -124,7 +124,7 @@ NATIVE(stream_integers) {
 }
 
 NATIVE(stream_permutation) {
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     int64_t *order, length = args[0].integer < 0 ? 0 : args[0].integer;
     Tensor *result = tensor_new(scope.runtime, DTYPE_INT64, &(Shape){1, {length}}, (void **)&order);
     for (int64_t i = 0; result && i < length; i++)

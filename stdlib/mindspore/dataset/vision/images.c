@@ -84,7 +84,7 @@ NATIVE(images_decode) {
     bool is_png = strncmp(data->bytes, "\x89PNG", 4) == 0;
     if (!is_png && strncmp(data->bytes, "\xFF\xD8", 2) != 0)
         return vm_raise(vm, RuntimeError, "Decode: the data is neither a PNG file nor a JPEG file");
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     Tensor *image = is_png ? decode_png(&scope, &decoders->png, data) : decode_jpeg(&scope, &decoders->jpeg, data);
     return scope_result(&scope, tensor_retain(image));
 }
@@ -167,7 +167,7 @@ static Tensor *resample(Scope *scope, const Value *args) {
 }
 
 NATIVE(images_resample) {
-    Scope scope = scope_enter(vm, FLAVOUR_NUMPY);
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
     return scope_result(&scope, resample(&scope, args));
 }
 
