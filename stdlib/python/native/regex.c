@@ -1,4 +1,7 @@
-/* The `_regex` module: PCRE2, under `re`, which turns Python's syntax into PCRE2's. */
+/* The `_regex` module: PCRE2, under `re`, which turns Python's syntax into PCRE2's.
+ *
+ * PCRE2's 8-bit library reads a str as it is stored, but is built to hold only 64 KiB of compiled pattern. A larger
+ * one, such as an alternation of a whole vocabulary, goes to the 32-bit library, with its subjects widened to match. */
 #include "stdlib/python/native/loader.h"
 #include "vm/types/text/utf8.h"
 #include "vm/types/types.h"
@@ -8,13 +11,16 @@
 
 /* clang-format off */
 #define FUNCTIONS(X)                                                                                                   \
-    X(pcre2_general_context_create_8) X(pcre2_general_context_free_8) X(pcre2_compile_context_create_8)                \
-    X(pcre2_compile_context_free_8) X(pcre2_compile_8) X(pcre2_code_free_8) X(pcre2_get_error_message_8)               \
-    X(pcre2_match_data_create_from_pattern_8) X(pcre2_match_data_free_8) X(pcre2_match_8)                              \
-    X(pcre2_get_ovector_pointer_8) X(pcre2_get_ovector_count_8) X(pcre2_match_context_create_8)                        \
-    X(pcre2_match_context_free_8) X(pcre2_set_callout_8)
+    X(pcre2_general_context_create) X(pcre2_general_context_free) X(pcre2_compile_context_create)                      \
+    X(pcre2_compile_context_free) X(pcre2_set_compile_extra_options) X(pcre2_compile) X(pcre2_code_free)               \
+    X(pcre2_get_error_message) X(pcre2_match_data_create_from_pattern) X(pcre2_match_data_free) X(pcre2_match)         \
+    X(pcre2_get_ovector_pointer) X(pcre2_get_ovector_count) X(pcre2_match_context_create) X(pcre2_match_context_free)  \
+    X(pcre2_set_callout) X(pcre2_set_match_limit) X(pcre2_set_depth_limit)
 /* clang-format on */
+#define NARROW_NAME(name) #name "_8",
+#define WIDE_NAME(name) #name "_32",
 
+/* The functions of both libraries differ only in what their pointers point to. */
 typedef struct Pcre {
     FUNCTIONS(LIBRARY_MEMBER)
 } Pcre;
@@ -22,86 +28,125 @@ typedef struct Pcre {
 typedef struct Program {
     Object header;
     Pcre pcre;
+    __typeof__(pcre2_get_error_message) *describe; /* Always the 8-bit library's. */
     pcre2_code *code;
     pcre2_match_data *match;
-    pcre2_match_context *polling;
-    bool is_text;
+    pcre2_match_context *context;
+    VM *vm;
+    uint32_t last_group; /* That closed, on the way to the latest match. */
+    bool is_text, is_wide;
+    Value widened; /* What `units` holds, if that cannot change: a scan widens its subject once. */
+    Buffer units;
 } Program;
 
-/* The flags of `re`. */
-enum { IGNORECASE = 2, MULTILINE = 8, DOTALL = 16, VERBOSE = 64, ASCII = 256 };
+/* A match may backtrack this often, so that a lazy match gets through any text and an exponential one is stopped. */
+enum { BASE_STEPS = 10000000, STEPS_PER_CHARACTER = 100 };
 
-static Value raise_failure(VM *vm, const Pcre *pcre, int code, ExceptionKind kind) {
+static Value raise_failure(VM *vm, const Program *program, int code, ExceptionKind kind) {
     if (code == PCRE2_ERROR_NOMEMORY || code == PCRE2_ERROR_HEAP_FAILED)
         return vm_raise_out_of_memory(vm);
     if (code == PCRE2_ERROR_MATCHLIMIT)
         return vm_raise(vm, kind, "the regular expression backtracks too much on this text");
     PCRE2_UCHAR message[256];
-    pcre->pcre2_get_error_message_8(code, message, sizeof message);
+    program->describe(code, message, sizeof message);
     return vm_raise(vm, kind, "%s", message);
 }
 
-static bool read_subject(VM *vm, bool is_text, Value value, ByteSpan *span) {
-    if (is_text ? value_is_str(value) : value_as_byte_span(value, span)) {
-        if (is_text)
-            *span = (ByteSpan){as_str(value)->bytes, as_str(value)->length};
-        span->bytes = span->length ? span->bytes : "";
+static bool widen(VM *vm, Program *program, Value value, ByteSpan span) {
+    if (!value_is_empty(program->widened) && program->widened.object == value.object)
         return true;
+    value_replace(vm, &program->widened, VALUE_EMPTY);
+    buffer_free(&program->units);
+    program->units = vm_buffer(vm);
+    size_t count = program->is_text ? as_str(value)->count : span.length;
+    uint32_t *units = (uint32_t *)buffer_extend(&program->units, (count + 1) * sizeof *units);
+    if (!units) {
+        vm_raise_out_of_memory(vm);
+        return false;
     }
-    return vm_fail(vm, TypeError, "expected a %s, got '%s'", is_text ? "string" : "bytes-like object",
-                   value_type_name(vm, value));
+    for (size_t i = 0; i < count; i++)
+        units[i] = program->is_text ? utf8_next(&span.bytes) : (uint8_t)*span.bytes++;
+
+    if (value_is_exactly(value, &str_type) || value_is_exactly(value, &bytes_type))
+        program->widened = value_retain(value);
+    return true;
+}
+
+/* Gives the code units of a str or of bytes, and their number. */
+static bool read_units(VM *vm, Program *program, Value value, ByteSpan *span) {
+    if (program->is_text ? !value_is_str(value) : !value_as_byte_span(value, span))
+        return vm_fail(vm, TypeError, "expected a %s, got '%s'", program->is_text ? "string" : "bytes-like object",
+                       value_type_name(vm, value));
+    if (program->is_text)
+        *span = (ByteSpan){as_str(value)->bytes, as_str(value)->length};
+    span->bytes = span->length ? span->bytes : "";
+    if (!program->is_wide)
+        return true;
+    if (!widen(vm, program, value, *span))
+        return false;
+    *span = (ByteSpan){program->units.bytes, program->units.length / sizeof(uint32_t) - 1};
+    return true;
 }
 
 static size_t clamp(int64_t position, size_t count) {
     return position < 0 ? 0 : (size_t)position < count ? (size_t)position : count;
 }
 
-/* Gives None, or `places` filled with the start and end of each group, in characters, or -1 if it took no part. The
- * caller makes that list, since making an object here could start finalizers that use this same program.
- * Characters are counted from where the search began, so that a scan of a long text takes linear time. */
+static void limit_steps(const Program *program, size_t length) {
+    uint64_t steps = BASE_STEPS + (uint64_t)length * STEPS_PER_CHARACTER;
+    uint32_t limit = steps < UINT32_MAX ? steps : UINT32_MAX;
+    program->pcre.pcre2_set_match_limit(program->context, limit);
+    program->pcre.pcre2_set_depth_limit(program->context, limit);
+}
+
+/* Gives None, or `places` filled with the start and end of each group, in characters, or -1 if it took no part, and
+ * then the group that closed last. The caller makes that list, since making an object here could start finalizers that
+ * use this same program. Characters are counted from where the search began, so that a scan takes linear time. */
 NATIVE(program_run) {
     static const uint32_t manners[] = {0, PCRE2_ANCHORED, PCRE2_ANCHORED | PCRE2_ENDANCHORED, PCRE2_NOTEMPTY_ATSTART};
-    const Program *program = (Program *)self.object;
+    Program *program = (Program *)self.object;
     ByteSpan subject;
-    if (!vm_poll(vm) || !read_subject(vm, program->is_text, args[0], &subject))
+    if (!vm_poll(vm) || !read_units(vm, program, args[0], &subject))
         return VALUE_EMPTY;
-    const Str *wide = program->is_text && !str_is_ascii(as_str(args[0])) ? as_str(args[0]) : NULL;
-    size_t size = wide ? wide->count : subject.length;
+    bool is_multibyte = program->is_text && !program->is_wide && !str_is_ascii(as_str(args[0]));
+    const Str *multibyte = is_multibyte ? as_str(args[0]) : NULL;
+    size_t size = multibyte ? multibyte->count : subject.length;
     size_t first = clamp(args[1].integer, size), last = clamp(args[2].integer, size);
     if (first > last)
         return VALUE_NONE;
-    size_t start = wide ? str_offset(wide, first) : first, end = wide ? str_offset(wide, last) : last;
-    int status = program->pcre.pcre2_match_8(program->code, (PCRE2_SPTR)subject.bytes, end, start,
-                                             PCRE2_NO_UTF_CHECK | manners[args[3].integer & 3], program->match,
-                                             program->polling);
+    size_t start = multibyte ? str_offset(multibyte, first) : first,
+           end = multibyte ? str_offset(multibyte, last) : last;
+    limit_steps(program, end - start);
+    int status =
+        program->pcre.pcre2_match(program->code, (PCRE2_SPTR)subject.bytes, end, start,
+                                  PCRE2_NO_UTF_CHECK | manners[args[3].integer & 3], program->match, program->context);
     if (status == PCRE2_ERROR_CALLOUT)
         return VALUE_EMPTY;
     if (status < 0)
-        return status == PCRE2_ERROR_NOMATCH ? VALUE_NONE : raise_failure(vm, &program->pcre, status, RuntimeError);
-    const PCRE2_SIZE *offsets = program->pcre.pcre2_get_ovector_pointer_8(program->match);
-    size_t offset_count = 2 * (size_t)program->pcre.pcre2_get_ovector_count_8(program->match);
+        return status == PCRE2_ERROR_NOMATCH ? VALUE_NONE : raise_failure(vm, program, status, RuntimeError);
+    const PCRE2_SIZE *offsets = program->pcre.pcre2_get_ovector_pointer(program->match);
+    size_t offset_count = 2 * (size_t)program->pcre.pcre2_get_ovector_count(program->match);
     List *places = as_list(args[4]);
     for (size_t i = 0; i < offset_count; i++) {
         size_t at = offsets[i];
         if (i >= 2 * (size_t)status)
             at = PCRE2_UNSET;
-        else if (wide && at != PCRE2_UNSET)
+        else if (multibyte && at != PCRE2_UNSET)
             at = at >= start ? first + utf8_count(subject.bytes + start, at - start)
                              : first - utf8_count(subject.bytes + at, start - at);
         if (!list_append(vm, places, value_int(at)))
             return VALUE_EMPTY;
     }
-    return value_retain(args[4]);
+    return list_append(vm, places, value_int(program->last_group)) ? value_retain(args[4]) : VALUE_EMPTY;
 }
 
-static void program_destroy(VM *vm UNUSED, Object *self) {
+static void program_destroy(VM *vm, Object *self) {
     Program *program = (Program *)self;
-    if (program->match)
-        program->pcre.pcre2_match_data_free_8(program->match);
-    if (program->polling)
-        program->pcre.pcre2_match_context_free_8(program->polling);
-    if (program->code)
-        program->pcre.pcre2_code_free_8(program->code);
+    program->pcre.pcre2_match_data_free(program->match);
+    program->pcre.pcre2_match_context_free(program->context);
+    program->pcre.pcre2_code_free(program->code);
+    value_release(vm, program->widened);
+    buffer_free(&program->units);
 }
 
 static const TypeSpec program_type = {
@@ -113,59 +158,73 @@ static const TypeSpec program_type = {
         (const NativeSpec[]){{"run", program_run, "subject, start: int, end: int, manner: int, places: list"}, {0}},
 };
 
-static uint32_t options_of(int64_t flags, bool is_text) {
-    uint32_t options = PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C;
-    options |= flags & IGNORECASE ? PCRE2_CASELESS : 0;
-    options |= flags & MULTILINE ? PCRE2_MULTILINE : 0;
-    options |= flags & DOTALL ? PCRE2_DOTALL : 0;
-    options |= flags & VERBOSE ? PCRE2_EXTENDED : 0;
-    return options | (!is_text ? PCRE2_NEVER_UTF : flags & ASCII ? PCRE2_UTF : PCRE2_UTF | PCRE2_UCP);
+/* `re` puts callouts in each pattern: at its start, wherever it can backtrack to, and at its end. */
+static int on_callout(pcre2_callout_block *block, void *data) {
+    Program *program = data;
+    program->last_group = block->capture_last;
+    return vm_poll(program->vm) ? 0 : PCRE2_ERROR_CALLOUT;
 }
 
-/* `re` puts callouts in each pattern, at its start and wherever it can backtrack to. */
-static int poll_from_callout(pcre2_callout_block *block UNUSED, void *vm) {
-    return vm_poll(vm) ? 0 : PCRE2_ERROR_CALLOUT;
+/* Gives zero, or PCRE2's error. */
+static int compile_into(VM *vm, Program *program, Value text) {
+    const Pcre *pcre = &program->pcre;
+    ByteSpan source;
+    if (!read_units(vm, program, text, &source))
+        return PCRE2_ERROR_CALLOUT;
+    uint32_t options =
+        PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_BACKSLASH_C | (program->is_text ? PCRE2_UTF : PCRE2_NEVER_UTF);
+    int error = PCRE2_ERROR_NOMEMORY;
+    PCRE2_SIZE offset;
+    pcre2_general_context *memory = pcre->pcre2_general_context_create(library_allocate, library_free, &vm->allocator);
+    pcre2_compile_context *context = memory ? pcre->pcre2_compile_context_create(memory) : NULL;
+    if (context) {
+        pcre->pcre2_set_compile_extra_options(context, PCRE2_EXTRA_ALLOW_SURROGATE_ESCAPES);
+        program->code = pcre->pcre2_compile((PCRE2_SPTR)source.bytes, source.length, options, &error, &offset, context);
+    }
+    if (program->code && (program->context = pcre->pcre2_match_context_create(memory))) {
+        pcre->pcre2_set_callout(program->context, on_callout, program);
+        program->match = pcre->pcre2_match_data_create_from_pattern(program->code, memory);
+    }
+    pcre->pcre2_compile_context_free(context);
+    pcre->pcre2_general_context_free(memory);
+    return program->match ? 0 : program->code ? PCRE2_ERROR_NOMEMORY : error;
+}
+
+static bool switch_to_wide(VM *vm, Program *program) {
+    Pcre wide;
+    program->is_wide = library_load(vm, "libpcre2-32.so.0", (const char *const[]){FUNCTIONS(WIDE_NAME) NULL}, &wide);
+    if (program->is_wide)
+        program->pcre = wide;
+    return program->is_wide;
 }
 
 NATIVE(regex_compile) {
-    const Pcre *pcre = (const Pcre *)((Module *)self.object)->state;
-    bool is_text = value_is_str(args[0]);
     Program *program = object_new(vm, &program_type);
-    ByteSpan source;
-    if (!program || !read_subject(vm, is_text, args[0], &source)) {
-        object_release(vm, program);
+    if (!program)
         return VALUE_EMPTY;
-    }
-    program->pcre = *pcre;
-    program->is_text = is_text;
-    int code = PCRE2_ERROR_NOMEMORY;
-    PCRE2_SIZE offset;
-    pcre2_general_context *memory =
-        pcre->pcre2_general_context_create_8(library_allocate, library_free, &vm->allocator);
-    pcre2_compile_context *context = memory ? pcre->pcre2_compile_context_create_8(memory) : NULL;
-    if (context)
-        program->code = pcre->pcre2_compile_8((PCRE2_SPTR)source.bytes, source.length,
-                                              options_of(args[1].integer, is_text), &code, &offset, context);
-    if (program->code && (program->polling = pcre->pcre2_match_context_create_8(memory))) {
-        pcre->pcre2_set_callout_8(program->polling, poll_from_callout, vm);
-        program->match = pcre->pcre2_match_data_create_from_pattern_8(program->code, memory);
-    }
-    pcre->pcre2_compile_context_free_8(context);
-    pcre->pcre2_general_context_free_8(memory);
-    if (program->match)
+    program->pcre = *(const Pcre *)((Module *)self.object)->state;
+    program->describe = program->pcre.pcre2_get_error_message;
+    program->vm = vm;
+    program->is_text = value_is_str(args[0]);
+    program->units = vm_buffer(vm);
+    int error = compile_into(vm, program, args[0]);
+    if (error == PCRE2_ERROR_PATTERN_TOO_LARGE && switch_to_wide(vm, program))
+        error = compile_into(vm, program, args[0]);
+    if (!error)
         return value_object(program);
-    code = program->code ? PCRE2_ERROR_NOMEMORY : code;
+    if (!vm_failed(vm))
+        raise_failure(vm, program, error, ValueError);
     object_release(vm, program);
-    return raise_failure(vm, pcre, code, ValueError);
+    return VALUE_EMPTY;
 }
 
 static bool initialize(VM *vm, Module *module) {
-    return library_load(vm, "libpcre2-8.so.0", (const char *const[]){FUNCTIONS(LIBRARY_NAME) NULL}, module->state);
+    return library_load(vm, "libpcre2-8.so.0", (const char *const[]){FUNCTIONS(NARROW_NAME) NULL}, module->state);
 }
 
 const ModuleSpec regex_module = {
     .name = "_regex",
-    .functions = (const NativeSpec[]){{"compile", regex_compile, "source, flags: int"}, {0}},
+    .functions = (const NativeSpec[]){{"compile", regex_compile, "source"}, {0}},
     .initialize = initialize,
     .state_size = sizeof(Pcre),
 };
