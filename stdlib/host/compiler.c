@@ -2,6 +2,7 @@
 #include "lang/compiler/listing.h"
 #include "lang/compiler/scopes.h"
 #include "lang/syntax/parser.h"
+#include "vm/interpreter/frame.h"
 #include "vm/interpreter/import.h"
 #include "vm/types/types.h"
 
@@ -62,19 +63,28 @@ static const Node *chain_root(const Node *node) {
     return node;
 }
 
-/* `chain` is a name with any attributes after it, and `arguments` those that it is called with. */
-static bool add_use(Survey *survey, const Node *chain, Node *arguments) {
+/* The name of an argument, which is empty for a positional one, or its stars; and the text of its value. */
+static Value describe_argument(const Survey *survey, const Node *node) {
+    VM *vm = survey->vm;
+    const char *stars = node->kind == NODE_STARRED ? "*" : node->kind == NODE_DOUBLE_STARRED ? "**" : "";
+    Extent value = node->kind == NODE_KEYWORD ? node->operand->range : node->range;
+    return TUPLE_OF_OWNED(vm, node->kind == NODE_KEYWORD ? text_value(vm, node->text) : str_from_text(vm, stars),
+                          str_new(vm, survey->tree->source.text + value.start, value.end - value.start));
+}
+
+/* `chain` is a name with any attributes after it, and `call` the call of it, if there is one. */
+static bool add_use(Survey *survey, const Node *chain, const Node *call) {
     VM *vm = survey->vm;
     const Symbol *symbol = chain_root(chain)->symbol;
-    List *attributes = list_new(vm, 0), *keywords = list_new(vm, 0);
+    List *attributes = list_new(vm, 0), *arguments = call ? list_new(vm, 0) : NULL;
     for (const Node *node = chain; !vm_failed(vm) && node->kind == NODE_ATTRIBUTE; node = node->operand)
         (void)!list_append_owned(vm, attributes, text_value(vm, node->text));
-    for (const Node *node = arguments; node && !vm_failed(vm); node = node->next)
-        if (node->kind == NODE_KEYWORD)
-            (void)!list_append_owned(vm, keywords, text_value(vm, node->text));
+    for (const Node *node = call ? call->call.arguments : NULL; node && !vm_failed(vm); node = node->next)
+        (void)!list_append_owned(vm, arguments, describe_argument(survey, node));
     bool is_assigned = (symbol->variable ?: symbol)->flags & (SYMBOL_ASSIGNED | SYMBOL_PARAMETER);
     Value row = TUPLE_OF_OWNED(vm, line_of(survey, chain), variable_key(vm, symbol), value_bool(is_assigned),
-                               value_object(attributes), value_object(keywords), value_bool(survey->guards));
+                               value_object(attributes), call ? value_object(arguments) : VALUE_NONE,
+                               value_bool(survey->guards));
     return list_append_owned(vm, survey->uses, row) && !vm_failed(vm);
 }
 
@@ -86,7 +96,7 @@ static bool survey_node(Survey *survey, const Node *node) {
     if (chain_root(node)->kind == NODE_NAME)
         return add_use(survey, node, NULL);
     bool is_named_call = node->kind == NODE_CALL && chain_root(node->call.callee)->kind == NODE_NAME;
-    if (is_named_call && !add_use(survey, node->call.callee, node->call.arguments))
+    if (is_named_call && !add_use(survey, node->call.callee, node))
         return false;
     for (int i = is_named_call; i < node_child_count(node); i++) {
         bool is_guarded = node->kind == NODE_TRY && i == 0 && node->attempt.handlers;
@@ -118,6 +128,31 @@ NATIVE(compiler_survey) {
     return result;
 }
 
+/* Whether the next step surely follows. The opcodes that the VM adds to the compiler's count as branches. */
+static bool runs_on(uint8_t opcode) {
+    bool leaves = opcode == OP_RETURN || (opcode >= OP_RAISE && opcode <= OP_RESUME_RAISE);
+    return opcode < OPCODE_COUNT && !leaves && opcode_operands[opcode][0] != OPERAND_TARGET;
+}
+
+/* Whether a function runs straight into a `raise NotImplementedError`, with no branch on the way. */
+NATIVE(compiler_is_stub) {
+    if (!value_is(args[0], &function_type))
+        return value_bool(false);
+    Code *code = ((Function *)args[0].object)->code;
+    if (!code_load(vm, code))
+        return VALUE_EMPTY;
+    const Str *refusal = vm_intern_text(vm, "NotImplementedError");
+    if (!refusal)
+        return VALUE_EMPTY;
+    bool names_refusal = false;
+    for (uint32_t i = 0; i < code->info.constant_count; i++)
+        names_refusal |= value_is_str(code->constants[i]) && as_str(code->constants[i]) == refusal;
+    const Step *step = code->steps;
+    while (runs_on(step->opcode))
+        step++;
+    return value_bool(names_refusal && step->opcode == OP_RAISE && !(code->info.flags & CODE_GENERATOR));
+}
+
 NATIVE(compiler_built_in_modules) {
     const Library *library = vm->library;
     List *names = list_new(vm, library->embedded_count + library->native_count);
@@ -136,6 +171,7 @@ const ModuleSpec compiler_module = {
     .name = "_compiler",
     .functions = (const NativeSpec[]){{"listing", compiler_listing, "source: bytes, name: str"},
                                       {"survey", compiler_survey, "source: bytes, name: str"},
+                                      {"is_stub", compiler_is_stub, "function"},
                                       {"built_in_modules", compiler_built_in_modules, ""},
                                       {0}},
 };

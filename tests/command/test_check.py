@@ -59,3 +59,30 @@ class Check(CommandTest):
             """
         self.assertEqual(self.run_command("check", self.write("a.py", script), code=1).stdout, "a.py:4: name: second\n")
         self.assertIn("name: first", self.run_command("check", ".", code=1).stdout)
+
+    def test_calls_that_always_raise(self):
+        calls = {
+            "ms.export(net, file_name='a', file_format='ONNX')": "tensorc does not support mindspore.export",
+            "ms.CSRTensor()": "tensorc does not support mindspore.CSRTensor",
+            "ms.nn.Dense(3)": "mindspore.nn.Dense: missing a required argument: 'out_channels'",
+            "ms.nn.ReLU(1, 2, 3)": "mindspore.nn.ReLU: too many positional arguments",
+            "ms.nn(1)": "mindspore.nn cannot be called",
+            "ms.save_checkpoint(net, 'a', enc_key=b'k')": "mindspore.save_checkpoint(enc_key=b'k')",
+            "ms.load_checkpoint('a', dec_key=b'k')": "(dec_key=b'k')",
+            "ms.load_param_into_net(net, {}, False, True)": "(remove_redundancy=True)",
+            "ms.train.CheckpointConfig(enc_key=b'k')": "(enc_key=b'k')",
+            "ms.Model(net, boost_level='O1')": "(boost_level='O1')",
+            "ms.amp.build_train_network(net, None, boost_level='O2')": "(boost_level='O2')",
+            "ms.ops.Custom('a.so:f', func_type='aot')": "(func_type='aot')",
+            "ms.dataset.GeneratorDataset([], schema='a.json')": "(schema='a.json')",
+            "ms.set_auto_parallel_context(parallel_mode=ms.ParallelMode.AUTO_PARALLEL)": "(parallel_mode='auto_parallel')",
+            "np.load('a', 'r+')": "numpy.load(mmap_mode='r+')",
+            "np.genfromtxt('a', usemask=True)": "(usemask=True)",
+        }
+        start = "import mindspore as ms, numpy as np; net = ms.nn.Dense(*[1, 2]); np.load(net, mmap_mode=net)"
+        found = self.run_command("check", self.write("a.py", "\n".join([start, *calls])), code=1).stdout.splitlines()
+        self.assertEqual(len(found), len(calls), found)
+        for number, (line, message) in enumerate(zip(found, calls.values()), 2):
+            self.assertTrue(line.startswith(f"a.py:{number}: call: ") and line.endswith(message), line)
+        attempts = [f"pytest.raises((NotImplementedError, TypeError), lambda: {call})" for call in calls]
+        self.run_command("-c", "\n".join(["import pytest", start.rpartition(";")[0], *attempts]))
