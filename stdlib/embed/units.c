@@ -25,10 +25,11 @@ static bool starts_with(const char *text, const char *prefix) {
 /* stdlib/python/os/path.tc is `os.path`, and stdlib/numpy/__init__.tc is the package `numpy`.
  * stdlib/core is `_core`, and stdlib/formats `_formats`, since users have packages with the plain names. */
 static Unit unit_at(const char *path) {
-    const char *root = starts_with(path, "stdlib/python/") ? "stdlib/python/" : "stdlib/";
+    bool is_top_level = starts_with(path, "stdlib/python/") || starts_with(path, "stdlib/host/");
+    const char *inner = strchr(path + (is_top_level ? strlen("stdlib/") : 0), '/') + 1;
     bool is_private = starts_with(path, "stdlib/core/") || starts_with(path, "stdlib/formats/");
     Unit unit = {.path = path};
-    if (asprintf(&unit.name, "%s%s", is_private ? "_" : "", path + strlen(root)) < 0)
+    if (asprintf(&unit.name, "%s%s", is_private ? "_" : "", inner) < 0)
         err(1, "%s", path);
     cut_suffix(unit.name, ".tc");
     unit.is_package = cut_suffix(unit.name, "/__init__");

@@ -23,6 +23,7 @@ $(LINT)/tools/bin/ruff $(LINT)/tools/bin/mypy &: tests/lint/requirements.txt
 
 lint-layers:
 	@python3 tests/lint/layers.py $(call lint_files,c h cu cuh re y def)
+	@python3 -B tests/lint/imports.py $(filter stdlib/%,$(call lint_files,tc))
 
 lint-format:
 	@echo $(call lint_files,c h cc cpp cu cuh) | xargs -r clang-format --dry-run --Werror

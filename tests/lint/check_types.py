@@ -17,7 +17,9 @@ def mirrored(source):
     parts = source.parts[1:]
     if source.suffix == ".pyi" and source.stem != "__init__":
         return pathlib.Path(source.name)
-    if parts[0] == "python":
+    if parts[0] == "host":
+        parts = parts[1:]
+    elif parts[0] == "python":
         parts = ("standard", *parts[1:])
     elif parts[0] in ("core", "formats"):
         parts = (f"_{parts[0]}", *parts[1:])

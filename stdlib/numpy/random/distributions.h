@@ -2,7 +2,7 @@
  * gives the same numbers here as there. */
 #pragma once
 
-#include "stdlib/numpy/random/twister.h"
+#include "stdlib/python/native/mersenne.h"
 
 #include <stdbool.h>
 

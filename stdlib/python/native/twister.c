@@ -1,5 +1,5 @@
 /* The `_twister` module: the generator under `random`. */
-#include "stdlib/numpy/random/twister.h"
+#include "stdlib/python/native/mersenne.h"
 #include "vm/types/types.h"
 
 typedef struct TwisterObject {

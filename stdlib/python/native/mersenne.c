@@ -1,4 +1,4 @@
-#include "stdlib/numpy/random/twister.h"
+#include "stdlib/python/native/mersenne.h"
 
 enum { MIDDLE = 397 };
 
