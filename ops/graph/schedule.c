@@ -229,22 +229,47 @@ static bool is_safe(const Plan *plan, const Cluster *cluster) {
     return cluster->row_rank <= 1 || cluster->rows_only;
 }
 
-/* Finds the safe clusters that read all of a saved input, or follow from one that does. They are what overwrites. */
+static bool reads_saved_input(const Scheduler *self, uint32_t node) {
+    const Plan *plan = self->plan;
+    for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++)
+        if (edge_is_whole(&plan->edges[edge]) && plan->nodes[plan->sources[edge]].saved)
+            return true;
+    return false;
+}
+
+static bool reads_late_cluster(const Scheduler *self, uint32_t node) {
+    const Plan *plan = self->plan;
+    for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++) {
+        uint32_t source = plan->sources[edge];
+        uint32_t cluster = source == NO_NODE ? NO_NODE : self->partition.vertices[source].cluster;
+        if (cluster != NO_NODE && self->is_late[cluster])
+            return true;
+    }
+    return false;
+}
+
+/* Late clusters are put off until all else has run, unless something needs them. They are the safe ones that may
+ * overwrite a saved input, those that follow from them, and the whole stretch that the last of them ends: that is the
+ * optimizer, whose parts would otherwise be torn apart. */
 static void find_late_clusters(Scheduler *self) {
     const Plan *plan = self->plan;
-    const Vertex *vertices = self->partition.vertices;
+    const Partition *partition = &self->partition;
+    uint32_t stretch_end = 0;
     for (uint32_t node = 0; node < plan->node_count; node++) {
-        uint32_t cluster = vertices[node].cluster;
-        if (cluster == NO_NODE || !is_safe(plan, &self->partition.clusters[cluster]))
+        uint32_t cluster = partition->vertices[node].cluster;
+        if (cluster == NO_NODE || !is_safe(plan, &partition->clusters[cluster]))
             continue;
-        for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++) {
-            uint32_t source = plan->sources[edge];
-            if (source == NO_NODE)
-                continue;
-            bool reads_saved = plan->nodes[source].saved && edge_is_whole(&plan->edges[edge]);
-            bool reads_late = vertices[source].cluster != NO_NODE && self->is_late[vertices[source].cluster];
-            self->is_late[cluster] |= reads_saved || reads_late;
-        }
+        bool overwrites = reads_saved_input(self, node);
+        self->is_late[cluster] |= overwrites || reads_late_cluster(self, node);
+        stretch_end = overwrites ? node : stretch_end;
+    }
+    for (uint32_t node = stretch_end; node-- > 0;) {
+        uint32_t cluster = partition->vertices[node].cluster;
+        if (cluster == NO_NODE)
+            continue;
+        if (!is_safe(plan, &partition->clusters[cluster]))
+            break;
+        self->is_late[cluster] = true;
     }
 }
 

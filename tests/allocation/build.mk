@@ -11,4 +11,6 @@ test-allocation: $(BUILD)/tests/allocation/sweep
 
 # The same on the emulated GPU, whose allocations fail too. The plug-in is found by the loader's path.
 test-allocation-emulated: $(BUILD)/tests/allocation/sweep emulator
-	@LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $< tests/allocation/tensors.tc $(or $(STRIDE),13) gpu
+	@for script in tensors steps; do \
+	    LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $< tests/allocation/$$script.tc $(or $(STRIDE),13) gpu || exit 1; \
+	done

@@ -2,7 +2,10 @@
  *
  * Runs the script, and then each of its functions `case_*` again and again, with every STRIDEth allocation failing in
  * turn, once and lastingly. A case must raise MemoryError or finish, must then work, and must leak nothing. Each trial
- * is a forked process, so that all start from the same state. */
+ * is a forked process, so that all start from the same state.
+ *
+ * If the script has a function `check(case, raised)`, that is called after each trial in place of a second run, and its
+ * cases are also stopped at every STRIDEth step: by the budget, by an interrupt, and by one that is overdue. */
 #include "vm/interpreter/import.h"
 #include "vm/types/types.h"
 
@@ -24,15 +27,49 @@ static int report(VM *vm, const char *what) {
     return FAULT;
 }
 
-static int run_trial(VM *vm, Dict *globals, Value function, uint64_t nth, bool lasting) {
-    uint64_t before = vm->allocator.system_allocations;
-    allocator_fail_at(&vm->allocator, nth, lasting);
-    value_release(vm, value_call(vm, function, NULL, 0, NULL));
-    bool reached = vm_failed(vm) || vm->allocator.system_allocations - before >= nth;
+typedef enum Failure { ONE_ALLOCATION, ALL_ALLOCATIONS, BUDGET, INTERRUPT, OVERDUE_INTERRUPT, FAILURE_COUNT } Failure;
+
+static const char *const failure_names[] = {"allocation", "all allocations from", "the budget at step",
+                                            "an interrupt at step", "an overdue interrupt at step"};
+
+static void arm(VM *vm, Failure failure, uint64_t nth) {
+    if (failure <= ALL_ALLOCATIONS) {
+        allocator_fail_at(&vm->allocator, nth, failure == ALL_ALLOCATIONS);
+    } else if (failure == BUDGET) {
+        vm_set_step_budget(vm, nth);
+    } else {
+        vm->interrupt_once = true;
+        vm_interrupt(vm);
+        vm->fuel = (int32_t)nth;
+        vm->interrupt_time = failure == OVERDUE_INTERRUPT ? 0 : INT64_MAX;
+    }
+}
+
+/* False if the case raised something else than the failure calls for. */
+static bool disarm(VM *vm, Failure failure) {
     allocator_fail_at(&vm->allocator, 0, false);
-    if (vm_failed(vm) && !vm_catch(vm, MemoryError))
-        return report(vm, "another exception");
+    vm_set_step_budget(vm, UINT64_MAX);
+    vm->interrupted = false;
+    ExceptionKind expected = failure == BUDGET ? TimeoutError : failure > BUDGET ? KeyboardInterrupt : MemoryError;
+    return !vm_failed(vm) || vm_catch(vm, expected);
+}
+
+static Value find_check(VM *vm, Dict *globals) {
+    return dict_get_str(globals, vm_intern_text(vm, "check"));
+}
+
+static int run_trial(VM *vm, Dict *globals, Value function, Failure failure, uint64_t nth) {
+    Value check = find_check(vm, globals);
+    uint64_t before = vm->allocator.system_allocations;
+    arm(vm, failure, nth);
     value_release(vm, value_call(vm, function, NULL, 0, NULL));
+    bool raised = vm_failed(vm);
+    bool reached = failure <= ALL_ALLOCATIONS ? raised || vm->allocator.system_allocations - before >= nth : raised;
+    if (!disarm(vm, failure))
+        return report(vm, "another exception");
+    Value arguments[] = {function, value_bool(raised)};
+    value_release(vm, value_is_empty(check) ? value_call(vm, function, NULL, 0, NULL)
+                                            : value_call(vm, check, arguments, 2, NULL));
     if (vm_failed(vm))
         return report(vm, "the next run failed");
     object_release(vm, globals);
@@ -42,21 +79,27 @@ static int run_trial(VM *vm, Dict *globals, Value function, uint64_t nth, bool l
     return leaked ? FAULT : reached ? SURVIVED : NOT_REACHED;
 }
 
+/* An overdue interrupt stops the first kernel, however late it is set for. */
+enum { LAST_OVERDUE_STEP = 200 };
+
 static bool sweep(VM *vm, Dict *globals, const DictEntry *entry, uint64_t stride) {
     const char *name = as_str(entry->key)->bytes;
+    Failure end = value_is_empty(find_check(vm, globals)) ? BUDGET : FAILURE_COUNT;
     int faults = 0, trials = 0;
-    for (bool reached = true; reached && faults < MOST_FAULTS; trials++) {
-        uint64_t nth = 1 + trials / 2 * stride;
-        bool lasting = trials % 2;
-        if (fork() == 0) {
-            alarm(60);
-            _exit(run_trial(vm, globals, entry->value, nth, lasting));
+    for (Failure failure = ONE_ALLOCATION; failure < end; failure++) {
+        bool reached = true;
+        for (uint64_t nth = 1; reached && faults < MOST_FAULTS; nth += stride, trials++) {
+            if (fork() == 0) {
+                alarm(60);
+                _exit(run_trial(vm, globals, entry->value, failure, nth));
+            }
+            int status = -1;
+            wait(&status);
+            reached = !WIFEXITED(status) || WEXITSTATUS(status) != NOT_REACHED;
+            if (reached && status != 0)
+                faults += printf("FAILED %s, with %s %zu\n", name, failure_names[failure], (size_t)nth) > 0;
+            reached &= failure != OVERDUE_INTERRUPT || nth < LAST_OVERDUE_STEP;
         }
-        int status = -1;
-        wait(&status);
-        reached = !WIFEXITED(status) || WEXITSTATUS(status) != NOT_REACHED;
-        if (reached && status != 0)
-            faults += printf("FAILED %s, at allocation %zu%s\n", name, (size_t)nth, lasting ? " and on" : "") > 0;
     }
     printf("%s: %d trials\n", name, trials);
     return !faults;
