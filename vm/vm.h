@@ -189,6 +189,14 @@ void vm_write(VM *vm, Stream stream, const char *bytes, size_t length);
 
 /* Where the innermost frame of the user's own code is, passing over the library's. Zero if there is none. */
 Site vm_site(const VM *vm);
+
+/* For a type's `get_item` or `set_item`: how the user's own code is subscripting `object`, if it is. */
+typedef enum Subscripting {
+    SUBSCRIPTED_BY_LIBRARY,
+    SUBSCRIPTED_NAMED,
+    SUBSCRIPTED_UNNAMED, /* It is the value of an expression, to which nothing else refers. */
+} Subscripting;
+Subscripting vm_subscripting(const VM *vm, Value object);
 /* False if the Site's code has been freed. `*filename` is borrowed. */
 bool vm_locate_site(const VM *vm, Site site, const char **filename, SourceSpan *span);
 

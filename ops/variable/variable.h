@@ -37,6 +37,42 @@ bool variables_share_storage(const Variable *a, const Variable *b);
  * A reshape that no strides can express gives a copy, as in NumPy. */
 bool variable_view(Runtime *runtime, Variable *source, const View *view, Variable *result);
 
+/* These two also make the empty `result` an alias of `source`. This one lies anywhere in the storage. */
+bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout, Variable *result);
+/* It sees the same bytes as `dtype`. Where no alias can, it is a copy that cannot be written to. */
+bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Variable *result);
+
+bool variable_has_aliases(const Variable *variable);
+
+/* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
+typedef enum __attribute__((packed)) Access { ACCESS_WRITABLE, ACCESS_READ_ONLY, ACCESS_LOCKED } Access;
+
+Access variable_access(const Variable *variable);
+bool variable_set_access(Runtime *runtime, Variable *variable, Access access);
+
+/* For a new variable's value, which it consumes: a copy, if that is a small part of memory that it would keep alive. */
+Tensor *tensor_trim(Runtime *runtime, Tensor *owned);
+
+/* Where a selection by an index array came from, so that an assignment to it can be passed on. The selection is
+ * `source`, reshaped to `folded`, taken at `index` along `axis`. It does not keep the source's elements alive,
+ * unless that is itself a selection which nothing else refers to. */
+typedef struct Origin {
+    Variable source; /* An alias. */
+    bool source_is_unnamed, source_reaches_origin;
+    Shape folded;
+    int axis;
+    Tensor *index;
+} Origin;
+
+/* Copies `origin`. */
+bool variable_set_origin(Runtime *runtime, Variable *selection, const Origin *origin);
+/* NULL if the variable has none, or its source is gone. A view has none unless it has inherited it. */
+Origin *variable_origin(const Variable *variable);
+void variable_inherit_origin(Variable *view, const Variable *source);
+
+/* The value of all that the variable and its aliases share, borrowed. */
+Tensor *variable_storage_value(const Variable *variable);
+
 /* Writes `value`, cast and broadcast as needed, to the part that `view` selects, or to all if `view` is NULL.
  * `combine` is COMBINE_SET or COMBINE_ADD. Writes are recorded and differentiated like any operation. */
 bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tensor *value, Combine combine);

@@ -15,6 +15,7 @@ Value array_wrap(VM *vm, Type *type, Tensor *owned) {
 }
 
 Value scope_result(Scope *scope, Tensor *owned) {
+    owned = tensor_trim(scope->runtime, owned);
     return scope_leave(scope, owned) ? flavour_wrap(scope->vm, scope->flavour, owned) : VALUE_EMPTY;
 }
 
@@ -27,8 +28,14 @@ Value scope_results(Scope *scope, bool done, int count, Tensor *const owned[]) {
     return tuple_from_owned(scope->vm, results, (size_t)count);
 }
 
-static Variable *own_variable(Value array) {
-    return &((ArrayObject *)array.object)->variable;
+Value scope_variable(Scope *scope, Variable *variable, bool succeeded) {
+    Type *type = scope_leave(scope, succeeded) ? flavour_class(scope->vm, scope->flavour) : NULL;
+    ArrayObject *array = type ? object_new_of(scope->vm, type, 0) : NULL;
+    if (array)
+        array->variable = *variable;
+    else
+        variable_clear(scope->runtime, variable);
+    return value_object(array);
 }
 
 static bool is_empty(Value array) {

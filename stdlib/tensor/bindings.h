@@ -10,6 +10,14 @@ extern const NativeSpec conversion_functions[], creation_functions[], elementwis
 
 extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
 
+/* An array's variable, even if that is empty. */
+static inline Variable *own_variable(Value array) {
+    return &((ArrayObject *)array.object)->variable;
+}
+
+/* As scope_result, for a variable, which it takes over. */
+Value scope_variable(Scope *scope, Variable *variable, bool succeeded);
+
 /* The present value of an array, borrowed until the next write. NULL has raised. */
 static inline Tensor *array_value(VM *vm, Value array) {
     Variable *variable = array_variable(vm, array);

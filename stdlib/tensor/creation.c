@@ -266,7 +266,7 @@ static Tensor *fresh_value(Scope *scope, Value data, Value wanted) {
     Tensor *value = value_is_given(wanted) ? scope_operand_as(scope, data, dtype) : scope_operand(scope, data);
     value = temporary(scope->runtime, tensor_dense(scope->runtime, value));
     /* A cast to the same dtype is free, but for memory that a host can write to, which it copies. */
-    return value ? tensor_cast(scope->runtime, value, value->dtype) : NULL;
+    return value ? tensor_trim(scope->runtime, tensor_cast(scope->runtime, value, value->dtype)) : NULL;
 }
 
 NATIVE(make_array) {

@@ -274,18 +274,50 @@ static void fold_clear(Runtime *runtime, Fold *fold) {
     variable_clear(runtime, &fold->arranged);
 }
 
+/* In MindSpore, `x[rows][:, 0] = 1` reaches `x`, though an index array gives a copy. So does an assignment to a
+ * selection that has a name, but only in PyNative mode. The library's own subscripts follow NumPy. */
+
+static Subscripting subscripting_of(VM *vm, Value self) {
+    Subscripting how = value_is_tensor(self) ? vm_subscripting(vm, self) : SUBSCRIPTED_BY_LIBRARY;
+    bool is_named_elsewhere = how == SUBSCRIPTED_UNNAMED && variable_has_aliases(own_variable(self));
+    return is_named_elsewhere ? SUBSCRIPTED_NAMED : how;
+}
+
+static Value get_view(VM *vm, Value self, const View *view) {
+    Value result = array_view(vm, self, view);
+    if (!value_is_empty(result))
+        variable_inherit_origin(own_variable(result), own_variable(self));
+    return result;
+}
+
+static Value get_selection(Scope *scope, Value self, const Key *key) {
+    Runtime *runtime = scope->runtime;
+    Subscripting how = subscripting_of(scope->vm, self);
+    Fold fold = {0};
+    Variable selection = {0};
+    if (fold_key(scope, own_variable(self), key, &fold))
+        selection.value = tensor_take(runtime, variable_value(runtime, &fold.folded), fold.axis, fold.index);
+    bool done = selection.value != NULL;
+    if (done && how != SUBSCRIPTED_BY_LIBRARY) {
+        Origin origin = {.source = fold.arranged,
+                         .source_is_unnamed = how == SUBSCRIPTED_UNNAMED,
+                         .source_reaches_origin = variable_origin(own_variable(self)) != NULL,
+                         .folded = *variable_shape(&fold.folded),
+                         .axis = fold.axis,
+                         .index = fold.index};
+        done = variable_set_origin(runtime, &selection, &origin);
+    }
+    fold_clear(runtime, &fold);
+    return scope_variable(scope, &selection, done);
+}
+
 Value array_get_item(VM *vm, Value self, Value subscript) {
     Scope scope = scope_enter(vm, flavour_of(&self, 1));
     Key key;
     Variable *variable = apply_key(&scope, self, subscript, &key);
-    if (!variable || key.advanced_count == 0)
-        return scope_leave(&scope, variable) ? array_view(vm, self, &key.view) : VALUE_EMPTY;
-    Fold fold = {0};
-    Tensor *result = NULL;
-    if (fold_key(&scope, variable, &key, &fold))
-        result = tensor_take(scope.runtime, variable_value(scope.runtime, &fold.folded), fold.axis, fold.index);
-    fold_clear(scope.runtime, &fold);
-    return scope_result(&scope, result);
+    if (variable && key.advanced_count > 0)
+        return get_selection(&scope, self, &key);
+    return scope_leave(&scope, variable) ? get_view(vm, self, &key.view) : VALUE_EMPTY;
 }
 
 /* ---- Writing ---- */
@@ -354,10 +386,44 @@ static bool write_masked(Scope *scope, Variable *variable, Tensor *mask, Tensor 
     return whole && variable_write(runtime, variable, NULL, whole, COMBINE_SET);
 }
 
-/* The value comes first, since making it can run script code. */
+/* The value comes first, since making it can run script code. A part of the array itself is copied out of it, or the
+ * write could not be made in place. */
 static Tensor *value_for(Scope *scope, Value array, Value value, const char *what) {
+    Runtime *runtime = scope->runtime;
     const Variable *variable = operand_variable(scope->vm, array, what);
-    return variable ? scope_operand_as(scope, value, variable_dtype(variable)) : NULL;
+    if (!variable)
+        return NULL;
+    Dtype dtype = variable_dtype(variable);
+    Tensor *tensor = value_to_tensor(scope->vm, value, scope->flavour, &dtype);
+    bool is_own_part = tensor && tensor->data == variable_storage_value(variable)->data;
+    return temporary(runtime, is_own_part ? tensor_trim(runtime, tensor) : tensor);
+}
+
+static bool write_key(Scope *scope, Variable *variable, const Key *key, Tensor *value, Combine combine) {
+    if (key->advanced_count == 0)
+        return write_view(scope, variable, &key->view, value, combine);
+    bool fills_mask = key->count == 1 && key->items[0].kind == ITEM_MASK && value->shape.rank == 0;
+    if (fills_mask && combine == COMBINE_SET)
+        return write_masked(scope, variable, key->items[0].tensor, value);
+    Fold fold = {0};
+    bool written = fold_key(scope, variable, key, &fold) && write_fold(scope, &fold, value, combine);
+    fold_clear(scope->runtime, &fold);
+    return written;
+}
+
+/* Writes a selection back to where it was taken from, and so on up the chain of subscripts. */
+static bool write_to_origin(Scope *scope, const Variable *selection, bool is_unnamed) {
+    Runtime *runtime = scope->runtime;
+    Origin *origin = variable_origin(selection);
+    if (!origin || (!is_unnamed && runtime->recording_depth > 0))
+        return true;
+    Fold fold = {.axis = origin->axis, .index = origin->index};
+    bool written =
+        variable_view(runtime, &origin->source, NULL, &fold.arranged) &&
+        variable_view(runtime, &fold.arranged, &(View){VIEW_RESHAPE, .shape = origin->folded}, &fold.folded) &&
+        write_fold(scope, &fold, variable_storage_value(selection), COMBINE_SET);
+    fold_clear(runtime, &fold);
+    return written && write_to_origin(scope, &origin->source, origin->source_is_unnamed);
 }
 
 bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine combine) {
@@ -365,15 +431,10 @@ bool array_write_item(VM *vm, Value self, Value subscript, Value given, Combine 
     Key key;
     Tensor *value = value_for(&scope, self, given, "item assignment");
     Variable *variable = value ? apply_key(&scope, self, subscript, &key) : NULL;
-    if (!variable)
-        return scope_leave(&scope, false);
-    if (key.advanced_count == 0)
-        return scope_leave(&scope, write_view(&scope, variable, &key.view, value, combine));
-    if (key.count == 1 && key.items[0].kind == ITEM_MASK && value->shape.rank == 0 && combine == COMBINE_SET)
-        return scope_leave(&scope, write_masked(&scope, variable, key.items[0].tensor, value));
-    Fold fold = {0};
-    bool written = fold_key(&scope, variable, &key, &fold) && write_fold(&scope, &fold, value, combine);
-    fold_clear(scope.runtime, &fold);
+    bool written = variable && write_key(&scope, variable, &key, value, combine);
+    Subscripting how = written && variable_origin(variable) ? subscripting_of(vm, self) : SUBSCRIPTED_BY_LIBRARY;
+    if (how != SUBSCRIPTED_BY_LIBRARY)
+        written = write_to_origin(&scope, variable, how == SUBSCRIPTED_UNNAMED);
     return scope_leave(&scope, written);
 }
 

@@ -7,7 +7,11 @@ Value array_view_as(VM *vm, Type *type, Value self, const View *view) {
     if (!result)
         return VALUE_EMPTY;
     Scope scope = scope_enter(vm, flavour_of(&self, 1));
-    if (LIKELY(scope_leave(&scope, variable_view(scope.runtime, source, view, &result->variable))))
+    /* A Tensor is always writable, so it takes the value alone from an ndarray that is not. */
+    bool copies = UNLIKELY(variable_access(source) != ACCESS_WRITABLE) && type->spec == &tensor_type;
+    bool made = copies ? (result->variable.value = tensor_retain(variable_value(scope.runtime, source))) != NULL
+                       : variable_view(scope.runtime, source, view, &result->variable);
+    if (LIKELY(scope_leave(&scope, made)))
         return value_object(result);
     object_release(vm, result);
     return VALUE_EMPTY;
@@ -158,6 +162,108 @@ NATIVE(as_strided) {
     return array_view(vm, args[0], &view);
 }
 
+static Value restride(VM *vm, Value x, const Layout *layout) {
+    Scope scope = scope_enter(vm, flavour_of(&x, 1));
+    Variable result = {0};
+    bool made = variable_restride(scope.runtime, own_variable(x), layout, &result);
+    return scope_variable(&scope, &result, made);
+}
+
+NATIVE(with_strides) {
+    Layout layout;
+    Shape shape, strides;
+    if (!value_to_shape(vm, args[1], &shape) || !value_to_shape(vm, args[2], &strides) ||
+        !operand_variable(vm, args[0], "as_strided"))
+        return VALUE_EMPTY;
+    if (strides.rank != shape.rank)
+        return vm_raise(vm, ValueError, "as_strided: the shape and the strides differ in length");
+    variable_layout(own_variable(args[0]), &layout);
+    layout.shape = shape;
+    memcpy(layout.strides, strides.sizes, (size_t)strides.rank * sizeof *layout.strides);
+    return restride(vm, args[0], &layout);
+}
+
+/* The diagonal that starts `skipped` elements along the axis `across`. */
+static Layout diagonal_of(const Layout *matrix, int down, int across, uint64_t skipped) {
+    const int64_t *sizes = matrix->shape.sizes;
+    int64_t length = skipped < (uint64_t)sizes[across] ? sizes[across] - (int64_t)skipped : 0;
+    length = length < sizes[down] ? length : sizes[down];
+    Layout diagonal = {.offset = matrix->offset + (length ? (int64_t)skipped * matrix->strides[across] : 0)};
+    for (int axis = 0; axis < matrix->shape.rank; axis++) {
+        if (axis == down || axis == across)
+            continue;
+        diagonal.strides[diagonal.shape.rank] = matrix->strides[axis];
+        diagonal.shape.sizes[diagonal.shape.rank++] = sizes[axis];
+    }
+    diagonal.strides[diagonal.shape.rank] = matrix->strides[down] + matrix->strides[across];
+    diagonal.shape.sizes[diagonal.shape.rank++] = length;
+    return diagonal;
+}
+
+NATIVE(diagonal) {
+    Layout matrix;
+    int rows, columns;
+    if (!operand_variable(vm, args[0], "diagonal"))
+        return VALUE_EMPTY;
+    variable_layout(own_variable(args[0]), &matrix);
+    if (!resolve_axis(vm, args[2].integer, matrix.shape.rank, "diagonal", &rows) ||
+        !resolve_axis(vm, args[3].integer, matrix.shape.rank, "diagonal", &columns))
+        return VALUE_EMPTY;
+    if (rows == columns)
+        return vm_raise(vm, ValueError, "diagonal: the two axes must differ, but both are %d", rows);
+    uint64_t offset = (uint64_t)args[1].integer;
+    Layout layout = args[1].integer >= 0 ? diagonal_of(&matrix, rows, columns, offset)
+                                         : diagonal_of(&matrix, columns, rows, -offset);
+    return restride(vm, args[0], &layout);
+}
+
+NATIVE(reinterpret) {
+    Dtype dtype;
+    if (!value_to_dtype(vm, args[1], &dtype) || !operand_variable(vm, args[0], "view"))
+        return VALUE_EMPTY;
+    if (value_is_tensor(args[0]))
+        return vm_raise(vm, TypeError, "view: a write through another dtype would cut a Tensor's gradient");
+    Scope scope = scope_enter(vm, FLAVOUR_HOST);
+    Variable result = {0};
+    bool made = variable_reinterpret(scope.runtime, own_variable(args[0]), dtype, &result);
+    return scope_variable(&scope, &result, made);
+}
+
+/* The array's aliases stay its aliases. */
+NATIVE(reshape_in_place) {
+    Value view = array_reshape(vm, args[0], args[1]);
+    if (value_is_empty(view))
+        return view;
+    Variable *variable = own_variable(args[0]), *reshaped = own_variable(view);
+    bool is_view = variables_share_storage(variable, reshaped);
+    if (is_view) {
+        Variable old = *variable;
+        *variable = *reshaped;
+        *reshaped = old;
+    }
+    value_release(vm, view);
+    return is_view ? VALUE_NONE
+                   : vm_raise(vm, AttributeError, "no view has that shape, so it cannot be set: use reshape()");
+}
+
+NATIVE(is_writable) {
+    const Variable *variable = operand_variable(vm, args[0], "flags");
+    return variable ? value_bool(variable_access(variable) == ACCESS_WRITABLE) : VALUE_EMPTY;
+}
+
+NATIVE(set_writable) {
+    Variable *variable = operand_variable(vm, args[0], "setflags");
+    Access refusal = args[2].integer ? ACCESS_LOCKED : ACCESS_READ_ONLY;
+    if (variable && variable_set_access(vm_runtime(vm), variable, args[1].integer ? ACCESS_WRITABLE : refusal))
+        return value_retain(args[0]);
+    return raise_runtime_error(vm);
+}
+
+NATIVE(has_aliases) {
+    const Variable *variable = operand_variable(vm, args[0], "has_aliases");
+    return variable ? value_bool(variable_has_aliases(variable)) : VALUE_EMPTY;
+}
+
 NATIVE(shares_memory) {
     const Variable *a = operand_variable(vm, args[0], "shares_memory");
     const Variable *b = a ? operand_variable(vm, args[1], "shares_memory") : NULL;
@@ -270,6 +376,13 @@ const NativeSpec view_functions[] = {
     {"narrow", narrow, "input, axis: int, start: int, length: int, step: int = 1"},
     {"flip", flip, "x, axes = None"},
     {"as_strided", as_strided, "x, shape, strides, offset: int = 0"},
+    {"with_strides", with_strides, "x, shape, strides"},
+    {"diagonal", diagonal, "x, offset: int = 0, axis1: int = 0, axis2: int = 1"},
+    {"reinterpret", reinterpret, "x, dtype"},
+    {"reshape_in_place", reshape_in_place, "x, shape"},
+    {"is_writable", is_writable, "x"},
+    {"set_writable", set_writable, "x, writable: bool, lasting: bool = False"},
+    {"has_aliases", has_aliases, "x"},
     {"shares_memory", shares_memory, "a, b"},
     {"is_dense", describe_layout, "x", NATIVE_PLAIN, false},
     {"storage_offset", describe_layout, "x", NATIVE_PLAIN, true},

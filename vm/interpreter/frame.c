@@ -258,6 +258,15 @@ Site vm_site(const VM *vm) {
     return 0;
 }
 
+Subscripting vm_subscripting(const VM *vm, Value object) {
+    const Frame *frame = vm->frame;
+    if (!frame || !frame->function->code->site)
+        return SUBSCRIPTED_BY_LIBRARY;
+    const Step *step = frame->step;
+    bool is_temporary = (step->opcode == OP_GET_ITEM || step->opcode == OP_SET_ITEM) && step->flags & SPENDS_B;
+    return is_temporary && object.object->references == 1 ? SUBSCRIPTED_UNNAMED : SUBSCRIPTED_NAMED;
+}
+
 Dict *vm_globals(const VM *vm) {
     return vm->frame ? vm->frame->function->globals : NULL;
 }
