@@ -122,6 +122,10 @@ NATIVE(sys_setrecursionlimit) {
     return VALUE_NONE;
 }
 
+NATIVE(sys_getrefcount) {
+    return value_int(args[0].tag == TAG_OBJECT ? args[0].object->references : 1);
+}
+
 NATIVE(sys_intern) {
     Str *text = vm_intern(vm, as_str(args[0])->bytes, as_str(args[0])->length);
     return value_retain(value_object(text));
@@ -179,6 +183,7 @@ const ModuleSpec sys_module = {
                                       {"exc_info", sys_exc_info, ""},
                                       {"getrecursionlimit", sys_getrecursionlimit, ""},
                                       {"setrecursionlimit", sys_setrecursionlimit, "limit: int, /"},
+                                      {"getrefcount", sys_getrefcount, "object, /"},
                                       {"intern", sys_intern, "string: str, /"},
                                       {"getdefaultencoding", sys_encoding, ""},
                                       {"getfilesystemencoding", sys_encoding, ""},
