@@ -7,7 +7,10 @@ static bool read_spans(VM *vm, Value file, const List *spans, char *bytes, size_
     size_t filled = 0;
     for (size_t i = 0; i < spans->count; i++) {
         Shape span;
-        if (!value_to_shape(vm, spans->items[i], &span))
+        Value pair = value_retain(spans->items[i]);
+        bool is_valid = value_to_shape(vm, pair, &span);
+        value_release(vm, pair);
+        if (!is_valid)
             return false;
         if (span.rank != 2 || (uint64_t)span.sizes[1] > length - filled)
             return vm_fail(vm, ValueError, "a span must be an offset and a length that fits the tensor");
