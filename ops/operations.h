@@ -54,6 +54,10 @@ Tensor *tensor_reduce(Runtime *runtime, Tensor *x, Combine combine, AxisSet axes
 /* Of an integer tensor, float32. */
 Tensor *tensor_mean(Runtime *runtime, Tensor *x, AxisSet axes, bool keep_axes);
 
+/* The same two of `x` converted to `dtype`, with no wider copy of it. */
+Tensor *tensor_reduce_as(Runtime *runtime, Tensor *x, Dtype dtype, Combine combine, AxisSet axes, bool keep_axes);
+Tensor *tensor_mean_as(Runtime *runtime, Tensor *x, Dtype dtype, AxisSet axes, bool keep_axes);
+
 Tensor *tensor_arg_reduce(Runtime *runtime, Tensor *x, int64_t axis, bool minimum);
 Tensor *tensor_scan(Runtime *runtime, Tensor *x, Combine combine, int64_t axis, bool reverse);
 Tensor *tensor_argsort(Runtime *runtime, Tensor *x, int64_t axis, bool descending);

@@ -76,7 +76,7 @@ bool gpu_reduce(Gpu *gpu, const Task *task) {
     const Operand *input = task->inputs;
     Step step = {.kind = STEP_REDUCE,
                  .primitive = combining_primitive(attributes->combine),
-                 .dtype = input->dtype,
+                 .dtype = task->output.dtype,
                  .per_row = true};
     Group group;
     GroupRun run;
@@ -95,6 +95,6 @@ bool gpu_reduce(Gpu *gpu, const Task *task) {
         return group_launch(gpu, &group, &run, run.rank - kept);
 
     int64_t strides[MAX_RANK];
-    Operand output = dense_operand(task->output.address, input->dtype, input, strides);
+    Operand output = dense_operand(task->output.address, task->output.dtype, input, strides);
     return copy_operand(gpu, &output, input);
 }

@@ -96,9 +96,13 @@ static void write_element_step(const Writer *writer, int index) {
     bool is_vector = writer->premises.vectors >> step->operand & 1;
     Buffer *text = writer->text;
     if (step->kind == STEP_REDUCE) {
+        Dtype wide = wide_dtype(step->dtype);
+        bool converts = wide != wide_dtype(writer->group->steps[step->arguments[0]].dtype);
         buffer_printf(text, "        EACH_LANE r%d = %s::apply(r%d, ", index, combine_of(step), index);
+        if (converts)
+            buffer_printf(text, "cast<%s>(", kernel_type(wide));
         write_widened(writer, step->arguments[0]);
-        buffer_append_text(text, ");\n");
+        buffer_append_text(text, converts ? "));\n" : ");\n");
     } else if (step->kind == STEP_LOAD && is_vector) {
         buffer_printf(text, "        const Lanes<%s> v%d = vector<%s>(a, at, %d);\n", type, index, type, step->operand);
     } else if (step->kind == STEP_STORE && !is_vector) {

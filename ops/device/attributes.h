@@ -5,15 +5,18 @@
  * blocked or pairwise, so that their error does not grow with their length. */
 #pragma once
 
+#include "ops/layout/dtype.h"
 #include "ops/layout/layout.h"
 
 typedef enum Combine { COMBINE_SET, COMBINE_ADD, COMBINE_MULTIPLY, COMBINE_MAXIMUM, COMBINE_MINIMUM } Combine;
 
-/* REDUCE(x): x has any strides. An empty sum is 0 and an empty product 1; the others never see an empty axis. */
+/* REDUCE(x): x has any strides. An empty sum is 0 and an empty product 1; the others never see an empty axis.
+ * The output may have a wider dtype than x, of 32 or 64 bits. Each element is then converted as it is read. */
 typedef struct ReduceAttributes {
     AxisSet axes;
     Combine combine; /* Not COMBINE_SET. */
     bool keep_axes;
+    Dtype dtype; /* Of the output. */
 } ReduceAttributes;
 
 /* ARG_REDUCE(x): the int64 index of the first maximum along `axis`, or with `reverse` the first minimum. NaN wins.

@@ -40,7 +40,8 @@ enum { GROUP_MAX_STEPS = 96, GROUP_MAX_OPERANDS = 32 };
 typedef enum __attribute__((packed)) StepKind {
     STEP_LOAD,    /* Reads `operand`. */
     STEP_COMPUTE, /* Applies an elementwise `primitive` to earlier steps. */
-    STEP_REDUCE,  /* Combines step `arguments[0]` along the row: ADD, MAXIMUM or MINIMUM, as `primitive` says. */
+    STEP_REDUCE,  /* Combines step `arguments[0]` along the row: ADD, MAXIMUM or MINIMUM, as `primitive` says.
+                   * It may widen it, as REDUCE does. */
     STEP_STORE,   /* Writes step `arguments[0]` to `operand`. */
 } StepKind;
 

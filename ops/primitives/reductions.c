@@ -6,7 +6,7 @@
 static bool infer_reduce(Runtime *runtime, Call *call) {
     const ReduceAttributes *reduce = call->attributes;
     const Tensor *x = call->inputs[0];
-    call->dtype = x->dtype;
+    call->dtype = reduce->dtype;
     call->shape.rank = 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (!(reduce->axes >> axis & 1))
@@ -42,7 +42,7 @@ static Tensor *reduce_gradient(Runtime *runtime, Backward *backward) {
     if (reduce->combine == COMBINE_ADD)
         return BROADCAST(g, &backward->shape);
     if (reduce->combine == COMBINE_MULTIPLY)
-        return TIMES(g, product_of_others(runtime, x, reduce->axes));
+        return TIMES(g, product_of_others(runtime, CAST(x, reduce->dtype), reduce->axes));
     Tensor *chosen = BINARY(OR, BINARY(EQUAL, x, RESHAPE(backward->out, &kept)), UNARY(IS_NAN, x));
     Tensor *ties = REDUCE(ADD, CAST(chosen, dtype_promote(x->dtype, DTYPE_FLOAT32)), reduce->axes);
     return WHERE(chosen, OVER(g, ties), CONSTANT(x->dtype, 0));
@@ -50,7 +50,8 @@ static Tensor *reduce_gradient(Runtime *runtime, Backward *backward) {
 
 static Tensor *batch_reduce(Runtime *runtime, const Batching *batching) {
     const ReduceAttributes *reduce = batching->call->attributes;
-    return KEEP(tensor_reduce(runtime, batching->inputs[0], reduce->combine, reduce->axes << 1, reduce->keep_axes));
+    return KEEP(tensor_reduce_as(runtime, batching->inputs[0], reduce->dtype, reduce->combine, reduce->axes << 1,
+                                 reduce->keep_axes));
 }
 
 const Descriptor reduce_descriptor = {
@@ -64,30 +65,50 @@ const Descriptor reduce_descriptor = {
 };
 
 /* Only a reduction of the last axes can be fused. These are those of `axes`, if they are worth summing first. */
-static AxisSet rows_within(const Tensor *x, AxisSet axes) {
+static AxisSet rows_within(const Tensor *x, Dtype dtype, AxisSet axes) {
     AxisSet rows = 0;
     int64_t length = 1;
     for (int axis = x->shape.rank; axis-- > 0 && axes >> axis & 1; length *= x->shape.sizes[axis])
         rows |= 1u << axis;
-    bool is_exact_enough = x->dtype == DTYPE_FLOAT32 || x->dtype == DTYPE_FLOAT64;
+    bool is_exact_enough = dtype == DTYPE_FLOAT32 || dtype == DTYPE_FLOAT64;
     return rows != axes && length >= 16 && is_exact_enough && layout_is_dense(&x->layout) ? rows : 0;
 }
 
-Tensor *tensor_reduce(Runtime *runtime, Tensor *x, Combine combine, AxisSet axes, bool keep_axes) {
-    if (!x || !(axes &= all_axes(x->shape.rank)))
+/* Whether a kernel can convert the elements as it reads them. */
+static bool widens_on_the_way(Dtype from, Dtype to, Combine combine) {
+    bool is_wider = dtype_size(to) > dtype_size(from) && dtype_size(to) >= 4;
+    bool keeps_values = dtype_kind(from) < KIND_FLOAT || dtype_is_float(to);
+    return is_wider && keeps_values && !dtype_is_complex(from) && !dtype_is_complex(to) && combine < COMBINE_MAXIMUM;
+}
+
+Tensor *tensor_reduce_as(Runtime *runtime, Tensor *x, Dtype dtype, Combine combine, AxisSet axes, bool keep_axes) {
+    if (!x)
+        return NULL;
+    axes &= all_axes(x->shape.rank);
+    if (x->dtype != dtype && (!axes || !widens_on_the_way(x->dtype, dtype, combine))) {
+        Tensor *converted = tensor_cast(runtime, x, dtype);
+        Tensor *result = tensor_reduce(runtime, converted, combine, axes, keep_axes);
+        tensor_release(runtime, converted);
+        return result;
+    }
+    if (!axes)
         return tensor_retain(x);
-    AxisSet rows = runtime->recording_depth > 0 && combine == COMBINE_ADD ? rows_within(x, axes) : 0;
+    AxisSet rows = runtime->recording_depth > 0 && combine == COMBINE_ADD ? rows_within(x, dtype, axes) : 0;
     if (rows) {
-        Tensor *sums = tensor_reduce(runtime, x, combine, rows, keep_axes);
+        Tensor *sums = tensor_reduce_as(runtime, x, dtype, combine, rows, keep_axes);
         Tensor *result = tensor_reduce(runtime, sums, combine, axes & ~rows, keep_axes);
         tensor_release(runtime, sums);
         return result;
     }
-    ReduceAttributes reduce = {axes, combine, keep_axes};
+    ReduceAttributes reduce = {axes, combine, keep_axes, dtype};
     return apply(runtime, PRIMITIVE_REDUCE, 1, &x, &reduce, sizeof reduce);
 }
 
-Tensor *tensor_mean(Runtime *runtime, Tensor *x, AxisSet axes, bool keep_axes) {
+Tensor *tensor_reduce(Runtime *runtime, Tensor *x, Combine combine, AxisSet axes, bool keep_axes) {
+    return x ? tensor_reduce_as(runtime, x, x->dtype, combine, axes, keep_axes) : NULL;
+}
+
+Tensor *tensor_mean_as(Runtime *runtime, Tensor *x, Dtype dtype, AxisSet axes, bool keep_axes) {
     if (!x)
         return NULL;
     size_t mark = temporaries_mark(runtime);
@@ -96,9 +117,13 @@ Tensor *tensor_mean(Runtime *runtime, Tensor *x, AxisSet axes, bool keep_axes) {
         if (axes >> axis & 1)
             count *= (double)x->shape.sizes[axis];
     /* The sum of 16-bit floats overflows long before their mean does. */
-    Dtype wide = dtype_promote(x->dtype, DTYPE_FLOAT32);
-    Tensor *sum = KEEP(tensor_reduce(runtime, x->dtype == wide ? x : CAST(x, wide), COMBINE_ADD, axes, keep_axes));
-    return give(runtime, mark, CAST(WITH(DIVIDE, sum, count), dtype_is_half(x->dtype) ? x->dtype : wide));
+    Dtype wide = dtype_promote(dtype, DTYPE_FLOAT32);
+    Tensor *sum = KEEP(tensor_reduce_as(runtime, x, wide, COMBINE_ADD, axes, keep_axes));
+    return give(runtime, mark, CAST(WITH(DIVIDE, sum, count), dtype_is_half(dtype) ? dtype : wide));
+}
+
+Tensor *tensor_mean(Runtime *runtime, Tensor *x, AxisSet axes, bool keep_axes) {
+    return x ? tensor_mean_as(runtime, x, x->dtype, axes, keep_axes) : NULL;
 }
 
 static bool infer_scan(Runtime *runtime, Call *call) {

@@ -18,11 +18,15 @@ NATIVE(reduce) {
     Scope scope;
     AxisSet axes;
     Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], names[how], &axes);
-    if (how != MEAN)
-        return scope_result(&scope, tensor_reduce(scope.runtime, x, (Combine)how, axes, args[2].integer));
-    if (x && scope.flavour == FLAVOUR_HOST && dtype_kind(x->dtype) < KIND_FLOAT)
-        x = temporary(scope.runtime, tensor_cast(scope.runtime, x, DTYPE_FLOAT64));
-    return scope_result(&scope, tensor_mean(scope.runtime, x, axes, args[2].integer));
+    if (!x)
+        return scope_result(&scope, NULL);
+    bool averages_host_integers = how == MEAN && scope.flavour == FLAVOUR_HOST && dtype_kind(x->dtype) < KIND_FLOAT;
+    Dtype dtype = averages_host_integers ? DTYPE_FLOAT64 : x->dtype;
+    if (!value_is_none(args[3]) && !value_to_dtype(vm, args[3], &dtype))
+        return scope_result(&scope, NULL);
+    if (how == MEAN)
+        return scope_result(&scope, tensor_mean_as(scope.runtime, x, dtype, axes, args[2].integer));
+    return scope_result(&scope, tensor_reduce_as(scope.runtime, x, dtype, (Combine)how, axes, args[2].integer));
 }
 
 NATIVE(arg_reduce) {
@@ -163,7 +167,7 @@ NATIVE(cross_entropy) {
     return scope_result(&scope, tensor_cross_entropy(scope.runtime, logits, labels));
 }
 
-#define REDUCTION "x, axes = None, keep: bool = False", NATIVE_PLAIN
+#define REDUCTION "x, axes = None, keep: bool = False, dtype = None", NATIVE_PLAIN
 
 const NativeSpec axis_functions[] = {
     {"sum", reduce, REDUCTION, COMBINE_ADD},

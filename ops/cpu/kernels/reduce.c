@@ -114,7 +114,7 @@ bool cpu_reduce(Cpu *cpu, const Task *task) {
     space_finish(&source.kept);
     space_finish(&source.reduced);
 
-    Dtype family = dtype_family(input->dtype);
+    Dtype family = dtype_family(output->dtype);
     char *buffers[2] = {0};
     for (int round = 0;; round++) {
         Pass pass;

@@ -228,7 +228,7 @@ void block_convert(const VectorSet *vectors, Dtype to, Stream output, Dtype from
 }
 
 static void fold_piece(const Call *call, void *totals, const void *values, Piece piece) {
-    Dtype family = dtype_family(call->from);
+    Dtype family = dtype_family(call->to);
     const VectorKernels *kernels = vector_kernels(call->vectors, family);
     Loop *loop = kernels ? kernels->reduce_along(call->primitive) : NULL;
     if (loop)
@@ -240,15 +240,20 @@ static void fold_piece(const Call *call, void *totals, const void *values, Piece
 
 static void staged_reduction(const Call *call, int64_t rows, int64_t columns) {
     Stage stage, totals, partial;
-    Dtype family = dtype_family(call->from);
+    Dtype family = dtype_family(call->to);
     Piece most = piece_for(call, 1, 1, rows, columns);
     for (int64_t row = 0; row < rows; row += most.rows) {
         Piece piece = {.rows = smaller(most.rows, rows - row)};
         for (int64_t column = 0; column < columns; column += most.columns) {
             piece.columns = smaller(most.columns, columns - column);
             Stream input = stream_at(call->streams[1], call->from, row, column);
-            fold_piece(call, column ? &partial : &totals, stage_in(call->vectors, call->from, input, piece, &stage),
-                       piece);
+            const void *values = &stage;
+            if (family == dtype_family(call->from))
+                values = stage_in(call->vectors, call->from, input, piece, &stage);
+            else
+                block_convert(call->vectors, family, dense_stream(&stage, piece.columns), call->from, input, piece.rows,
+                              piece.columns);
+            fold_piece(call, column ? &partial : &totals, values, piece);
             if (column)
                 dense_loop(call->primitive, family)(&totals, (const void *[]){&totals, &partial}, piece.rows);
         }

@@ -26,7 +26,7 @@ static Shape without(const Shape *shape, AxisSet axes) {
 }
 
 static void compare_reduce(Sample input, AxisSet axes, Combine combine, double slack) {
-    COMPARE(REDUCE, (&(ReduceAttributes){axes, combine, false}), slack,
+    COMPARE(REDUCE, (&(ReduceAttributes){axes, combine, .keep_axes = false}), slack,
             sample(input.dtype, without(&input.layout.shape, axes), WHOLE), input);
 }
 

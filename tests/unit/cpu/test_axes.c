@@ -39,7 +39,7 @@ TEST(reductions_match_a_plain_loop) {
         int64_t sizes[4], kept[4], index[MAX_RANK] = {0};
         int rank = random_shape(sizes, round % 14 == 0);
         Sample input = sample_of(random_dtype(DTYPE_COUNT), rank, sizes, random_below(3));
-        ReduceAttributes attributes = {(AxisSet)random_below(1 << rank), prepare_values(&input), true};
+        ReduceAttributes attributes = {(AxisSet)random_below(1 << rank), prepare_values(&input), true, input.dtype};
         for (int axis = 0; axis < rank; axis++)
             kept[axis] = attributes.axes >> axis & 1 ? 1 : sizes[axis];
         Sample output = sample_of(input.dtype, rank, kept, DENSE),
@@ -64,7 +64,7 @@ TEST(empty_sums_are_zero_and_empty_products_one) {
     Sample input = sample_of(DTYPE_FLOAT16, 2, (int64_t[]){3, 0}, DENSE),
            output = sample_of(DTYPE_FLOAT16, 1, input.sizes, DENSE);
     for (Combine combine = COMBINE_ADD; combine <= COMBINE_MULTIPLY; combine++) {
-        RUN(PRIMITIVE_REDUCE, &((ReduceAttributes){2, combine, false}), &output, input);
+        RUN(PRIMITIVE_REDUCE, &((ReduceAttributes){2, combine, false, output.dtype}), &output, input);
         assert_element(&output, 2, combine == COMBINE_MULTIPLY, 0);
     }
 }
@@ -75,7 +75,7 @@ TEST(long_sums_stay_accurate) {
         Sample output = sample_of(DTYPE_FLOAT32, 1, &width, DENSE);
         for (int64_t n = 0; n < count_of(&input); n++)
             ((float *)input.address)[n] = 0.1f;
-        RUN(PRIMITIVE_REDUCE, &((ReduceAttributes){1, COMBINE_ADD, false}), &output, input);
+        RUN(PRIMITIVE_REDUCE, &((ReduceAttributes){1, COMBINE_ADD, false, output.dtype}), &output, input);
         assert_element(&output, 0, 0.1f * (1 << 20), 1e-6);
     }
 }

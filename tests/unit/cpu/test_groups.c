@@ -49,7 +49,7 @@ static int add_compute(Trial *trial, Primitive primitive, Dtype dtype, int first
 /* Sums are of small whole numbers, so that their order does not matter. */
 static void add_reduction(Trial *trial) {
     ReduceAttributes attributes = {1u << (trial->run.rank - 1), ONE_OF(COMBINE_ADD, COMBINE_MAXIMUM, COMBINE_MINIMUM),
-                                   true};
+                                   .keep_axes = true};
     int value = earlier_value(trial);
     if (attributes.combine == COMBINE_ADD)
         value = add_compute(trial, PRIMITIVE_CAST, trial->dtype, add_compute(trial, PRIMITIVE_LESS, DTYPE_BOOL, value));
