@@ -109,6 +109,17 @@ Tensor *tensor_linear(Runtime *runtime, Tensor *x, Tensor *weight, Tensor *bias)
 /* One of the seven window primitives, on as many inputs as it takes. The caller fills in all of `window`. */
 Tensor *tensor_window(Runtime *runtime, Primitive primitive, const Window *window, int count, Tensor *const inputs[]);
 
+/* Leading axes broadcast. `bias` and `mask` may be NULL. */
+typedef struct AttentionOperands {
+    Tensor *query, *key, *value, *bias, *mask;
+} AttentionOperands;
+
+/* Start `attention` as PLAIN_ATTENTION. */
+Tensor *tensor_attention(Runtime *runtime, const AttentionOperands *operands, Attention attention);
+
+/* What that multiplies the values by, after dropout. */
+Tensor *tensor_attention_weights(Runtime *runtime, const AttentionOperands *operands, Attention attention);
+
 /* ---- Hot composites, which are fused in both modes, with their gradients ---- */
 
 /* `primitive` is PRIMITIVE_SOFTMAX or PRIMITIVE_LOG_SOFTMAX. */

@@ -3,6 +3,7 @@
 #include "ops/device/plugin.h"
 #include "ops/distributed/process_group.h"
 #include "ops/graph/plan.h"
+#include "ops/rewrite/rewrite.h"
 #include "ops/transform/entries.h"
 
 #include <stdlib.h>
@@ -34,6 +35,8 @@ Runtime *runtime_new(Allocator *allocator, Error *error) {
     runtime->device_pool.allocations = &runtime->counters.device_allocations;
     runtime->recorder.flush = runtime_flush;
     runtime->recorder.forget = recording_forget;
+    runtime->rewriter.dispatch = rewrite_or_dispatch;
+    runtime->rewriter.settle = origins_settle;
     runtime->fusion = true;
     const char *fusion = getenv("TENSORC_FUSION");
     runtime->never_fuse = fusion && strcmp(fusion, "0") == 0;
@@ -56,6 +59,7 @@ void runtime_free(Runtime *runtime) {
     Allocator *allocator = runtime->allocator;
     if (allocator->reclaim_owner == runtime)
         allocator->reclaim = NULL;
+    origins_free(runtime);
     temporaries_release(runtime, 0);
     array_free(allocator, &runtime->temporaries);
     if (runtime->recording)

@@ -77,6 +77,52 @@ typedef struct RandomAttributes {
  * Each matrix of a and b is row-major or column-major: a stride of 1 on one axis, and on the other a stride of at
  * least that axis's size. The stride of an axis of size 1 means nothing. */
 
+/* ATTENTION(query, key, value, bias, mask) -> output, statistics. For queries (..., m, d), keys (..., n, d) and values
+ * (..., n, e), the output (..., m, e) is dropout(softmax(scores)) @ value. The scores are scale * query @ key.T + bias,
+ * but `fill` where the mask hides them, and minus infinity outside the band. The statistics (..., m, 2) are each row's
+ * log-sum-exp, in two parts so that neither rounds the other away: its highest score, and the sum of exp(score - that).
+ *
+ * ATTENTION_GRADIENT(those five, statistics, g, deltas) -> the gradients of query, key and value. g is the output's,
+ * and deltas (..., m) the sums of g * output. The keys are cut into `parts`, for threads to share; if there are
+ * several, the first result has a term for each, along one more axis in front.
+ *
+ * No input is empty. All have the same leading sizes, and the first five and g have any strides. A bias is of any float
+ * dtype and a mask is bool; both are (..., m, n), and are not read unless the attributes say so. Statistics, deltas and
+ * gradients are float32 at least. */
+typedef struct Attention {
+    double scale, fill;
+    bool has_bias, has_mask;
+    bool mask_hides;        /* Whether true in the mask hides a key, or shows it. */
+    bool zeroes_empty_rows; /* Whether a query that sees no key gives zeros, or NaN as softmax does. */
+    /* The band: query i sees the keys from i - lookback to i + lookahead. Causal attention has a lookahead of 0. */
+    int64_t lookback, lookahead;
+    /* A weight is kept, and scaled, where RANDOM's uniform float32 number for its place is at least the rate. */
+    struct Dropout {
+        double rate, scale;
+        uint64_t seed, draw;
+    } dropout;
+    int64_t parts;
+} Attention;
+
+enum {
+    ATTENTION_QUERY,
+    ATTENTION_KEY,
+    ATTENTION_VALUE,
+    ATTENTION_BIAS,
+    ATTENTION_MASK,
+    ATTENTION_STATISTICS,
+    ATTENTION_OUTPUT_GRADIENT,
+    ATTENTION_DELTAS,
+};
+
+/* Every key, with no scaling and no dropout. */
+#define PLAIN_ATTENTION                                                                                                \
+    ((Attention){.scale = 1,                                                                                           \
+                 .fill = -__builtin_inf(),                                                                             \
+                 .lookback = MAX_ELEMENTS,                                                                             \
+                 .lookahead = MAX_ELEMENTS,                                                                            \
+                 .dropout.scale = 1})
+
 enum { MAX_WINDOW_RANK = 3 };
 
 /* A window that slides over the last `rank` axes of an image (batch, channels, ...), giving a feature map of the same

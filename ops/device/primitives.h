@@ -117,7 +117,10 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
 
 /* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
  * them of other primitives there. */
-#define HOST_PRIMITIVES(X) X(TOP_K, top_k, 1, 2)
+#define HOST_PRIMITIVES(X)                                                                                             \
+    X(TOP_K, top_k, 1, 2)                                                                                              \
+    X(ATTENTION, attention, 5, 2)                                                                                      \
+    X(ATTENTION_GRADIENT, attention_gradient, 8, 3)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \

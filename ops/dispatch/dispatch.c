@@ -2,11 +2,24 @@
 
 #include "ops/dispatch/level.h"
 
+/* No pattern starts with an elementwise call, so most calls need not be looked at. */
+static inline bool may_be_in_pattern(const Runtime *runtime, const Call *call, bool has_origins) {
+    if (runtime->recording_depth == 0 || (!has_origins && primitive_is_elementwise(call->primitive)))
+        return false;
+    return runtime->fusion && !runtime->never_fuse && !runtime->rewriter.pauses;
+}
+
 Tensor *dispatch(Runtime *runtime, Call *call) {
-    for (int i = 0; i < call->input_count; i++)
+    uint8_t origins = 0;
+    for (int i = 0; i < call->input_count; i++) {
         if (UNLIKELY(!call->inputs[i]))
             return NULL;
-    return descriptor_of(call->primitive)->infer(runtime, call) ? dispatch_checked(runtime, call) : NULL;
+        origins |= call->inputs[i]->origin;
+    }
+    if (!descriptor_of(call->primitive)->infer(runtime, call))
+        return NULL;
+    return may_be_in_pattern(runtime, call, origins) ? runtime->rewriter.dispatch(runtime, call)
+                                                     : dispatch_checked(runtime, call);
 }
 
 bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tensor *const inputs[],

@@ -1,4 +1,4 @@
-/* The way from a call to its result: the shape rule, the levels, and then running or recording. */
+/* The way from a call to its result: the shape rule, the rewrites, the levels, and then running or recording. */
 #pragma once
 
 #include "ops/call/descriptor.h"

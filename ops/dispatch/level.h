@@ -11,6 +11,8 @@ struct Level {
     int pauses;       /* While above zero, calls pass the level by. */
     bool takes_draws; /* It takes each call that draws random numbers too. */
     Tensor *(*apply)(Runtime *runtime, Level *level, Call *call);
+    /* Optional. If the caller has the last use of a tensor that the level marked, drops what it keeps for its sake. */
+    void (*abandon)(Runtime *runtime, Level *level, Tensor *tensor);
 };
 
 static inline void level_open(Runtime *runtime, Level *level) {

@@ -43,6 +43,7 @@ static bool dump_node(Runtime *runtime, const Plan *plan, uint32_t node, uint32_
         dumped.name = own->primitive == PRIMITIVE_REDUCE ? combine_name(own->combine) : primitive_name(own->primitive);
         dumped.kernel = cluster;
         dumped.is_kept = own->live;
+        dumped.rewritten_from = recording->details.items[node].rewritten_from;
         dumped.site = recording->details.items[node].site;
         describe_operands(&operands, &numbers, recording, plan, node);
     }

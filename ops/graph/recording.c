@@ -349,6 +349,7 @@ static bool plan_and_run(Runtime *runtime) {
 
 bool runtime_flush(Runtime *runtime) {
     Recording *recording = runtime->recording;
+    runtime->rewriter.settle(runtime);
     if (recording->nodes.count == 0 && !recording->journal.since_flush)
         return true;
     journal_begin_flush(runtime);

@@ -47,9 +47,10 @@ typedef struct Edge {
 
 /* Shapes lie in `words` as a rank and then sizes. */
 typedef struct NodeDetail {
-    Data *data;     /* An input's is owned. A result's is not, and becomes NULL when it is freed. */
-    uint32_t shape; /* Followed by its attributes. */
-    uint32_t space; /* The shape that it is computed over: with a `row_rank`, that of the rows' elements. */
+    Data *data;                 /* An input's is owned. A result's is not, and becomes NULL when it is freed. */
+    uint32_t shape;             /* Followed by its attributes. */
+    uint32_t space;             /* The shape that it is computed over: with a `row_rank`, that of the rows' elements. */
+    const char *rewritten_from; /* For a dump. */
     Site site;
     /* While the plan runs. */
     char *address;

@@ -1,31 +1,29 @@
 /* Hot formulas that count as primitives, so that the tape keeps little for them and PyNative mode fuses them too.
  * They have no kernels of their own: each is recorded as a small graph. 16-bit floats are widened throughout. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
 
 #include <math.h>
 
-typedef struct Composite {
-    AxisSet axes;
-    bool approximate;
-    double epsilon;
-} Composite;
-
+/* The mean is off by its rounding, which a constant row would show as its whole spread. So the pass that finds the
+ * variance finds that error too. */
 typedef struct Moments {
     Tensor *mean, *centred;
+    Tensor *error; /* The mean of `centred`. */
     Tensor *scale; /* The reciprocal of the deviation. */
 } Moments;
 
 static Moments moments_of(Runtime *runtime, Tensor *x, const Composite *composite) {
-    Tensor *mean = MEAN(x, composite->axes), *centred = SUBTRACT(x, mean);
-    return (Moments){mean, centred,
-                     UNARY(RSQRT, WITH(ADD, MEAN(SQUARE(centred), composite->axes), composite->epsilon))};
+    Tensor *mean = MEAN(x, composite->axes), *centred = SUBTRACT(x, mean), *error = MEAN(centred, composite->axes);
+    Tensor *variance = UNARY(RELU, SUBTRACT(MEAN(SQUARE(centred), composite->axes), SQUARE(error)));
+    return (Moments){mean, centred, error, UNARY(RSQRT, WITH(ADD, variance, composite->epsilon))};
 }
 
 /* Unless the axes are the last ones, a kernel ends at each moment. Subtracting again is then cheaper than storing. */
 static Tensor *centred_again(Runtime *runtime, Tensor *x, const Composite *composite, const Moments *moments) {
     bool is_one_kernel = x && (composite->axes | (composite->axes - 1)) == all_axes(x->shape.rank);
-    return is_one_kernel ? moments->centred : SUBTRACT(x, moments->mean);
+    return is_one_kernel ? SUBTRACT(moments->centred, moments->error) : SUBTRACT(x, ADD(moments->mean, moments->error));
 }
 
 /* GELU is x times this gate. The approximation, (1 + tanh(u)) / 2, is the sigmoid of 2u. */
@@ -71,7 +69,9 @@ static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
     if (backward->primitive == PRIMITIVE_LOG_SOFTMAX)
         return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
     Moments moments = moments_of(runtime, x, composite);
-    Tensor *slope = TIMES(MEAN(TIMES(g, moments.centred), axes), SQUARE(moments.scale)), *offset = MEAN(g, axes);
+    Tensor *offset = MEAN(g, axes);
+    Tensor *covariance = SUBTRACT(MEAN(TIMES(g, moments.centred), axes), TIMES(offset, moments.error));
+    Tensor *slope = TIMES(covariance, SQUARE(moments.scale));
     Tensor *explained = ADD(TIMES(centred_again(runtime, x, composite, &moments), slope), offset);
     return TIMES(SUBTRACT(g, explained), moments.scale);
 }

@@ -62,8 +62,8 @@ enum { NONE = FLOWS, A = FLOWS | SAVE_A, B = FLOWS | SAVE_B, OUT = FLOWS | SAVE_
     X(MAXIMUM, 1, A | B, share(runtime, g, b, a))                                                                      \
     X(MINIMUM, 0, A | B, share(runtime, g, b, a))                                                                      \
     X(MINIMUM, 1, A | B, share(runtime, g, a, b))                                                                      \
-    X(ATAN2, 0, A | B, OVER(TIMES(g, b), ADD(SQUARE(a), SQUARE(b))))                                                   \
-    X(ATAN2, 1, A | B, NEGATE(OVER(TIMES(g, a), ADD(SQUARE(a), SQUARE(b)))))                                           \
+    X(ATAN2, 0, A | B, OVER(TIMES(g, b), nonzero_square_radius(runtime, a, b)))                                                   \
+    X(ATAN2, 1, A | B, NEGATE(OVER(TIMES(g, a), nonzero_square_radius(runtime, a, b))))                                           \
     X(COPYSIGN, 0, A | OUT, TIMES(g, TIMES(UNARY(SIGN, a), UNARY(SIGN, out))))                                         \
     X(POLYGAMMA, 1, A | B, TIMES(g, BINARY(POLYGAMMA, WITH(ADD, a, 1), b)))                                            \
     X(COMPLEX, 0, NONE, UNARY(REAL, g))                                                                                \
@@ -82,6 +82,12 @@ static Tensor *direction(Runtime *runtime, Tensor *x) {
     if (!dtype_is_complex(x->dtype))
         return UNARY(SIGN, x);
     return OVER(x, ADD(UNARY(ABS, x), WITH(EQUAL, x, 0)));
+}
+
+/* The angle has no slope at the origin, where its gradient is taken to be 0. */
+static Tensor *nonzero_square_radius(Runtime *runtime, Tensor *a, Tensor *b) {
+    Tensor *square = ADD(SQUARE(a), SQUARE(b));
+    return ADD(square, WITH(EQUAL, square, 0));
 }
 
 /* The slope of a ** 0 is 0 even at 0. Changing the base, not the result, keeps mixed second derivatives right. */

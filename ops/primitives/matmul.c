@@ -1,10 +1,7 @@
 /* Matmuls. Above the device, batch axes broadcast and either matrix may be marked as transposed. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
-
-typedef struct Transposed {
-    bool a, b;
-} Transposed;
 
 static Tensor *matmul(Runtime *runtime, Tensor *a, Tensor *b, Transposed transposed, Tensor *addend, bool adds) {
     return KEEP(apply(runtime, PRIMITIVE_MATMUL, 2 + adds, (Tensor *[]){a, b, addend}, &transposed, sizeof transposed));

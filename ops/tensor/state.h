@@ -10,7 +10,7 @@
 
 /* The running counters behind tensorc.stats(); a host trip brings a tensor back from the GPU.
  * The allocator has the host's `system_allocations` and `peak_bytes`. */
-#define RUNTIME_COUNTERS(X) X(kernels) X(plans) X(plan_hits) X(flushes) X(host_trips) X(device_allocations)
+#define RUNTIME_COUNTERS(X) X(kernels) X(rewrites) X(plans) X(plan_hits) X(flushes) X(host_trips) X(device_allocations)
 
 typedef struct Counters {
 #define X(name) uint64_t name;
@@ -28,7 +28,8 @@ typedef struct DumpedNode {
     const char *name, *type;
     const char *operands; /* Separated by spaces: each is a node's number, or `#` for the next of `numbers`. */
     const char *numbers;
-    bool is_kept; /* Its result outlives the graph. */
+    bool is_kept;               /* Its result outlives the graph. */
+    const char *rewritten_from; /* NULL, or the pattern in the script that it stands in for. */
     Site site;
 } DumpedNode;
 
@@ -42,6 +43,8 @@ typedef struct RuntimeHooks {
     /* If set, each kernel is waited for and timed. */
     void (*ran)(void *owner, const char *kernel, Site site, double seconds);
 } RuntimeHooks;
+
+struct Call;
 
 struct Runtime {
     DeviceHost host; /* The layer above sets `threads` and `allow_tf32` here. */
@@ -66,8 +69,14 @@ struct Runtime {
         bool (*flush)(Runtime *runtime);
         void (*forget)(Runtime *runtime, const Data *data); /* Recorded data is being freed. */
     } recorder;                                             /* How Data, a floor below, reaches the recording. */
-    struct Plan *plans;                                     /* The most recently used first. */
-    bool may_yet_fail; /* The GPU has been given work that can fail on its values, and has not been waited for. */
+    struct {
+        Tensor *(*dispatch)(Runtime *runtime, struct Call *call);
+        void (*settle)(Runtime *runtime); /* Lets go of the tensors that it holds, and of what they alone need. */
+        int pauses;
+        struct Origins *origins;
+    } rewriter;         /* How the floors below it reach rewrite/. */
+    struct Plan *plans; /* The most recently used first. */
+    bool may_yet_fail;  /* The GPU has been given work that can fail on its values, and has not been waited for. */
 
     Place place; /* In the job of processes, once that has been joined. */
     struct ProcessGroup *process_groups;

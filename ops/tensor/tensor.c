@@ -18,6 +18,7 @@ static inline Tensor *tensor_over(Runtime *runtime, Data *data, Dtype dtype) {
     tensor->beneath = NULL;
     tensor->index = 0;
     tensor->batched = false;
+    tensor->origin = 0;
     tensor->dtype = dtype;
     return tensor;
 }

@@ -22,6 +22,7 @@ typedef struct Tensor {
     uint32_t index;         /* Its place on that level's tape. */
     bool batched;           /* The level is a vmap, and `beneath` has one more axis, in front. */
 
+    uint8_t origin; /* One more than where the call that made it may still be noted (rewrite/origins.h), or 0. */
     Dtype dtype;
     union {
         Layout layout;

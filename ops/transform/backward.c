@@ -151,8 +151,10 @@ static bool pull_call(Walk *walk, uint32_t index, size_t result_count) {
     const Descriptor *descriptor = descriptor_of(walk->tape->entries.items[index].primitive);
     if (descriptor->fused_gradient)
         runtime_enter_graph(walk->runtime);
+    walk->runtime->rewriter.pauses++;
     bool done = descriptor->joint_gradient ? pull_jointly(walk, descriptor, index)
                                            : pull_input_by_input(walk, descriptor, index);
+    walk->runtime->rewriter.pauses--;
     return (!descriptor->fused_gradient || runtime_leave_graph(walk->runtime)) && done;
 }
 

@@ -33,6 +33,7 @@ typedef struct Entry {
     Dtype dtype;
     uint8_t rank;
     uint32_t link_count;
+    uint32_t uses; /* How many links lead to it. */
     size_t first_link;
     size_t first_word; /* Its sizes, and then its attributes. */
     Tensor *output;    /* If a rule needs it. */

@@ -72,6 +72,8 @@ static inline void push_link(Tape *tape, Entry *entry, Tensor *input, Needs need
     tape->links.items[tape->links.count++] =
         (Link){flows ? seen->index : NO_ENTRY, needs, saved ? tensor_retain(level_beneath(&tape->level, seen)) : NULL};
     entry->link_count++;
+    if (flows)
+        tape->entries.items[seen->index].uses++;
 }
 
 static inline bool is_saved(const Call *call, Needs needs, int input) {
@@ -129,6 +131,20 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
     return result;
 }
 
+/* No gradient can reach an entry that no link leads to, once its tensor is gone. */
+static void abandon_entry(Runtime *runtime, Level *level, Tensor *tensor) {
+    Tape *tape = (Tape *)level;
+    Entry *entry = &tape->entries.items[tensor->index];
+    size_t own_references = 1 + (entry->output == tensor);
+    if (entry->kind != ENTRY_CALL || entry->uses > 0 || tensor->references > own_references ||
+        primitive_result_count(entry->primitive) > 1)
+        return;
+    entry_forget(runtime, tape, entry);
+    for (Link *link = &tape->links.items[entry->first_link]; entry->link_count > 0; entry->link_count--, link++)
+        if (link->entry != NO_ENTRY)
+            tape->entries.items[link->entry].uses--;
+}
+
 Tape *tape_begin(Runtime *runtime) {
     Tape *tape = runtime->spare_tapes;
     if (tape) {
@@ -138,6 +154,7 @@ Tape *tape_begin(Runtime *runtime) {
         return NULL;
     }
     tape->level.apply = apply_on_tape;
+    tape->level.abandon = abandon_entry;
     tape->spent = false;
     level_open(runtime, &tape->level);
     return tape;
@@ -159,6 +176,8 @@ Tensor *tape_watch(Runtime *runtime, Tape *tape, Tensor *tensor) {
 }
 
 void tape_end(Runtime *runtime, Tape *tape) {
+    if (runtime->level == &tape->level)
+        runtime->rewriter.settle(runtime);
     level_close(runtime, &tape->level);
 }
 
@@ -204,6 +223,8 @@ void tape_traverse(const Tape *tape, void (*visit)(void *payload, void *context)
 }
 
 void tapes_pause(Runtime *runtime, bool paused) {
+    /* No pattern may reach across the change, since the tapes have seen only one side of it. */
+    runtime->rewriter.settle(runtime);
     for (Level *level = runtime->level; level; level = level->outer)
         if (is_tape(level) && (paused || level->pauses))
             level->pauses += paused ? 1 : -1;

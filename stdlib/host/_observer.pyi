@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 Place: TypeAlias = tuple[str, int]
-Row: TypeAlias = tuple[int, int, str, str, str, bool, Place | None]  # As DumpedNode in ops/runtime.h.
+Row: TypeAlias = tuple[int, int, str, str, str, bool, str, Place | None]  # As DumpedNode in ops/tensor/state.h.
 
 def watch_graphs() -> None: ...
 def watch_kernels(with_events: bool) -> None: ...

@@ -105,6 +105,7 @@ static void note_node(void *owner, const DumpedNode *node) {
                                  TUPLE_OF_OWNED(vm, value_int(node->number), value_int(node->kernel),
                                                 str_from_text(vm, node->name), str_from_text(vm, node->type),
                                                 str_from_text(vm, node->operands), value_bool(node->is_kept),
+                                                str_from_text(vm, node->rewritten_from ?: ""),
                                                 node->site ? place_of(vm, observer, node->site) : VALUE_NONE));
     vm_clear_exception(vm);
 }

@@ -320,6 +320,27 @@ def gelu(x: _A, approximate: bool) -> _A: ...
 def cross_entropy(logits: _A, labels: Array) -> _A:
     """-log_softmax(logits)[label] for each row, in float32 at least. A negative label counts from the end."""
 
+class _Attention:
+    def __call__(
+        self,
+        query: _A,
+        key: Array,
+        value: Array,
+        scale: float,
+        bias: Array | None = None,
+        mask: Array | None = None,
+        mask_hides: bool = False,
+        lookback: int | None = None,
+        lookahead: int | None = None,
+        dropout: float = 0.0,
+        seed: int = 0,
+        draw: int = 0,
+    ) -> _A:
+        """ops/device/attributes.h describes it. Leading axes broadcast, and a query that sees no key gives zeros."""
+
+attention: _Attention
+attention_weights: _Attention  # What `attention` multiplies the values by.
+
 class Window:
     """ops/device/attributes.h describes a window and these primitives."""
 

@@ -32,6 +32,12 @@ class Observing(CommandTest):
         self.assertIn("then graph 2, 2 times, from model.tc:7  return y * y", text)
         self.assertIn("then graph 3, 1 time, from model.tc:8  return -y", text)
 
+    def test_a_rewrite_is_shown_with_its_pattern(self):
+        source = "from mindspore import jit, ops\njit(lambda x: ops.softmax(x @ x.T) @ x)(ops.ones((2, 3)))"
+        text = self.run_command("--dump-graph", "-", self.write("attend.tc", source)).stdout
+        self.assertRegex(text, r"= attention\(.*# attend.tc:2 .*, rewritten from softmax\(q @ k\) @ v")
+        self.assertNotIn("matmul", text)
+
     def test_graphviz_reads_the_dot_and_source_stays_text(self):
         self.run_command("--dump-graph", "graphs.dot", self.script)
         drawn = subprocess.run(["dot", "-Tsvg", self.folder / "graphs.dot"], capture_output=True, text=True, check=True)

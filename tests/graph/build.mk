@@ -1,7 +1,7 @@
 # Random tensor programs must mean the same in every mode, on each vector instruction set that this processor has.
 # `make test-modes MODE_PROGRAMS=50000` is a long run.
 
-MODE_PROGRAMS ?= 250
+MODE_PROGRAMS ?= 500
 
 .PHONY: test-modes
 TESTS += test-modes

@@ -1,5 +1,6 @@
 /* Matmul. The result is cut into tiles that are independent, so threads never wait for one another. Each tile is summed
  * a block of the depth at a time, by the kernels of vector/gemm.h. */
+#include "ops/cpu/kernels/panels.h"
 #include "ops/cpu/space.h"
 #include "ops/device/formulas.h"
 
@@ -89,26 +90,6 @@ static Gemm gemm_from(const Matrices *tile) {
                   .addend = tile->addend};
 }
 
-static void pack_b(const Job *job, Gemm *gemm, Stream b, char *packed) {
-    int64_t panel_width = job->kernels->panel_width, size = dtype_size(job->dtype);
-    gemm->b = packed;
-    bool is_narrow = gemm->columns <= panel_width / 2;
-    gemm->b_stride = is_narrow ? round_up(gemm->columns, job->kernels->lanes) : panel_width;
-    gemm->b_panel_stride = gemm->depth * gemm->b_stride;
-    if (b.column_stride == 1) {
-        job->kernels->pack(gemm, b.address, b.row_stride);
-        return;
-    }
-    for (int64_t column = 0; column < gemm->columns; column += panel_width) {
-        int64_t width = smaller(panel_width, gemm->columns - column);
-        if (width & (job->kernels->lanes - 1))
-            memset(packed, 0, (size_t)(gemm->b_panel_stride * size));
-        block_convert(job->vectors, job->dtype, dense_stream(packed, gemm->b_stride), job->dtype,
-                      stream_at(b, job->dtype, 0, column), gemm->depth, width);
-        packed += gemm->b_panel_stride * size;
-    }
-}
-
 static void multiply_packing_a(const Job *job, const Gemm *whole, Stream a, char *packed) {
     Gemm gemm = *whole;
     gemm.a = packed;
@@ -147,7 +128,7 @@ static void multiply_floats(const Job *job, const Matrices *tile, char *scratch)
         gemm.b_stride = b.row_stride;
         gemm.b_panel_stride = job->kernels->panel_width;
         if (packs_b(job) || ends_within_vector)
-            pack_b(job, &gemm, b, scratch);
+            gemm_pack_b(job->vectors, job->dtype, &gemm, b, scratch);
         else
             gemm.b_is_far = job->block_depth <= STREAMED_DEPTH && tile->depth > STREAMED_DEPTH;
         if (job->packs_a)

@@ -11,6 +11,7 @@
 #include "ops/cpu/vector/gemm.h"
 #include "ops/cpu/vector/pooling.h"
 #include "ops/cpu/vector/reductions.h"
+#include "ops/cpu/vector/scores.h"
 
 #if REAL_BITS == 32
 #include "ops/cpu/vector/chains.h"
@@ -36,6 +37,9 @@ const VectorKernels VECTOR_TABLE = {
     .find_maxima = find_maxima,
     .sum_windows = sum_windows,
     .find_value = find_value,
+    .weigh_scores = weigh_scores,
+    .normalize_sums = normalize_sums,
+    .differentiate_scores = differentiate_scores,
 #if REAL_BITS == 32
     .chain_width = CHAIN_WIDTH,
     .run_chain = run_chain,

@@ -60,6 +60,18 @@ typedef struct Depthwise {
     Cpu *cpu;
 } Depthwise;
 
+/* A tile of attention's query-key products, and what turns them into scores. Its rows are `stride` apart, and have
+ * room for a whole number of vectors. */
+typedef struct ScoreTile {
+    const Attention *attention;
+    int64_t rows, columns, stride;
+    int64_t diagonal; /* The place of its first query, less that of its first key. */
+    void *values;
+    Stream bias, mask;     /* Their rows are dense. An address is NULL if there is none. */
+    const uint32_t *draws; /* For dropout, a random word for each value; or NULL. */
+    void *statistics;      /* Two for each row. */
+} ScoreTile;
+
 typedef struct VectorKernels {
     int lanes, panel_width, chain_width;
     const char *sleef_suffix; /* NULL if SLEEF has no functions on these vectors. */
@@ -92,6 +104,14 @@ typedef struct VectorKernels {
     void (*sum_windows)(const Pooling *pooling, int64_t plane, void *sums);
     /* The place of the first of `count` elements that is `value`, where NaN is NaN. There is one. */
     int64_t (*find_value)(const void *items, int64_t count, const void *value);
+
+    /* One step of the online softmax. Turns the products into weights relative to each row's highest score so far,
+     * brings the statistics up to date, and rescales each row's `width` weighted sums to match. */
+    void (*weigh_scores)(const ScoreTile *tile, void *sums, int64_t width);
+    /* After the last step, divides each row's sums by its total weight. Of the tile, it reads no value. */
+    void (*normalize_sums)(const ScoreTile *tile, void *sums, int64_t width);
+    /* With final statistics, turns the products into weights, and the weights' `gradients` into the products'. */
+    void (*differentiate_scores)(const ScoreTile *tile, void *gradients, const void *deltas);
 
     /* float32 only. `columns` is a multiple of `chain_width`. */
     void (*run_chain)(const ChainStep *steps, int64_t rows, int64_t columns);
