@@ -1,9 +1,20 @@
 /* Filling inline caches. The interpreter checks them, and comes here when one fails. */
 #include "vm/interpreter/frame.h"
 
+Value find_builtin(const VM *vm, const Dict *globals, Str *name) {
+    Value own = dict_get_str(globals, NAME(vm, __builtins__));
+    const Dict *builtins = value_is_empty(own)           ? vm->builtins
+                           : value_is(own, &module_type) ? ((Module *)own.object)->globals
+                           : value_is_dict(own)          ? as_dict(own)
+                                                         : NULL;
+    return builtins ? dict_get_str(builtins, name) : VALUE_EMPTY;
+}
+
 bool cache_global(const VM *vm, const Dict *globals, Step *step) {
     Cache *cache = step_relative(step, step->c);
-    DictEntry *own = dict_find_str(globals, cache->name), *entry = own ? own : dict_find_str(vm->builtins, cache->name);
+    DictEntry *own = dict_find_str(globals, cache->name), *entry = own;
+    if (!own && value_is_empty(dict_get_str(globals, NAME(vm, __builtins__))))
+        entry = dict_find_str(vm->builtins, cache->name);
     if (!entry)
         return false;
     cache->version = globals->stamp;

@@ -155,6 +155,9 @@ Value frame_run(VM *vm, Frame *frame);
 /* Runs one of the less common steps, none of which jumps unless it gives 1. Gives -1 on failure. */
 int step_run_rare(VM *vm, Frame *frame, Step *step);
 
+/* Borrowed, or empty. Globals may name builtins of their own in `__builtins__`, which are never cached. */
+Value find_builtin(const VM *vm, const Dict *globals, Str *name);
+
 /* These fill the step's cache and may change its opcode. True if the step, run again, will find the cache good. */
 bool cache_global(const VM *vm, const Dict *globals, Step *step);
 bool cache_attribute(VM *vm, Value self, Step *step, bool for_call);

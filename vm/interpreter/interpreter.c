@@ -168,6 +168,8 @@ do_GET_GLOBAL:
 find_global:
     if (cache_global(vm, frame->function->globals, step))
         DISPATCH();
+    if (!value_is_empty(result = find_builtin(vm, frame->function->globals, CACHE->name)))
+        GIVE(value_retain(result));
     vm_raise_undefined(vm, CACHE->name);
     goto failed;
 do_SET_GLOBAL:

@@ -42,8 +42,24 @@ static Value get_name(VM *vm, const Frame *frame, Str *name) {
     if (!value_is_empty(value) || vm_failed(vm))
         return value;
     if (value_is_empty(value = dict_get_str(frame->function->globals, name)))
-        value = dict_get_str(vm->builtins, name);
+        value = find_builtin(vm, frame->function->globals, name);
     return value_is_empty(value) ? vm_raise_undefined(vm, name) : value_retain(value);
+}
+
+/* A script's `import` heeds a replaced `__import__`, which is asked for the innermost module. The library's does not.
+ */
+static Value import_for(VM *vm, const Function *function, Str *name, int32_t level) {
+    Value hook = find_builtin(vm, function->globals, NAME(vm, __import__));
+    bool is_own = value_is_exactly(hook, &native_type) && !strcmp(((Native *)hook.object)->spec->name, "__import__");
+    if (is_own || !function->code->site)
+        return import_module(vm, name, level, function->globals);
+    if (value_is_empty(hook))
+        return vm_raise(vm, ImportError, "__import__ not found");
+    value_retain(hook);
+    Value names = TUPLE_OF_OWNED(vm, value_or_none(NAME(vm, __name__)));
+    Value arguments[] = {value_object(name), value_object(function->globals), VALUE_NONE, names, value_int(level)};
+    Value module = value_is_empty(names) ? names : value_call(vm, hook, arguments, COUNT_OF(arguments), NULL);
+    return after_releasing(vm, hook, after_releasing(vm, names, module));
 }
 
 static bool delete_name(VM *vm, Value names, Str *name, bool quiet) {
@@ -290,7 +306,7 @@ static Value compute(VM *vm, Frame *frame, Step *step) {
         value_replace(vm, &B, exit);
         return entered;
     }
-    case OP_IMPORT: return import_module(vm, NAME_C, step->b, frame->function->globals);
+    case OP_IMPORT: return import_for(vm, frame->function, NAME_C, step->b);
     case OP_IMPORT_FROM: return import_from(vm, B, NAME_C);
     default: return vm_raise(vm, SystemError, "unknown opcode %d", step->opcode);
     }

@@ -224,6 +224,11 @@ Value class_new(NATIVE_PARAMETERS) {
                                      value_call_prepending(vm, maker, value_object(metaclass), args, count, keywords));
     }
 
+    if (!metaclass->exact &&
+        !value_identical(type_lookup(vm, metaclass, NAME(vm, mro)), type_lookup(vm, vm->type_class, NAME(vm, mro))))
+        return vm_failed(vm) ? VALUE_EMPTY
+                             : vm_raise(vm, NotImplementedError, "a metaclass with its own mro() is not supported");
+
     Type *type = object_new_of(vm, metaclass, 0), *base = NULL;
     if (!type)
         return VALUE_EMPTY;

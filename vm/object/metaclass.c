@@ -1,5 +1,6 @@
 /* `type`: calling a class, and the attributes of classes. */
 #include "vm/object/layout.h"
+#include "vm/types/collection/mapping_proxy.h"
 
 static Value construct(VM *vm, Value self, const Value *args, size_t count, const Tuple *keywords) {
     Type *type = as_type(self);
@@ -179,8 +180,8 @@ GETTER(type_get_mro) {
 }
 
 GETTER(type_get_dict) {
-    const Dict *dict = type_dict(vm, as_type(self));
-    return value_object(dict ? dict_copy(vm, dict) : NULL);
+    Dict *dict = type_dict(vm, as_type(self));
+    return dict ? mapping_proxy_new(vm, value_object(dict)) : VALUE_EMPTY;
 }
 
 NATIVE(type_mro) {

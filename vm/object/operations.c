@@ -262,11 +262,21 @@ static int test_classes(VM *vm, Value subject, Value classes, ClassTest *test, S
     return truth_of_owned(vm, result);
 }
 
+/* A proxy may pass for an instance of another class, by a `__class__` of its own. */
+static int claims_class(VM *vm, Value value, const Type *wanted) {
+    Value claimed = value_find_attribute(vm, value, NAME(vm, __class__));
+    int passes = vm_failed(vm) ? -1 : value_is_type(claimed) && type_is_subtype(as_type(claimed), wanted);
+    value_release(vm, claimed);
+    return passes;
+}
+
 int value_is_instance(VM *vm, Value value, Value classes) {
     const Type *type = value_type(vm, value);
     if ((value_is_type(classes) && !OVERRIDES(classes.object->type, __instancecheck__)) ||
         value_identical(classes, value_object(type)))
-        return type_is_subtype(type, as_type(classes));
+        return type_is_subtype(type, as_type(classes)) ? 1
+               : UNLIKELY(OVERRIDES(type, __class__))  ? claims_class(vm, value, as_type(classes))
+                                                       : 0;
     return test_classes(vm, value, classes, value_is_instance, NAME(vm, __instancecheck__),
                         "isinstance() arg 2 must be a type, a tuple of types, or a union");
 }
