@@ -78,6 +78,10 @@ static void erase_in(Tree *tree, Node **place, bool has_fields) {
             note_erased(tree, node);
             node->branch.test->kind = NODE_FALSE;
             node->branch.body = NULL;
+        } else if (node->branch.test && node->branch.test->kind == NODE_NOT &&
+                   is_name(node->branch.test->operand, "TYPE_CHECKING")) {
+            note_erased(tree, node->branch.test);
+            node->branch.test->operand->kind = NODE_FALSE;
         }
         break;
     default: break;
@@ -101,14 +105,39 @@ static void erase_imports(Tree *tree, Node *statement) {
         statement->kind = NODE_PASS;
 }
 
+static bool is_type_variable(const Node *statement) {
+    const Node *value = statement->kind == NODE_ASSIGN ? statement->assignment.value : NULL;
+    return value && value->kind == NODE_CALL && is_name(value->call.callee, "TypeVar") &&
+           statement->assignment.target->kind == NODE_NAME;
+}
+
+/* One that no code uses becomes its own text, as an alias does. */
+static void erase_type_variable(Tree *tree, Node **place) {
+    Node **value = &(*place)->assignment.value;
+    const Text *name = (*place)->assignment.target->text;
+    if (name->value == name)
+        erase_in(tree, place, false);
+    else
+        erase(tree, value, quote_expression(tree, *value));
+}
+
+static bool imports_types(const Node *statement) {
+    return statement->kind == NODE_IMPORT_FROM && statement->items && !statement->detail &&
+           (text_is(statement->text, "typing") || text_is(statement->text, "collections.abc") ||
+            text_is(statement->text, "_core.typing"));
+}
+
 bool erase_typing(Tree *tree) {
     for (Node **statement = &tree->root; *statement && !tree_failed(tree); statement = &(*statement)->next)
-        erase_in(tree, statement, false);
+        if (!is_type_variable(*statement))
+            erase_in(tree, statement, false);
+    for (Node **statement = &tree->root; *statement && !tree_failed(tree); statement = &(*statement)->next)
+        if (is_type_variable(*statement))
+            erase_type_variable(tree, statement);
     if (tree_failed(tree))
         return false;
     for (EACH_NODE(statement, tree->root))
-        if (statement->kind == NODE_IMPORT_FROM && statement->items && !statement->detail &&
-            (text_is(statement->text, "typing") || text_is(statement->text, "collections.abc")))
+        if (imports_types(statement))
             erase_imports(tree, statement);
     return true;
 }

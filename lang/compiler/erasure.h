@@ -1,5 +1,6 @@
 /* Takes out of library code all that only a type checker reads, so that types cost nothing when it is imported:
- * annotations, `if TYPE_CHECKING` blocks, `@overload` definitions, `cast`, and the imports that served only those. */
+ * annotations, `if TYPE_CHECKING` blocks, `@overload` definitions, `cast`, `TypeVar`s, and the imports that
+ * served only those. */
 #pragma once
 
 #include "lang/syntax/tree.h"

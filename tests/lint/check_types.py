@@ -4,6 +4,7 @@ mypy follows imports only between .py files, so it reads a copy of the library u
 stdlib/python/ would hide the standard library's own descriptions there, which mypy needs. So they go into a package
 named `standard`, and all code is checked against CPython's signatures. Stubs of native modules stand at the top.
 A lazy `import *` is spelt out in the copy, from the build's table, so that mypy sees just the names that a script does.
+So are the methods that a class of tensors takes from a package.
 """
 
 import collections
@@ -35,11 +36,16 @@ def lazy_names(table):
 
 
 def spelt_out(source, names):
-    lines = source.read_text().split("\n")
+    text = source.read_text()
+    lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if star := re.match(r"(    from \S+ import )\*", line):
             bound = names[str(source)][number]
             lines[number - 1] = star[1] + ", ".join(bound) if bound else "    pass"
+        elif marker := re.match(r"    # Each name of `(\w+)` is a method too", line):
+            package = names[str(source.with_name(marker[1]) / "__init__.tc")]
+            methods = [f"{name} = {marker[1]}.{name}" for bound in package.values() for name in bound]
+            lines[number - 1] = "    " + "; ".join(each for each in methods if f"def {each.split()[0]}(" not in text)
     return "\n".join(lines)
 
 
