@@ -10,6 +10,8 @@ static inline bool may_be_in_pattern(const Runtime *runtime, const Call *call, b
 }
 
 Tensor *dispatch(Runtime *runtime, Call *call) {
+    if (UNLIKELY(runtime->autocast.is_on))
+        return dispatch_autocast(runtime, call);
     uint8_t origins = 0;
     for (int i = 0; i < call->input_count; i++) {
         if (UNLIKELY(!call->inputs[i]))

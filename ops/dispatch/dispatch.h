@@ -18,6 +18,9 @@ static inline Tensor *apply(Runtime *runtime, Primitive primitive, int input_cou
 bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tensor *const inputs[],
                    const void *attributes, size_t attributes_size, Tensor *results[]);
 
+/* What `dispatch` does while `runtime->autocast` is on. The calls that this one leads to are left as they are. */
+Tensor *dispatch_autocast(Runtime *runtime, Call *call);
+
 /* For a call that the shape rule has passed. */
 Tensor *dispatch_checked(Runtime *runtime, Call *call);
 

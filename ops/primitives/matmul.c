@@ -149,7 +149,7 @@ static Tensor *multiply_matrices(Runtime *runtime, Tensor *a, Tensor *b, bool b_
     Dtype computed = dtype == DTYPE_BOOL ? DTYPE_INT64 : dtype;
     Tensor *result = matmul(runtime, in_dtype(runtime, a, computed), in_dtype(runtime, b, computed),
                             (Transposed){false, b_transposed}, in_dtype(runtime, addend, computed), addend != NULL);
-    return in_dtype(runtime, result, dtype);
+    return dtype == DTYPE_BOOL ? in_dtype(runtime, result, dtype) : result;
 }
 
 /* A vector stands for a matrix with one row on the left, or one column on the right, which the result then lacks. */

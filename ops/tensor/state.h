@@ -46,6 +46,12 @@ typedef struct RuntimeHooks {
 
 struct Call;
 
+/* Automatic mixed precision: see dispatch/autocast.c. */
+typedef struct Autocast {
+    bool is_on;
+    Dtype narrow;
+} Autocast;
+
 struct Runtime {
     DeviceHost host; /* The layer above sets `threads` and `allow_tf32` here. */
     Allocator *allocator;
@@ -60,6 +66,8 @@ struct Runtime {
     struct Level *level; /* The innermost transform. */
     uint64_t levels_made;
     struct Tape *spare_tapes; /* Emptied, and kept for the room that they have grown. */
+
+    Autocast autocast;
 
     int recording_depth; /* Operations are recorded while this is above zero. */
     bool fusion;         /* On by default. Change it with runtime_set_fusion. */
@@ -88,16 +96,25 @@ struct Runtime {
     Array(Tensor *) temporaries;
 };
 
+/* Turns it off, and gives what to put back. */
+static inline Autocast autocast_pause(Runtime *runtime) {
+    Autocast autocast = runtime->autocast;
+    runtime->autocast.is_on = false;
+    return autocast;
+}
+
 /* Between these two, operations run at once on the CPU and no transform sees them, as NumPy's do. */
 typedef struct Suspension {
     Device *device;
     struct Level *level;
     int recording_depth;
     bool journaling;
+    Autocast autocast;
 } Suspension;
 
 static inline Suspension runtime_suspend(Runtime *runtime) {
-    Suspension suspension = {runtime->device, runtime->level, runtime->recording_depth, runtime->journaling};
+    Suspension suspension = {runtime->device, runtime->level, runtime->recording_depth, runtime->journaling,
+                             autocast_pause(runtime)};
     runtime->device = runtime->cpu;
     runtime->level = NULL;
     runtime->recording_depth = 0;
@@ -110,6 +127,7 @@ static inline void runtime_resume(Runtime *runtime, Suspension suspension) {
     runtime->level = suspension.level;
     runtime->recording_depth = suspension.recording_depth;
     runtime->journaling = suspension.journaling;
+    runtime->autocast = suspension.autocast;
 }
 
 /* Lets a formula be written as one expression:

@@ -397,6 +397,9 @@ def unrecorded(function: Callable[..., _R], *args: object) -> _R:
 def widening(formula: _F, like_first: bool = False) -> _F:
     """`formula`, computed in float32 when it is given 16-bit floats: see precision.c."""
 
+def autocast(dtype: DtypeLike, function: Callable[[], _R]) -> _R:
+    """Call the function with matmuls and convolutions in a 16-bit float, and sums and the like in float32."""
+
 # Graph mode
 class Compiled:
     """A function that runs in Graph mode: always, or with `by_mode` under GRAPH_MODE alone. It binds as a method."""

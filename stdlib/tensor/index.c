@@ -33,7 +33,11 @@ static bool read_array_item(Scope *scope, Value value, Item *item) {
         return false;
     if (tensor->dtype != DTYPE_BOOL && !dtype_is_integer(tensor->dtype))
         return vm_fail(scope->vm, IndexError, "arrays used as indices must be of integer (or boolean) type");
-    if (tensor->dtype == DTYPE_BOOL || tensor->shape.rank > 0 || value_is_tensor(value)) {
+    /* With no axes, only NumPy's scalars count as integers, and give a view. Its arrays do so in the library alone. */
+    const HostHooks *host = tensor_state(scope->vm)->host;
+    bool is_users_ndarray =
+        host && value_is(value, host->type) && vm_subscripting(scope->vm, value) != SUBSCRIPTED_BY_LIBRARY;
+    if (tensor->dtype == DTYPE_BOOL || tensor->shape.rank > 0 || value_is_tensor(value) || is_users_ndarray) {
         *item = (Item){tensor->dtype == DTYPE_BOOL ? ITEM_MASK : ITEM_INDEX, .tensor = tensor};
         return true;
     }

@@ -87,7 +87,7 @@ static Value convert(VM *vm, Value value, int depth, Dtype target) {
     return result;
 }
 
-NATIVE(widening_call) {
+static Value call_widened(VM *vm, Value self, const Value *args, size_t count, const Tuple *keywords, bool may_round) {
     const Widening *widening = (const Widening *)self.object;
     size_t total = count + (keywords ? keywords->count : 0);
     Survey survey = {0};
@@ -103,9 +103,17 @@ NATIVE(widening_call) {
         widened = list_append_owned(vm, wide, convert(vm, args[i], 0, DTYPE_FLOAT32));
     Value result = widened ? value_call(vm, widening->formula, wide->items, count, keywords) : VALUE_EMPTY;
     object_release(vm, wide);
-    bool rounds = is_narrow(survey.first) && (widening->like_first || !survey.mixed);
+    bool rounds = may_round && is_narrow(survey.first) && (widening->like_first || !survey.mixed);
     if (rounds && !value_is_empty(result))
         value_replace(vm, &result, convert(vm, result, 0, survey.first));
+    return result;
+}
+
+/* Under automatic mixed precision these are the formulas that stay in float32: nothing narrows in them or after. */
+NATIVE(widening_call) {
+    Autocast autocast = autocast_pause(vm_runtime(vm));
+    Value result = call_widened(vm, self, args, count, keywords, !autocast.is_on);
+    vm_runtime(vm)->autocast = autocast;
     return result;
 }
 
@@ -151,7 +159,22 @@ NATIVE(widening_new) {
     return value_object(widening);
 }
 
+NATIVE(autocast) {
+    Runtime *runtime = vm_runtime(vm);
+    Dtype narrow;
+    if (!value_to_dtype(vm, args[0], &narrow))
+        return VALUE_EMPTY;
+    if (!is_narrow(narrow))
+        return vm_raise(vm, ValueError, "autocast: expected a 16-bit float, not %s", dtype_name(narrow));
+    Autocast outer = runtime->autocast;
+    runtime->autocast = (Autocast){true, narrow};
+    Value result = value_call(vm, args[1], NULL, 0, NULL);
+    runtime->autocast = outer;
+    return result;
+}
+
 const NativeSpec precision_functions[] = {
+    {"autocast", autocast, "dtype, function: callable"},
     {"widening", widening_new, "formula: callable, like_first: bool = False"},
     {0},
 };

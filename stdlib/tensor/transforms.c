@@ -182,7 +182,10 @@ static Value run_backward(VM *vm, TapeObject *object, const Tensors *outputs, co
                          object->inputs.items, gradients.items, last};
     object->busy = true;
     Tuple *result = NULL;
-    if (tape_backward(vm_runtime(vm), object->tape, &pullback)) {
+    Autocast autocast = autocast_pause(vm_runtime(vm)); /* Gradients follow the dtypes of the forward pass. */
+    bool pulled = tape_backward(vm_runtime(vm), object->tape, &pullback);
+    vm_runtime(vm)->autocast = autocast;
+    if (pulled) {
         gradients.count = count;
         result = tuple_new(vm, object->results.count);
     }
