@@ -25,7 +25,8 @@ static void plan_free(Runtime *runtime, Plan *plan) {
 }
 
 static void free_from(Runtime *runtime, Plan **link) {
-    for (Plan *plan; (plan = *link);) {
+    while (*link) {
+        Plan *plan = *link;
         *link = plan->next;
         plan_free(runtime, plan);
     }
@@ -37,9 +38,12 @@ void plans_free(Runtime *runtime) {
 
 static void evict(Runtime *runtime) {
     Plan **link = &runtime->plans->next;
-    for (size_t count = 1, bytes = 0; *link && count < MOST_PLANS && (bytes += (*link)->bytes) < MOST_PLAN_BYTES;
-         count++)
+    for (size_t count = 1, bytes = 0; *link && count < MOST_PLANS; count++) {
+        bytes += (*link)->bytes;
+        if (bytes >= MOST_PLAN_BYTES)
+            break;
         link = &(*link)->next;
+    }
     free_from(runtime, link);
 }
 
@@ -52,9 +56,11 @@ static bool same_bytes(const void *a, const void *b, size_t size) {
 }
 
 static bool fits(const Plan *plan, const Recording *recording, bool fusion) {
-    return plan->node_count == recording->nodes.count && plan->edge_count == recording->edges.count &&
-           plan->device == recording->device && plan->fusion == fusion &&
-           same_bytes(plan->nodes, recording->nodes.items, plan->node_count * sizeof *plan->nodes) &&
+    if (plan->node_count != recording->nodes.count || plan->edge_count != recording->edges.count)
+        return false;
+    if (plan->device != recording->device || plan->fusion != fusion)
+        return false;
+    return same_bytes(plan->nodes, recording->nodes.items, plan->node_count * sizeof *plan->nodes) &&
            same_bytes(plan->edges, recording->edges.items, plan->edge_count * sizeof *plan->edges);
 }
 
@@ -79,8 +85,10 @@ static Plan *plan_new(Runtime *runtime) {
     plan->nodes = copy_of(allocator, recording->nodes.items, plan->node_count * sizeof *plan->nodes);
     plan->edges = copy_of(allocator, recording->edges.items, plan->edge_count * sizeof *plan->edges);
     plan->sources = memory_allocate(allocator, plan->edge_count * sizeof *plan->sources);
-    if (plan->nodes && plan->edges && plan->sources ? plan_build(runtime, plan)
-                                                    : error_out_of_memory(&runtime->error)) {
+    bool has_key = plan->nodes && plan->edges && plan->sources;
+    if (!has_key)
+        error_out_of_memory(&runtime->error);
+    if (has_key && plan_build(runtime, plan)) {
         plan->bytes = allocator->live_bytes > bytes_before ? allocator->live_bytes - bytes_before : 0;
         return plan;
     }

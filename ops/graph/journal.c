@@ -170,6 +170,7 @@ Transaction transaction_begin(Runtime *runtime, TransactionKind kind) {
         move_entry(&journal->since_transaction, journal->carried, false);
     Transaction transaction = {kind, runtime->journaling};
     journal->depth++;
+    journal->open_updates += kind == TRANSACTION_UPDATE;
     runtime->journaling = true;
     return transaction;
 }
@@ -207,6 +208,7 @@ static void carry_parameters(Journal *journal) {
 bool transaction_end(Runtime *runtime, Transaction transaction, bool succeeded) {
     Journal *journal = journal_of(runtime);
     runtime->journaling = transaction.was_journaling;
+    journal->open_updates -= transaction.kind == TRANSACTION_UPDATE;
     if (--journal->depth > 0)
         return succeeded;
     if (succeeded && journal->since_transaction && runtime->may_yet_fail)

@@ -37,7 +37,7 @@ typedef enum TransactionKind {
 typedef struct Journal {
     JournalEntry *since_transaction, *since_flush;
     JournalEntry *carried; /* From the last gradient call. */
-    int depth;
+    int depth, open_updates;
     bool step_is_whole;    /* An update, or the outermost transaction, has been recorded to its end. */
     bool has_update;       /* It was an update. */
     bool flush_is_lasting; /* The flush under way cannot be rolled back once it has succeeded. */

@@ -3,7 +3,8 @@
 #include "ops/graph/recording.h"
 
 bool runtime_leave_graph(Runtime *runtime) {
-    return --runtime->recording_depth > 0 || runtime_flush(runtime);
+    runtime->recording_depth--;
+    return runtime->recording_depth > 0 || runtime_flush(runtime);
 }
 
 bool runtime_synchronize(Runtime *runtime) {

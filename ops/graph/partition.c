@@ -21,10 +21,14 @@ typedef struct Partitioner {
     Note *notes;
 } Partitioner;
 
+/* 2^32 over the golden ratio. */
+#define HASH_FACTOR 0x9e3779b1u
+
 #define FOR_EDGES(edge, node)                                                                                          \
     for (uint32_t edge = self->plan->nodes[node].first_edge, end = node_edges_end(self->recording, node);              \
          (edge) < end; (edge)++)
 
+/* For a hash table with two to four places for each node. */
 static uint32_t table_mask(const Plan *plan) {
     return (4u << (31 - __builtin_clz((uint32_t)plan->node_count))) - 1;
 }
@@ -38,7 +42,7 @@ static bool hash_work(const Partitioner *self, uint32_t node, uint32_t *hash) {
     FOR_EDGES (edge, node) {
         if (!plan->edges[edge].same_shape)
             return false;
-        *hash = (*hash ^ plan->sources[edge]) * 0x9e3779b1u;
+        *hash = (*hash ^ plan->sources[edge]) * HASH_FACTOR;
     }
     *hash ^= *hash >> 15;
     return true;
@@ -49,8 +53,9 @@ static bool same_work(const Plan *plan, const Node *a, const Node *b) {
         return false;
     for (int i = 0; i < primitive_arity(a->primitive); i++) {
         uint32_t one = a->first_edge + (uint32_t)i, other = b->first_edge + (uint32_t)i;
-        if (plan->sources[one] != plan->sources[other] || plan->edges[one].dtype != plan->edges[other].dtype ||
-            plan->edges[one].kind != plan->edges[other].kind)
+        bool read_alike =
+            plan->edges[one].dtype == plan->edges[other].dtype && plan->edges[one].kind == plan->edges[other].kind;
+        if (plan->sources[one] != plan->sources[other] || !read_alike)
             return false;
     }
     return true;
@@ -85,8 +90,10 @@ static void find_needed(Partitioner *self) {
         const Node *own = &self->plan->nodes[node];
         Vertex *vertices = self->partition->vertices;
         vertices[node].cluster = vertices[node].next = NO_NODE;
-        if (own->primitive == NODE_INPUT ||
-            !(own->live || vertices[node].uses || descriptor_of(own->primitive)->fallible))
+        if (own->primitive == NODE_INPUT)
+            continue;
+        bool is_read = own->live || vertices[node].uses > 0;
+        if (!is_read && !descriptor_of(own->primitive)->fallible)
             continue;
         self->notes[node].needed = true;
         FOR_EDGES (edge, node)
@@ -124,9 +131,17 @@ static void assign_stages(Partitioner *self) {
 }
 
 static uint32_t family_of(Note *notes, uint32_t node) {
-    while (notes[node].family != node)
-        node = notes[node].family = notes[notes[node].family].family;
+    while (notes[node].family != node) {
+        uint32_t parent = notes[node].family;
+        notes[node].family = notes[parent].family;
+        node = notes[node].family;
+    }
     return node;
+}
+
+static void merge_families(Note *notes, uint32_t node, uint32_t relative) {
+    uint32_t root = family_of(notes, relative);
+    notes[family_of(notes, node)].family = root;
 }
 
 static void form_families(Partitioner *self) {
@@ -136,9 +151,11 @@ static void form_families(Partitioner *self) {
         notes[node].open_cluster = NO_NODE;
         if (!notes[node].needed || !self->plan->fusion)
             continue;
-        FOR_EDGES (edge, node)
-            if (orders(self, edge, &source, &gap) && !gap && notes[source].stage == notes[node].stage)
-                notes[family_of(notes, node)].family = family_of(notes, source);
+        FOR_EDGES (edge, node) {
+            bool is_fusable = orders(self, edge, &source, &gap) && gap == 0;
+            if (is_fusable && notes[source].stage == notes[node].stage)
+                merge_families(notes, node, source);
+        }
     }
 }
 
@@ -150,25 +167,30 @@ static bool join_siblings(Partitioner *self, Arena *arena) {
     struct Reading {
         uint32_t source, reader; /* No node reads anything before an input or a result is there, so 0 is no reader. */
     } *readings = arena_allocate(arena, (size_t)mask + 1, sizeof *readings);
-    for (uint32_t node = 0; readings && plan->fusion && node < plan->node_count; node++) {
+    if (!readings)
+        return false;
+    for (uint32_t node = 0; plan->fusion && node < plan->node_count; node++) {
         if (!notes[node].needed || !plan->nodes[node].fusable || node_reads_rows(&plan->nodes[node]))
             continue;
         FOR_EDGES (edge, node) {
             if (!plan->edges[edge].same_shape)
                 continue;
             uint32_t source = plan->sources[edge];
-            struct Reading *earlier = &readings[(source + notes[node].stage * 0x9e3779b1u) & mask];
-            if (earlier->reader && earlier->source == source && notes[earlier->reader].stage == notes[node].stage)
-                notes[family_of(notes, node)].family = family_of(notes, earlier->reader);
+            struct Reading *earlier = &readings[(source + notes[node].stage * HASH_FACTOR) & mask];
+            bool has_sibling = earlier->reader && earlier->source == source;
+            if (has_sibling && notes[earlier->reader].stage == notes[node].stage)
+                merge_families(notes, node, earlier->reader);
             *earlier = (struct Reading){source, node};
         }
     }
-    return readings;
+    return true;
 }
 
 static bool can_join(const Cluster *cluster, const Node *node) {
+    /* At worst, the node loads each of its inputs and stores its result. */
     int operands = cluster->loads + cluster->stores + NAMED_INPUTS + 1;
-    if (operands > GROUP_MAX_OPERANDS || operands + cluster->members + 1 > GROUP_MAX_STEPS)
+    int steps = operands + cluster->members + 1;
+    if (operands > GROUP_MAX_OPERANDS || steps > GROUP_MAX_STEPS)
         return false;
     if (node->primitive == PRIMITIVE_REDUCE)
         return !cluster->rows_only && (!cluster->row_rank || cluster->row_rank == node->row_rank);
@@ -192,10 +214,14 @@ static void join(Partitioner *self, uint32_t index, uint32_t node) {
     FOR_EDGES (edge, node) {
         uint32_t source = self->plan->sources[edge];
         if (source != NO_NODE && vertices[source].cluster == index) {
-            cluster->stores -= --self->notes[source].uses_left == 0;
+            self->notes[source].uses_left--;
+            if (self->notes[source].uses_left == 0)
+                cluster->stores--;
         } else if (edge_is_whole(&self->plan->edges[edge]) && !node_reads_rows(own)) {
             Note *note = &self->notes[source];
-            cluster->loads += note->loaded_by != index + 1 || note->loaded_as != self->plan->edges[edge].dtype;
+            bool is_loaded = note->loaded_by == index + 1 && note->loaded_as == self->plan->edges[edge].dtype;
+            if (!is_loaded)
+                cluster->loads++;
             note->loaded_by = index + 1;
             note->loaded_as = self->plan->edges[edge].dtype;
         } else {

@@ -1,5 +1,5 @@
 /* The first half of planning: which nodes are worth running, and which of them share a kernel. All passes are linear.
- */
+ * plan.h has a worked example. */
 #pragma once
 
 #include "lang/base/arena.h"

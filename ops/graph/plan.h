@@ -1,5 +1,31 @@
 /* A plan says how to run every recording of one structure: which kernels, in what order, and when each result dies.
- * It holds no tensors and no sizes. */
+ * It holds no tensors and no sizes. Take this script, in which `v` is a Parameter, and only `y` is returned:
+ *
+ *     h = relu(x @ w + b)
+ *     unused = exp(h)
+ *     v.assign(v * 0.9)
+ *     y = h / h.sum(-1, keepdims=True)
+ *     y = y[rows]
+ *
+ *     node          reads                   stage   cluster
+ *     2  matmul     x, w                    0       A
+ *     4  add        2 whole, b in part      1       B         An edge from a matmul cannot be fused: a later stage.
+ *     5  relu       4 fusable               1       B
+ *     6  exp        5 fusable                                 Nothing reads it, and it cannot fail: dropped.
+ *     8  multiply   v whole, a number       0       C         `v` is saved: only the journal still holds its old value.
+ *     9  sum        5 fusable               1       B         It makes B work on rows.
+ *     10 divide     5 fusable, 9 spread     1       B
+ *     12 gather     10 whole, rows in part  2       D
+ *
+ * The missing numbers are inputs. partition.c fills in the last two columns, and schedule.c turns them into launches:
+ *
+ *     A  matmul
+ *     B  load 2, load b, add, relu, sum the row, divide, store 10    2 dies here, so 10 takes its memory.
+ *     D  gather                                                      It can fail, so it goes before C.
+ *        the commit                                                  The journal lets the old `v` go.
+ *     C  multiply                                                    In place.
+ *
+ * run.c then binds each launch to the sizes and addresses of the recording at hand. */
 #pragma once
 
 #include "ops/graph/recording.h"

@@ -14,12 +14,14 @@ static inline bool make_room(Runtime *runtime, Recording *recording, const Call 
     Allocator *allocator = runtime->allocator;
     size_t count = (size_t)call->input_count + (size_t)call->further_count;
     size_t words = (2 * count + 1) * LAYOUT_WORDS + call->attributes_size / sizeof(int64_t) + 1;
-    return (recording->words.count + words < UINT32_MAX && array_reserve(allocator, &recording->nodes, count + 1) &&
-            array_reserve(allocator, &recording->details, count + 1) &&
-            array_reserve(allocator, &recording->edges, count) &&
-            array_reserve(allocator, &recording->layouts, count) &&
-            array_reserve(allocator, &recording->words, words)) ||
-           error_out_of_memory(&runtime->error);
+    bool has_nodes = array_reserve(allocator, &recording->nodes, count + 1) &&
+                     array_reserve(allocator, &recording->details, count + 1);
+    bool has_edges = has_nodes && array_reserve(allocator, &recording->edges, count) &&
+                     array_reserve(allocator, &recording->layouts, count);
+    bool words_fit = recording->words.count + words < UINT32_MAX;
+    if (LIKELY(has_edges && words_fit && array_reserve(allocator, &recording->words, words)))
+        return true;
+    return error_out_of_memory(&runtime->error);
 }
 
 static inline uint32_t push_shape(Recording *recording, const Shape *shape) {
@@ -93,27 +95,36 @@ static inline void classify(const Recording *recording, const Node *consumer, co
         edge->same_shape = has_shape(recording->words.items + recording->details.items[edge->source].shape, space);
         edge->kind = fuses && edge->same_shape ? EDGE_FUSABLE : EDGE_WHOLE;
     } else {
-        fuses = fuses && producer->per_row && consumer->primitive != PRIMITIVE_REDUCE;
-        edge->kind = fuses && spreads_rows(recording, edge->source, input, space) ? EDGE_SPREAD : EDGE_PART;
+        bool may_spread = fuses && producer->per_row && consumer->primitive != PRIMITIVE_REDUCE;
+        edge->kind = may_spread && spreads_rows(recording, edge->source, input, space) ? EDGE_SPREAD : EDGE_PART;
     }
 }
 
 static bool same_rows(const Recording *recording, uint32_t a, uint32_t b) {
     const int64_t *space = recording->words.items + recording->details.items[a].space;
     const int64_t *other = recording->words.items + recording->details.items[b].space;
-    return recording->nodes.items[a].row_rank == recording->nodes.items[b].row_rank && space[0] == other[0] &&
-           memcmp(space + 1, other + 1, (size_t)space[0] * sizeof *space) == 0;
+    if (recording->nodes.items[a].row_rank != recording->nodes.items[b].row_rank || space[0] != other[0])
+        return false;
+    return memcmp(space + 1, other + 1, (size_t)space[0] * sizeof *space) == 0;
+}
+
+/* The fusable edge from per-row values that decides a node's space, or NULL. One that spreads them comes first. */
+static const Edge *guiding_edge(const Recording *recording, const Edge *edges, const Edge *end) {
+    const Edge *guide = NULL;
+    for (const Edge *edge = edges; edge < end; edge++) {
+        bool brings_rows = edge->kind >= EDGE_FUSABLE && recording->nodes.items[edge->source].per_row;
+        if (brings_rows && (!guide || edge->kind > guide->kind))
+            guide = edge;
+    }
+    return guide;
 }
 
 /* Decides whether a node that reads per-row values works on rows or on their elements, and takes fusion away from the
  * edges that disagree. So all the nodes that fusable edges connect are computed over one space. */
 static void settle_rows(Recording *recording, Node *node, NodeDetail *detail) {
-    Edge *edges = recording->edges.items + node->first_edge, *end = recording->edges.items + recording->edges.count;
-    const Edge *guide = NULL;
-    for (const Edge *edge = edges; edge < end && node->primitive != PRIMITIVE_REDUCE; edge++)
-        if (edge->kind >= EDGE_FUSABLE && recording->nodes.items[edge->source].per_row &&
-            (!guide || edge->kind > guide->kind))
-            guide = edge;
+    Edge *edges = recording->edges.items + node->first_edge;
+    const Edge *end = recording->edges.items + recording->edges.count;
+    const Edge *guide = node->primitive == PRIMITIVE_REDUCE ? NULL : guiding_edge(recording, edges, end);
     if (guide) {
         node->row_rank = recording->nodes.items[guide->source].row_rank;
         node->per_row = guide->kind == EDGE_FUSABLE;
@@ -121,11 +132,15 @@ static void settle_rows(Recording *recording, Node *node, NodeDetail *detail) {
     }
     bool on_rows = guide && node->per_row;
     for (Edge *edge = edges; edge < end; edge++) {
-        if (edge->kind == EDGE_SPREAD && recording->nodes.items[edge->source].row_rank != node->row_rank)
-            edge->kind = EDGE_PART;
-        else if (edge->kind == EDGE_FUSABLE && (recording->nodes.items[edge->source].per_row != on_rows ||
-                                                (on_rows && !same_rows(recording, edge->source, guide->source))))
-            edge->kind = EDGE_WHOLE;
+        if (edge->kind < EDGE_FUSABLE)
+            continue;
+        const Node *source = &recording->nodes.items[edge->source];
+        if (edge->kind == EDGE_SPREAD) {
+            edge->kind = source->row_rank == node->row_rank ? EDGE_SPREAD : EDGE_PART;
+            continue;
+        }
+        bool agrees = on_rows ? source->per_row && same_rows(recording, edge->source, guide->source) : !source->per_row;
+        edge->kind = agrees ? EDGE_FUSABLE : EDGE_WHOLE;
     }
 }
 
@@ -138,9 +153,9 @@ static inline Node describe(const Call *call) {
         const Tensor *input = call->inputs[0];
         int leading = __builtin_ctz(reduce->axes);
         node.combine = reduce->combine;
-        node.fusable = node.per_row = (reduce->axes | all_axes(leading)) == all_axes(input->shape.rank) &&
-                                      reduce->combine != COMBINE_MULTIPLY && !dtype_is_complex(call->dtype) &&
-                                      tensor_count(input) > 0;
+        bool reduces_last_axes = (reduce->axes | all_axes(leading)) == all_axes(input->shape.rank);
+        bool has_step = reduce->combine != COMBINE_MULTIPLY && !dtype_is_complex(call->dtype);
+        node.fusable = node.per_row = reduces_last_axes && has_step && tensor_count(input) > 0;
         node.row_rank = node.fusable ? (uint8_t)(input->shape.rank - leading) : 0;
     }
     return node;
@@ -243,13 +258,21 @@ static void record_further(Recording *recording, const Call *call) {
     }
 }
 
+/* An optimizer's update is never cut for its size: half of it could not be taken back, and its inputs are alive anyway.
+ */
+static inline bool is_full(const Recording *recording) {
+    bool is_long = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET;
+    bool is_large = is_long || recording->input_bytes > INPUT_BYTE_BUDGET;
+    return is_large && recording->journal.open_updates == 0;
+}
+
 static inline bool must_flush_before(const Runtime *runtime, const Call *call) {
     const Recording *recording = runtime->recording;
-    bool is_full = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET ||
-                   recording->input_bytes > INPUT_BYTE_BUDGET;
-    bool endangers_writes = recording->writes_precede_try && descriptor_of(call->primitive)->fallible;
-    bool changes_device = recording->device != runtime->device && recording->nodes.count > 0;
-    return is_full || endangers_writes || changes_device;
+    if (UNLIKELY(recording->writes_precede_try) && descriptor_of(call->primitive)->fallible)
+        return true;
+    if (UNLIKELY(recording->device != runtime->device))
+        return recording->nodes.count > 0;
+    return is_full(recording);
 }
 
 bool record(Runtime *runtime, const Call *call, Data *result) {

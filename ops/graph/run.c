@@ -223,6 +223,12 @@ static bool straighten_rows(const Run *run, const FusedLaunch *fused, int leadin
     return true;
 }
 
+/* Merges the first `leading` axes among themselves, and the rest among themselves. */
+static void merge_space(GroupRun *bound, int operand_count, int leading) {
+    int leading_end = leading ? merge_axes(bound->sizes, bound->strides, operand_count, 0, leading, 0) : 0;
+    bound->rank = merge_axes(bound->sizes, bound->strides, operand_count, leading, bound->rank, leading_end);
+}
+
 static bool run_group(const Run *run, const Launch *launch) {
     const FusedLaunch *fused = launch->fused;
     const Group *group = &fused->group;
@@ -239,13 +245,12 @@ static bool run_group(const Run *run, const Launch *launch) {
             return false;
 
     Block *copies = NULL;
-    bool done = !group->has_rows || fused->row_rank == 1 || straighten_rows(run, fused, leading, &bound, &copies);
+    bool rows_span_axes = group->has_rows && fused->row_rank > 1;
+    bool done = !rows_span_axes || straighten_rows(run, fused, leading, &bound, &copies);
     if (done) {
-        int first = group->has_rows ? leading : 0;
-        int rows_end = first ? merge_axes(bound.sizes, bound.strides, operand_count, 0, first, 0) : 0;
-        bound.rank = merge_axes(bound.sizes, bound.strides, operand_count, first, bound.rank, rows_end);
-        done = kernel_run_group(run->runtime, run->device, group, fused->compiled, &bound,
-                                run->details[launch->node].site);
+        merge_space(&bound, operand_count, group->has_rows ? leading : 0);
+        Site site = run->details[launch->node].site;
+        done = kernel_run_group(run->runtime, run->device, group, fused->compiled, &bound, site);
     }
     for (Block *next; copies; copies = next) {
         next = copies->next;

@@ -32,9 +32,10 @@ static uint8_t load(Scheduler *self, FusedLaunch *fused, uint32_t node, uint32_t
                  .immediate = plan->edges[edge].kind == EDGE_IMMEDIATE};
     for (uint8_t i = 0; i < group->step_count && edge_is_whole(&plan->edges[edge]); i++) {
         const Step *earlier = &group->steps[i];
+        if (earlier->kind != STEP_LOAD || earlier->dtype != step.dtype || earlier->per_row != step.per_row)
+            continue;
         uint32_t other = fused->operands[earlier->operand].place;
-        if (earlier->kind == STEP_LOAD && earlier->dtype == step.dtype && earlier->per_row == step.per_row &&
-            edge_is_whole(&plan->edges[other]) && plan->sources[other] == plan->sources[edge])
+        if (edge_is_whole(&plan->edges[other]) && plan->sources[other] == plan->sources[edge])
             return i;
     }
     fused->operands[group->input_count].place = edge;
@@ -137,9 +138,10 @@ static bool can_run_in_place(const Scheduler *self, uint32_t node) {
     const Plan *plan = self->plan;
     const Node *own = &plan->nodes[node];
     uint32_t first = own->first_edge;
-    bool overwrites = descriptor_of(own->primitive)->overwrites;
-    if (!(overwrites || primitive_is_elementwise(own->primitive)) || !edge_is_whole(&plan->edges[first]) ||
-        plan->edges[first].dtype != own->dtype || !dies_here(self, plan->sources[first]))
+    if (!descriptor_of(own->primitive)->overwrites && !primitive_is_elementwise(own->primitive))
+        return false;
+    bool fits_first = edge_is_whole(&plan->edges[first]) && plan->edges[first].dtype == own->dtype;
+    if (!fits_first || !dies_here(self, plan->sources[first]))
         return false;
     for (uint32_t edge = first + 1; edge < node_edges_end(self->recording, node); edge++)
         if (plan->sources[edge] == plan->sources[first])
@@ -159,8 +161,8 @@ static bool list_deaths(Scheduler *self, const Cluster *cluster) {
             if (source == NO_NODE)
                 continue;
             self->uses_left[source]--;
-            if (dies_here(self, source) && vertices[source].cluster != vertices[node].cluster &&
-                !array_push(self->runtime->allocator, &plan->deaths, source))
+            bool is_in_memory = vertices[source].cluster != vertices[node].cluster;
+            if (is_in_memory && dies_here(self, source) && !array_push(self->runtime->allocator, &plan->deaths, source))
                 return false;
         }
     }
@@ -180,10 +182,12 @@ static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
             launch->unused_results |= (self->partition.vertices[launch->node + 1 + i].cluster == NO_NODE) << i;
         return true;
     }
-    if (!(launch->fused = memory_allocate_zeroed(runtime->allocator, 1, sizeof *launch->fused)))
+    launch->fused = memory_allocate_zeroed(runtime->allocator, 1, sizeof *launch->fused);
+    if (!launch->fused)
         return error_out_of_memory(&runtime->error);
     write_group(self, cluster, launch->fused);
-    return (launch->fused->compiled = plan->device->compile(plan->device, &launch->fused->group)) != NULL;
+    launch->fused->compiled = plan->device->compile(plan->device, &launch->fused->group);
+    return launch->fused->compiled != NULL;
 }
 
 /* The next cluster that this one reads from and that has not been seen, or NO_NODE. */
@@ -195,7 +199,8 @@ static uint32_t next_producer(const Scheduler *self, Visit *visit) {
             if (source != NO_NODE && vertices[source].cluster != NO_NODE && !self->seen[vertices[source].cluster])
                 return vertices[source].cluster;
         }
-        if ((visit->node = vertices[visit->node].next) == NO_NODE)
+        visit->node = vertices[visit->node].next;
+        if (visit->node == NO_NODE)
             return NO_NODE;
         visit->edge = self->plan->nodes[visit->node].first_edge;
     }
@@ -213,7 +218,10 @@ static bool launch_with_producers(Scheduler *self, uint32_t root) {
             self->stack[depth++] = (Visit){next, first, self->plan->nodes[first].first_edge};
         }
         next = next_producer(self, &self->stack[depth - 1]);
-        if (next == NO_NODE && !launch_cluster(self, &clusters[self->stack[--depth].cluster]))
+        if (next != NO_NODE)
+            continue;
+        depth--;
+        if (!launch_cluster(self, &clusters[self->stack[depth].cluster]))
             return false;
     } while (depth > 0);
     return true;

@@ -14,3 +14,11 @@ test-modes: all
 	        printf "$$set: " && $(BUILD)/tensorc tests/graph/programs.tc 0 $(MODE_PROGRAMS) || exit 1; \
 	    fi; \
 	done
+
+# A GPU's errors arrive late, and must still leave the weights alone.
+.PHONY: test-failed-steps-emulated
+ifdef CUDA_RELEASE
+TESTS += test-failed-steps-emulated
+test-failed-steps-emulated: all emulator
+	@$(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/graph/test_failed_steps.tc
+endif
