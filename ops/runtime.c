@@ -1,5 +1,6 @@
 #include "ops/runtime.h"
 
+#include "ops/device/derived.h"
 #include "ops/device/plugin.h"
 #include "ops/distributed/process_group.h"
 #include "ops/graph/plan.h"
@@ -21,6 +22,7 @@ static void count_for_device(DeviceHost *host, const char *name, uint64_t amount
 }
 
 static void reclaim(void *runtime) {
+    derived_trim(&((Runtime *)runtime)->host_pool);
     pool_trim(&((Runtime *)runtime)->host_pool);
 }
 
@@ -30,6 +32,7 @@ Runtime *runtime_new(Allocator *allocator, Error *error) {
     if (!runtime)
         return NULL;
     runtime->host = (DeviceHost){allocator, &runtime->error, .threads = 1, .count = count_for_device};
+    runtime->host.pool = &runtime->host_pool;
     runtime->allocator = allocator;
     runtime->host_pool.host = runtime->device_pool.host = &runtime->host;
     runtime->device_pool.allocations = &runtime->counters.device_allocations;

@@ -21,7 +21,7 @@ static bool run_elementwise(Device *device, const Task *task) {
         inputs[i] = (Operand){input->address, sizes, strides[i], rank, input->dtype, input->immediate};
     }
     Operand output = {task->output.address, sizes, strides[count], rank, task->output.dtype, false};
-    return device->run(device, &(Task){task->primitive, count, inputs, output, NULL, 0, NULL});
+    return device->run(device, &(Task){task->primitive, count, inputs, .output = output});
 }
 
 bool kernel_copy(Device *device, const Operand *output, const Operand *input, Combine combine) {
@@ -30,8 +30,7 @@ bool kernel_copy(Device *device, const Operand *output, const Operand *input, Co
             return true;
     Operand inputs[] = {*input, *output};
     bool adds = combine == COMBINE_ADD;
-    return run_elementwise(device,
-                           &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, *output, NULL, 0, NULL});
+    return run_elementwise(device, &(Task){adds ? PRIMITIVE_ADD : PRIMITIVE_COPY, 1 + adds, inputs, .output = *output});
 }
 
 static inline bool run_task(Runtime *runtime, Device *device, const Task *task) {
@@ -42,7 +41,9 @@ static inline bool run_task(Runtime *runtime, Device *device, const Task *task) 
         !kernel_copy(device, &task->output, &task->inputs[0], COMBINE_SET))
         return false;
     runtime->may_yet_fail |= descriptor->fallible && device != runtime->cpu;
-    return descriptor->run ? descriptor->run(runtime, device, task) : device->run(device, task);
+    bool done = descriptor->run ? descriptor->run(runtime, device, task) : device->run(device, task);
+    runtime->host_pool.kernel++;
+    return done;
 }
 
 static double seconds_now(void) {

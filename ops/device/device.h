@@ -33,6 +33,8 @@ typedef struct Task {
     const void *attributes;
     Site site;                      /* For Error.site, if the task fails on its values after the call has returned. */
     const Operand *further_outputs; /* Those after the first, of a primitive with several results. */
+    /* NULL, or for each input NULL or the host's block that it lies in, and that keeps what is derived from it. */
+    struct Block *const *blocks;
 } Task;
 
 enum { GROUP_MAX_STEPS = 96, GROUP_MAX_OPERANDS = 32 };
@@ -83,6 +85,7 @@ typedef struct DeviceHost {
      * then cannot fail on the same layouts, until a device frees some scratch, which it counts in `scratch_epoch`. */
     bool rehearsing;
     uint64_t scratch_epoch;
+    struct Pool *pool; /* Of the host's memory. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
     /* NULL, or how long work is contained. It is charged before it starts, and is given up if that fails or once any of

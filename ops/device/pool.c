@@ -1,5 +1,7 @@
 #include "ops/device/pool.h"
 
+#include "ops/device/derived.h"
+
 /* Each doubling from the smallest size has eight classes, so at most an eighth of a block is wasted. */
 enum { SMALLEST_SHIFT = 6, STEP_SHIFT = 3, STEPS = 1 << STEP_SHIFT };
 
@@ -113,6 +115,10 @@ Block *pool_take(Pool *pool, size_t size) {
     return block;
 }
 
+size_t pool_block_size(const Block *block) {
+    return size_of(block->size_class);
+}
+
 bool pool_block_fits(const Block *block, size_t size) {
     return block->size_class == class_of(size);
 }
@@ -120,6 +126,7 @@ bool pool_block_fits(const Block *block, size_t size) {
 void pool_give(Pool *pool, Block *block) {
     if (!block)
         return;
+    derived_drop(pool, block);
     add_cached(pool, block);
     pool->used_bytes -= size_of(block->size_class);
 }

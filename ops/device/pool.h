@@ -6,7 +6,8 @@
 typedef struct Block {
     void *address;
     struct Block *next;
-    struct Block *other; /* A cached block of a device has two children: see pool.c. */
+    struct Block *other;     /* A cached block of a device has two children: see pool.c. */
+    struct Derived *derived; /* What has been made of its present bytes: see derived.h. */
     int size_class;
 } Block;
 
@@ -19,10 +20,16 @@ typedef struct Pool {
     uint64_t *allocations;
     size_t used_bytes, most_used_bytes, cached_bytes;
     Block *cached[POOL_CLASS_COUNT];
+
+    struct Derived *derived;
+    size_t derived_bytes;
+    uint64_t kernel; /* Goes up as each kernel that could use them ends. */
 } Pool;
 
 /* At least `size` bytes, aligned for vectors, or NULL with the host's error filled. */
 Block *pool_take(Pool *pool, size_t size);
+
+size_t pool_block_size(const Block *block);
 
 /* Whether `pool_take` would give such a block for that size. */
 bool pool_block_fits(const Block *block, size_t size);

@@ -3,6 +3,7 @@
 
 #include "ops/call/kernel.h"
 #include "ops/call/scratch.h"
+#include "ops/device/derived.h"
 
 #include <string.h>
 
@@ -38,6 +39,7 @@ static Block *take_block(const Run *run, uint32_t node) {
     Block **owner = data ? block_of(run, data) : &detail->block;
     Block *block = *owner;
     *owner = NULL;
+    derived_drop(run->pool, block);
     if (block && data && run->device == run->runtime->cpu)
         data->host = NULL;
     return block;
@@ -130,6 +132,11 @@ static inline bool place_output(const Run *run, uint32_t node, uint32_t dying, i
     return address != NULL;
 }
 
+static inline Block *steady_block(const Run *run, uint32_t edge) {
+    const NodeDetail *source = &run->details[run->plan->sources[edge]];
+    return source->data ? data_steady_block(source->data) : source->block;
+}
+
 static bool run_node(const Run *run, const Launch *launch) {
     const Node *node = &run->plan->nodes[launch->node];
     if (UNLIKELY(node->primitive == PRIMITIVE_RESULT))
@@ -152,6 +159,13 @@ static bool run_node(const Run *run, const Launch *launch) {
     for (uint32_t i = 0; placed && i < further_count; i++)
         placed = place_output(run, launch->node + 1 + i, NO_NODE, strides[1 + i], &further[i]);
     placed = placed && place_output(run, launch->node, replaced_by_node(run->plan, launch), strides[0], &task.output);
+
+    Block *blocks[MAX_INPUTS];
+    if (!primitive_is_elementwise(node->primitive) && input_count <= MAX_INPUTS) {
+        for (int i = 0; i < input_count; i++)
+            blocks[i] = steady_block(run, node->first_edge + (uint32_t)i);
+        task.blocks = blocks;
+    }
 
     run->runtime->is_writing = detail->lender != NULL;
     bool done = placed && kernel_run(run->runtime, run->device, &task);

@@ -1,5 +1,7 @@
 #include "ops/tensor/data.h"
 
+#include "ops/device/derived.h"
+
 #include <string.h>
 
 static void free_host_copy(Runtime *runtime, Data *data) {
@@ -35,6 +37,7 @@ void data_keep_only(Runtime *runtime, Data *data, const Device *device) {
     if (device != runtime->cpu) {
         free_host_copy(runtime, data);
     } else {
+        derived_drop(&runtime->host_pool, data->host_block);
         pool_give(&runtime->device_pool, data->device_block);
         data->device_block = NULL;
     }

@@ -63,7 +63,12 @@ static inline void *data_address(Runtime *runtime, Data *data, Device *device) {
     return data_fetch(runtime, data, device);
 }
 
-/* Drops the copy that is not on `device`, before the one that is gets written to. */
+/* The block that may keep what is derived from the data, or NULL. */
+static inline Block *data_steady_block(const Data *data) {
+    return data->exposed ? NULL : data->host_block;
+}
+
+/* Drops the copy that is not on `device`, and all that was derived, before the one that is gets written to. */
 void data_keep_only(Runtime *runtime, Data *data, const Device *device);
 
 /* New exposed data at the same host address. `data` keeps its value in a copy, and is no longer exposed. */

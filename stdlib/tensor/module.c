@@ -1,6 +1,7 @@
 /* The module `_tensor`: the runtime of one VM, its settings and its counters. */
 #include "stdlib/tensor/bindings.h"
 
+#include "ops/device/derived.h"
 #include "ops/graph/journal.h"
 #include "vm/include/tensorc.h"
 
@@ -141,6 +142,7 @@ NATIVE(reset_pool_peak) {
 }
 
 NATIVE(trim_pool) {
+    derived_trim(current_pool(vm));
     pool_trim(current_pool(vm));
     return VALUE_NONE;
 }

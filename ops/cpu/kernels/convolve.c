@@ -30,7 +30,7 @@ static bool multiply_planes(Cpu *cpu, const Task *task, int64_t plane) {
          false},
         {task->input_count > 2 ? task->inputs[2].address : NULL, sizes, (int64_t[]){0, 1, 0}, 3, dtype, false}};
     Operand output = {task->output.address, sizes, (int64_t[]){rows * plane, plane, 1}, 3, dtype, false};
-    return cpu_matmul(cpu, &(Task){PRIMITIVE_MATMUL, task->input_count, inputs, output, NULL, 0, NULL});
+    return cpu_matmul(cpu, &(Task){PRIMITIVE_MATMUL, task->input_count, inputs, .output = output});
 }
 
 static bool convolve(Cpu *cpu, const Task *task) {

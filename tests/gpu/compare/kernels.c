@@ -66,7 +66,7 @@ static void compare_search(Dtype dtype, int64_t length) {
     if (dtype == DTYPE_FLOAT32)
         sorted = ordered;
     else if (length > 0)
-        EXPECT(cpu->run(cpu, &(Task){PRIMITIVE_CAST, 1, &from, operand_at(&sorted, sorted.memory), NULL, 0, NULL}));
+        EXPECT(cpu->run(cpu, &(Task){PRIMITIVE_CAST, 1, &from, .output = operand_at(&sorted, sorted.memory)}));
     for (int after = 0; after < 2; after++)
         COMPARE(SEARCH_SORTED, (&(AxisAttributes){.axis = 1, .reverse = after}), 0,
                 sample(DTYPE_INT64, SHAPE(3, 70), WHOLE), sorted, sample(dtype, SHAPE(3, 70), WITH_NAN));

@@ -34,7 +34,7 @@ static void check_bad_index(Primitive primitive, int64_t length, int64_t bad) {
     Operand inputs[] = {operand_at(&table, device_copy(&table)), operand_at(&index, device_copy(&index)),
                         operand_at(&values, device_copy(&values))};
     bool gathers = primitive == PRIMITIVE_GATHER;
-    Task task = {primitive, gathers ? 2 : 3, inputs, inputs[gathers ? 2 : 0], &(AxisAttributes){0}, 1234, NULL};
+    Task task = {primitive, gathers ? 2 : 3, inputs, inputs[gathers ? 2 : 0], &(AxisAttributes){0}, .site = 1234};
     bool ran = gpu->run(gpu, &task);
     task.site = 5678;
     EXPECT(!(ran && gpu->run(gpu, &task) && gpu->synchronize(gpu)));

@@ -179,8 +179,8 @@ void compare_task(Primitive primitive, const void *attributes, double slack, Sam
     char what[400];
     snprintf(what, sizeof what, "%s of %s %s", names[primitive], dtype_name(samples[count > 0].dtype),
              shape_text(&samples[count > 0].layout.shape).text);
-    if (cpu->run(cpu, &(Task){primitive, count, on_cpu + 1, on_cpu[0], attributes, 0, NULL}) &&
-        gpu->run(gpu, &(Task){primitive, count, on_gpu + 1, on_gpu[0], attributes, 0, NULL}))
+    if (cpu->run(cpu, &(Task){primitive, count, on_cpu + 1, on_cpu[0], .attributes = attributes}) &&
+        gpu->run(gpu, &(Task){primitive, count, on_gpu + 1, on_gpu[0], .attributes = attributes}))
         expect_same(&output, copies[0], slack, what);
     else
         expect(false, "%s: %s", what, host.error->message);

@@ -143,7 +143,7 @@ static inline bool try_task(Primitive primitive, const void *attributes, const S
     Operand operands[3];
     for (int k = 0; k < count; k++)
         operands[k] = operand_from(&inputs[k]);
-    return device->run(device, &(Task){primitive, count, operands, operand_from(output), attributes, 0, NULL});
+    return device->run(device, &(Task){primitive, count, operands, operand_from(output), .attributes = attributes});
 }
 
 #define RUN(primitive, attributes, output, ...)                                                                        \
