@@ -11,8 +11,8 @@ typedef enum CollectiveKind {
     COLLECTIVE_BROADCAST,      /* `count` in, and the root's out. */
 } CollectiveKind;
 
-/* The buffers are dense and apart, and `count` is above zero. What is combined is uint8, int8, a 32-bit or 64-bit
- * integer, float32 or float64. What is only moved is given as uint8. */
+/* The buffers are dense and apart, and `count` is above zero. What is combined is a 32-bit or 64-bit
+ * integer, float32 or float64; a maximum or a minimum may lose NaN. What is only moved is given as uint8. */
 typedef struct Collective {
     CollectiveKind kind;
     Combine combine;

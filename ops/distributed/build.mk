@@ -21,4 +21,4 @@ without-mpi:
 $(call objects_of,ops/distributed/mpi.c): FILE_FLAGS := $(MPI_FLAGS)
 $(MPI_PLUGIN): $(call objects_of,ops/distributed/mpi.c lang/base/error.c)
 	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-soname,$(@F) $^ $$(pkg-config --libs $(MPI_PACKAGE)) -o $@
+	@$(LINK) -shared -Wl,-soname,$(@F) $^ -lpthread $$(pkg-config --libs $(MPI_PACKAGE)) -o $@

@@ -4,6 +4,8 @@
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
 
+#include <math.h>
+
 static const Transport *load_transport(Runtime *runtime) {
     const Transport *transport = plugin_symbol("libtensorc-mpi.so", TRANSPORT_NAME, &runtime->error);
     if (!transport)
@@ -15,8 +17,13 @@ static const Transport *load_transport(Runtime *runtime) {
 }
 
 bool job_join(Runtime *runtime) {
+    if (runtime->place.size > 0)
+        return true;
+    SignalActions hosts_own = {0};
+    for (int number = 1; number < SIGNAL_COUNT; number++)
+        sigaction(number, NULL, &hosts_own.actions[number]);
     const Transport *transport = load_transport(runtime);
-    return transport && (runtime->place.size > 0 || transport->start(&runtime->place, &runtime->error));
+    return transport && transport->start(&runtime->place, &hosts_own, &runtime->error);
 }
 
 ProcessGroup *process_group_new(Runtime *runtime, const int ranks[], int size, int rank) {
@@ -156,14 +163,25 @@ const Descriptor collective_descriptor = {
     .run = run_collective,
 };
 
+static Tensor *communicate(Runtime *runtime, Tensor *x, const CollectiveAttributes *how) {
+    return x ? KEEP(apply(runtime, PRIMITIVE_COLLECTIVE, 1, &x, how, sizeof *how)) : NULL;
+}
+
 Tensor *tensor_collective(Runtime *runtime, ProcessGroup *process_group, CollectiveKind kind, Tensor *x,
                           Combine combine, int root) {
     if (!x)
         return NULL;
     size_t mark = temporaries_mark(runtime);
     CollectiveAttributes how = {process_group, kind, combine, root};
-    Tensor *sent = x;
-    if (combines(kind) && (x->dtype == DTYPE_BOOL || dtype_size(x->dtype) == 2))
-        sent = CAST(x, dtype_is_half(x->dtype) ? DTYPE_FLOAT32 : DTYPE_INT32);
-    return give(runtime, mark, CAST(KEEP(apply(runtime, PRIMITIVE_COLLECTIVE, 1, &sent, &how, sizeof how)), x->dtype));
+    if (!combines(kind))
+        return give(runtime, mark, communicate(runtime, x, &how));
+    /* Narrow integers would saturate in Open MPI's sums, and narrow floats would be rounded at each member. */
+    Dtype wide = dtype_size(x->dtype) >= 4 ? x->dtype : dtype_is_half(x->dtype) ? DTYPE_FLOAT32 : DTYPE_INT32;
+    Tensor *result = communicate(runtime, CAST(x, wide), &how);
+    if (result && dtype_is_float(wide) && combine >= COMBINE_MAXIMUM) {
+        how.combine = COMBINE_ADD;
+        Tensor *nans = communicate(runtime, CAST(UNARY(IS_NAN, x), DTYPE_INT32), &how);
+        result = WHERE(WITH(GREATER, nans, 0), KEEP(tensor_scalar(runtime, wide, scalar_real(NAN))), result);
+    }
+    return give(runtime, mark, CAST(result, x->dtype));
 }
