@@ -11,23 +11,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 70 };
+enum { OLDEST_ARCHITECTURE = 70, OLDEST_IN_CUDA_13 = 75, LAST_CUDA_12 = 12999 };
 
-/* NULL if the context cannot be made current. */
+/* NULL if the context cannot be made current.
+ * While a thread of the host captures a CUDA Graph, it and perhaps every other thread may neither allocate nor wait,
+ * unless it says that it is safe. That is so here: our stream is no part of their capture. */
 static Gpu *enter(Device *device) {
     Gpu *gpu = (Gpu *)device;
-    return DRIVER(gpu, cuCtxPushCurrent, gpu->context) ? gpu : NULL;
+    if (!DRIVER(gpu, cuCtxPushCurrent, gpu->context))
+        return NULL;
+    if (gpu->entries++ == 0) {
+        gpu->hosts_capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        gpu->driver.cuThreadExchangeStreamCaptureMode(&gpu->hosts_capture_mode);
+    }
+    return gpu;
 }
 
 /* Gives `outcome` back. */
 static bool leave(Gpu *gpu, bool outcome) {
+    if (--gpu->entries == 0)
+        gpu->driver.cuThreadExchangeStreamCaptureMode(&gpu->hosts_capture_mode);
     CUcontext popped;
     gpu->driver.cuCtxPopCurrent(&popped);
     return outcome;
 }
 
 static bool wait_if_asked(Gpu *gpu) {
-    return gpu->features.async || gpu_synchronize(gpu);
+    return gpu_is_async(gpu) || gpu_synchronize(gpu);
 }
 
 static bool run_task(Gpu *gpu, const Task *task) {
@@ -42,7 +52,15 @@ static bool run_task(Gpu *gpu, const Task *task) {
 
 static bool run(Device *device, const Task *task) {
     Gpu *gpu = enter(device);
-    return gpu && leave(gpu, run_task(gpu, task) && wait_if_asked(gpu));
+    if (!gpu)
+        return false;
+    const GpuOptions *options = &gpu->host->gpu_options;
+    bool convolves = task->primitive >= PRIMITIVE_CONVOLVE && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT;
+    gpu->allows_tf32 = convolves ? options->convolution_tf32 : options->matmul_tf32;
+    gpu->task_can_fault = false;
+    bool ran = run_task(gpu, task);
+    bool followed = !gpu->task_can_fault || commands_follow_fault(gpu);
+    return leave(gpu, ran && followed && wait_if_asked(gpu));
 }
 
 /* A group's kernel depends on the alignment of its operands, so it is found or compiled as the group runs. */
@@ -61,7 +79,7 @@ static void *allocate(Device *device, size_t size) {
     Gpu *gpu = enter(device);
     if (!gpu)
         return NULL;
-    void *address = gpu_allocate(gpu, size);
+    void *address = gpu_allocate_for_tensor(gpu, size);
     leave(gpu, true);
     return address;
 }
@@ -87,6 +105,11 @@ static bool download(Device *device, void *host, const void *address, size_t siz
 static bool synchronize(Device *device) {
     Gpu *gpu = enter(device);
     return gpu && leave(gpu, gpu_synchronize(gpu));
+}
+
+static bool check(Device *device) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, gpu_await_fault(gpu));
 }
 
 static bool begin_plan(Device *device, void **memo __attribute__((unused))) {
@@ -176,31 +199,46 @@ static bool read_features(Features *features, Error *error) {
     return true;
 }
 
+/* This process's place among those that a launcher started on its machine, or NULL. MPI's own launchers come first:
+ * under Slurm, each runs one task on a machine, whose variables all its ranks inherit. */
+static const char *find_local_rank(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
+                                        "PALS_LOCAL_RANKID"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (getenv(names[i]))
+            return getenv(names[i]);
+    bool is_mpi_job = getenv("PMIX_RANK") || getenv("PMI_RANK");
+    return is_mpi_job ? getenv("SLURM_LOCALID") : NULL;
+}
+
 /* The processes that mpirun or srun starts on one machine take its GPUs in turn, whatever their script asks for. */
 static bool choose_gpu(Gpu *gpu) {
     int count = 0, number = gpu->host->gpu_number;
     if (!DRIVER(gpu, cuDeviceGetCount, &count))
         return false;
-    const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
-    if (!local_rank && getenv("PMIX_RANK"))
-        local_rank = getenv("SLURM_LOCALID");
+    const char *local_rank = find_local_rank();
     if (local_rank && count > 0)
         number = (int)(strtoul(local_rank, NULL, 10) % count);
     if (number >= count)
         return error_set(gpu->host->error, ERROR_RUNTIME, "device_id is %d, but the number of visible GPUs is %d",
                          number, count);
+    gpu->device.number = number;
+    gpu->device.count = count;
     return DRIVER(gpu, cuDeviceGet, &gpu->ordinal, number);
 }
 
 static bool find_gpu(Gpu *gpu) {
     int major = 0, minor = 0;
     if (!DRIVER(gpu, cuInit, 0) || !choose_gpu(gpu) ||
+        !DRIVER(gpu, cuDeviceTotalMem, &gpu->device.capacity, gpu->ordinal) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->ordinal) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->ordinal) ||
         !DRIVER(gpu, cuDeviceGetAttribute, &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                 gpu->ordinal))
         return false;
     gpu->compiler.architecture = 10 * major + minor;
+    bool was_dropped = gpu->compiler.architecture < OLDEST_IN_CUDA_13;
+    gpu->toolkit_version = was_dropped ? (int)smaller(gpu->driver.version, LAST_CUDA_12) : gpu->driver.version;
     return gpu->compiler.architecture >= OLDEST_ARCHITECTURE ||
            error_set(gpu->host->error, ERROR_RUNTIME, "the GPU has compute capability %d.%d, and %d.%d is needed",
                      major, minor, OLDEST_ARCHITECTURE / 10, OLDEST_ARCHITECTURE % 10);
@@ -209,7 +247,7 @@ static bool find_gpu(Gpu *gpu) {
 static bool start(Gpu *gpu) {
     Error *error = gpu->host->error;
     return read_features(&gpu->features, error) && driver_load(&gpu->driver, error) && find_gpu(gpu) &&
-           nvrtc_load(&gpu->compiler.nvrtc, gpu->driver.version, error) &&
+           nvrtc_load(&gpu->compiler.nvrtc, gpu->toolkit_version, error) &&
            DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->ordinal) && enter(&gpu->device) &&
            leave(gpu, DRIVER(gpu, cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING) && gpu_memory_open(gpu));
 }
@@ -235,6 +273,7 @@ Device *tensorc_open_device(DeviceHost *host) {
         .upload = upload,
         .download = download,
         .synchronize = synchronize,
+        .check = check,
         .begin_plan = begin_plan,
         .end_plan = end_plan,
         .forget = forget,

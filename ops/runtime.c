@@ -26,12 +26,17 @@ static void reclaim(void *runtime) {
     pool_trim(&((Runtime *)runtime)->host_pool);
 }
 
+static void trim_device_pool(DeviceHost *host) {
+    pool_trim(&((Runtime *)host)->device_pool);
+}
+
 Runtime *runtime_new(Allocator *allocator, Error *error) {
     error_out_of_memory(error);
     Runtime *runtime = memory_allocate_zeroed(allocator, 1, sizeof *runtime);
     if (!runtime)
         return NULL;
     runtime->host = (DeviceHost){allocator, &runtime->error, .threads = 1, .count = count_for_device};
+    runtime->host.trim_pool = trim_device_pool;
     runtime->host.pool = &runtime->host_pool;
     runtime->allocator = allocator;
     runtime->host_pool.host = runtime->device_pool.host = &runtime->host;
@@ -81,8 +86,12 @@ void runtime_free(Runtime *runtime) {
 
 static Device *open_gpu(Runtime *runtime) {
     DeviceOpener *open = (DeviceOpener *)plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &runtime->error);
-    if (open)
-        return open(&runtime->host);
+    if (open) {
+        Device *gpu = open(&runtime->host);
+        if (gpu)
+            runtime->allocator->device_capacity = gpu->capacity;
+        return gpu;
+    }
     error_set(&runtime->error, ERROR_RUNTIME,
               "this tensorc has no CUDA plug-in: install the CUDA Toolkit 12.3 or later, and build it again (%s)",
               runtime->error.message);

@@ -9,6 +9,6 @@ void runtime_free(Runtime *runtime);
 
 /* Chooses where later operations run; tensors move on first use. The error says why there is no GPU. */
 bool runtime_use_gpu(Runtime *runtime, bool gpu);
-/* Says which GPU is meant. One that is open is exchanged for it, unless it has been given tensors. */
+/* Says which GPU is meant. One that is open is swapped for it, unless it has been given tensors. */
 bool runtime_choose_gpu(Runtime *runtime, int number);
 bool runtime_set_fusion(Runtime *runtime, bool fusion);

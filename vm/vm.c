@@ -150,6 +150,14 @@ bool vm_refuel(VM *vm) {
     return true;
 }
 
+void vm_hasten_collection(VM *vm) {
+    if (!collection_is_due(vm))
+        return;
+    int32_t unspent = __atomic_exchange_n(&vm->fuel, 0, __ATOMIC_RELAXED);
+    if (unspent > 0 && vm->steps_left != UINT64_MAX)
+        vm->steps_left += (uint64_t)unspent;
+}
+
 bool vm_spend_steps(VM *vm, uint64_t steps) {
     if (vm->steps_left == UINT64_MAX)
         return true;

@@ -177,6 +177,9 @@ MUST_CHECK static inline bool vm_poll_seldom(VM *vm, size_t turn) {
 /* Takes the steps for long work before it starts, and fails if the budget does not have them. */
 MUST_CHECK bool vm_spend_steps(VM *vm, uint64_t steps);
 
+/* If a collection is due, has the interpreter run it at its next poll. */
+void vm_hasten_collection(VM *vm);
+
 /* Makes the script raise KeyboardInterrupt. Safe in a signal handler and from any thread. */
 void vm_interrupt(VM *vm);
 /* Whether an interrupt has waited so long that work should be given up for it. For any thread. */

@@ -67,7 +67,8 @@ static bool blas_open(Gpu *gpu) {
     Blas *blas = gpu->blas = memory_allocate_zeroed(gpu->host->allocator, 1, sizeof *blas);
     if (!blas)
         return error_out_of_memory(gpu->host->error);
-    if (blas_load(&blas->library, gpu->driver.version, gpu->host->error) && BLAS(gpu, cublasLtCreate, &blas->handle))
+    if (blas_load(&blas->library, gpu->toolkit_version, gpu->host->error) &&
+        WITH_ROOM(gpu, BLAS(gpu, cublasLtCreate, &blas->handle)))
         blas->workspace = gpu_allocate(gpu, WORKSPACE_SIZE);
     if (!blas->workspace)
         blas_close(gpu);
@@ -195,7 +196,7 @@ BlasOutcome blas_submit(Gpu *gpu, const BlasShape *shape, BlasOperands operands)
 
     BlasCall call = {.problem.shape = *shape, .operands = operands};
     Problem *problem = &call.problem;
-    problem->tf32 = gpu->host->allow_tf32 && dtype_real(shape->dtype) == DTYPE_FLOAT32;
+    problem->tf32 = gpu->allows_tf32 && dtype_real(shape->dtype) == DTYPE_FLOAT32;
     problem->alignments[MATRIX_A] = alignment_of(shape, shape->right, operands.right);
     problem->alignments[MATRIX_B] = alignment_of(shape, shape->left, operands.left);
     problem->alignments[MATRIX_C] = alignment_of(shape, output_matrix(shape), matrix_c(&call));

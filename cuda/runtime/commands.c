@@ -15,9 +15,27 @@ bool command_issue(Gpu *gpu, const Command *command, const void *arguments) {
                   parameters, NULL);
 }
 
+static bool copy_fault(Gpu *gpu) {
+    return DRIVER(gpu, cuMemcpyDtoHAsync, gpu->fault_copy, (CUdeviceptr)gpu->fault, sizeof(Fault), gpu->stream) &&
+           DRIVER(gpu, cuEventRecord, gpu->fault_copied, gpu->stream);
+}
+
+bool commands_follow_fault(Gpu *gpu) {
+    gpu->fault_awaited = true;
+    if (!gpu->holding || gpu->held.commands.count == 0)
+        return copy_fault(gpu);
+    gpu->held.fallible_end = gpu->held.commands.count;
+    return true;
+}
+
+bool commands_copy_fault_at(Gpu *gpu, const CommandList *list, size_t end) {
+    return end != list->fallible_end || copy_fault(gpu);
+}
+
 bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end) {
     for (size_t i = first; i < end; i++)
-        if (!command_issue(gpu, &list->commands.items[i], command_arguments(list, i)))
+        if (!command_issue(gpu, &list->commands.items[i], command_arguments(list, i)) ||
+            !commands_copy_fault_at(gpu, list, i + 1))
             return false;
     return true;
 }

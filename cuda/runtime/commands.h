@@ -11,13 +11,20 @@ bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *argum
 
 bool command_submit(Gpu *gpu, Command command, const void *arguments);
 
-/* Puts one command on the stream, or those of `list` from `first` up to `end`. */
+/* Puts one command on the stream, or those of `list` from `first` up to `end` with the copy of the fault among them. */
 bool command_issue(Gpu *gpu, const Command *command, const void *arguments);
 bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end);
 
 /* Issues what is being held, and holds no more for this run of the plan. Anything else that uses the stream must
  * come after this. */
 bool commands_release(Gpu *gpu);
+
+/* To be called after a task that can set the fault. It has that copied to the host as soon as the task has run, so that
+ * the host can learn of it without waiting for later work. In a plan, only the last such task is followed. */
+bool commands_follow_fault(Gpu *gpu);
+
+/* Puts that copy on the stream, if it is due after the commands of `list` up to `end`. */
+bool commands_copy_fault_at(Gpu *gpu, const CommandList *list, size_t end);
 
 void command_list_free(Gpu *gpu, CommandList *list);
 

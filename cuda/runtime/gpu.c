@@ -18,7 +18,7 @@ static bool is_sticky(CUresult result) {
 }
 
 static const char *advice_for(const Gpu *gpu, CUresult result) {
-    if (is_sticky(result) && gpu->features.async)
+    if (is_sticky(result) && gpu_is_async(gpu))
         return "; the GPU is lost to this process, and a run with TENSORC_CUDA_DISABLE=async will show the line";
     if (is_sticky(result))
         return "; the GPU is lost to this process";

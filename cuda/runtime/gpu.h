@@ -49,6 +49,7 @@ typedef struct Command {
 typedef struct CommandList {
     Array(Command) commands;
     Array(uint64_t) words;
+    size_t fallible_end; /* Just past the last command that can set the fault, or 0. */
 } CommandList;
 
 enum { KERNEL_BUCKET_COUNT = 1024 };
@@ -63,12 +64,16 @@ typedef struct Gpu {
     CUcontext context;
     CUstream stream;
     int multiprocessors;
+    int entries;                            /* Calls of the device nest, when one trims the pool. */
+    CUstreamCaptureMode hosts_capture_mode; /* The calling thread's, during them. */
+    int toolkit_version; /* The newest that both the driver and the GPU can run, in the driver's form. */
 
     Compiler compiler;
     struct Kernel *kernels[KERNEL_BUCKET_COUNT];
     struct Blas *blas; /* NULL until the first matmul. */
     Nccl nccl;
     bool has_nccl;
+    bool allows_tf32; /* For the running task. */
 
     Staging staging;
     Scratch scratch[SCRATCH_KIND_COUNT];
@@ -76,6 +81,8 @@ typedef struct Gpu {
     Fault *fault;       /* On the device, */
     Fault *fault_copy;  /* and in pinned memory. */
     bool fault_awaited; /* Whether a kernel that can set it has been launched since it was last read. */
+    bool task_can_fault;
+    CUevent fault_copied; /* Follows the last such kernel, and a copy of the fault. */
 
     int plan_depth;
     bool holding; /* Commands go to `held`, so that the end of the plan can replay them. */
@@ -91,7 +98,16 @@ static inline bool gpu_check(Gpu *gpu, CUresult result, const char *function) {
 /* Calls the driver, and gives whether it succeeded. */
 #define DRIVER(gpu, function, ...) gpu_check(gpu, (gpu)->driver.function(__VA_ARGS__), #function)
 
-static inline void gpu_count(Gpu *gpu, const char *counter) {
+static inline void gpu_count_many(Gpu *gpu, const char *counter, uint64_t amount) {
     if (gpu->host->count)
-        gpu->host->count(gpu->host, counter, 1);
+        gpu->host->count(gpu->host, counter, amount);
+}
+
+static inline void gpu_count(Gpu *gpu, const char *counter) {
+    gpu_count_many(gpu, counter, 1);
+}
+
+/* Whether work may be left running when a call returns. */
+static inline bool gpu_is_async(const Gpu *gpu) {
+    return gpu->features.async && !gpu->host->gpu_options.blocking;
 }

@@ -2,6 +2,7 @@
 
 #include "cuda/runtime/disk_cache.h"
 #include "cuda/runtime/hash.h"
+#include "cuda/runtime/memory.h"
 
 typedef struct Kernel {
     struct Kernel *next;
@@ -57,7 +58,7 @@ CUfunction kernel_add(Gpu *gpu, const void *key, size_t key_size, const Buffer *
 
     Buffer cubin = {.allocator = gpu->host->allocator};
     bool loaded = get_cubin(gpu, source->bytes, &cubin) &&
-                  DRIVER(gpu, cuModuleLoadData, &kernel->module, cubin.bytes) &&
+                  WITH_ROOM(gpu, DRIVER(gpu, cuModuleLoadData, &kernel->module, cubin.bytes)) &&
                   DRIVER(gpu, cuModuleGetFunction, &kernel->function, kernel->module, name);
     buffer_free(&cubin);
     if (!loaded) {

@@ -76,8 +76,8 @@ static void *open_anywhere(const char *file) {
     return library ? library : open_in_toolkit("/usr/local/cuda", file);
 }
 
-static void *open_from_toolkit(const char *stem, const char *title, int driver_version, Error *error) {
-    int newest = driver_version / 1000 < NEWEST_MAJOR ? driver_version / 1000 : NEWEST_MAJOR;
+static void *open_from_toolkit(const char *stem, const char *title, int toolkit_version, Error *error) {
+    int newest = toolkit_version / 1000 < NEWEST_MAJOR ? toolkit_version / 1000 : NEWEST_MAJOR;
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
         char file[64];
         snprintf(file, sizeof file, "%s.so.%d", stem, major);
@@ -86,7 +86,7 @@ static void *open_from_toolkit(const char *stem, const char *title, int driver_v
             return library;
     }
     error_set(error, ERROR_RUNTIME,
-              "%s (%s.so.%d) was not found: install the CUDA Toolkit %d, which this driver supports, "
+              "%s (%s.so.%d) was not found: install the CUDA Toolkit %d, which the driver and the GPU support, "
               "or set CUDA_HOME to where it is",
               title, stem, newest, newest);
     return NULL;
@@ -119,9 +119,9 @@ static void load_builtins(const Nvrtc *nvrtc) {
     open_in(folder, ".", file);
 }
 
-bool nvrtc_load(Nvrtc *nvrtc, int driver_version, Error *error) {
+bool nvrtc_load(Nvrtc *nvrtc, int toolkit_version, Error *error) {
     static const Symbol symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)};
-    void *library = open_from_toolkit("libnvrtc", "NVRTC", driver_version, error);
+    void *library = open_from_toolkit("libnvrtc", "NVRTC", toolkit_version, error);
     if (!library || !resolve(library, symbols, COUNT_OF(symbols), nvrtc, error))
         return false;
     nvrtc->nvrtcVersion(&nvrtc->major, &nvrtc->minor);
@@ -129,9 +129,9 @@ bool nvrtc_load(Nvrtc *nvrtc, int driver_version, Error *error) {
     return true;
 }
 
-bool blas_load(BlasLibrary *blas, int driver_version, Error *error) {
+bool blas_load(BlasLibrary *blas, int toolkit_version, Error *error) {
     static const Symbol symbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
-    void *library = open_from_toolkit("libcublasLt", "cuBLASLt", driver_version, error);
+    void *library = open_from_toolkit("libcublasLt", "cuBLASLt", toolkit_version, error);
     return library && resolve(library, symbols, COUNT_OF(symbols), blas, error);
 }
 
@@ -140,6 +140,6 @@ bool nccl_load(Nccl *nccl, Error *error) {
     void *library = open_anywhere("libnccl.so.2");
     return (library && resolve(library, symbols, COUNT_OF(symbols), nccl, error)) ||
            error_set(error, ERROR_RUNTIME,
-                     "exchanging tensors between GPUs needs NCCL 2.13 or later (libnccl.so.2): "
+                     "communication between GPUs needs NCCL 2.13 or later (libnccl.so.2): "
                      "install it, or add its folder to LD_LIBRARY_PATH");
 }

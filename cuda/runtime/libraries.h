@@ -20,6 +20,7 @@ enum { OLDEST_CUDA = 12030 };
     X(cuDeviceGetCount)                                                                                                \
     X(cuDeviceGet)                                                                                                     \
     X(cuDeviceGetAttribute)                                                                                            \
+    X(cuDeviceTotalMem)                                                                                                \
     X(cuDevicePrimaryCtxRetain)                                                                                        \
     X(cuDevicePrimaryCtxRelease)                                                                                       \
     X(cuCtxPushCurrent)                                                                                                \
@@ -42,6 +43,7 @@ enum { OLDEST_CUDA = 12030 };
     X(cuModuleUnload)                                                                                                  \
     X(cuModuleGetFunction)                                                                                             \
     X(cuLaunchKernel)                                                                                                  \
+    X(cuThreadExchangeStreamCaptureMode)                                                                               \
     X(cuStreamBeginCapture)                                                                                            \
     X(cuStreamGetCaptureInfo_v3)                                                                                       \
     X(cuStreamEndCapture)                                                                                              \
@@ -112,9 +114,9 @@ typedef struct Nccl {
 #undef X
 } Nccl;
 
-/* A failure's message says what to install. The toolkit's libraries are the newest that `driver_version` can run.
+/* A failure's message says what to install. The toolkit's libraries are the newest up to `toolkit_version`.
  * No library is ever unloaded, since they leave threads and exit handlers behind. */
 bool driver_load(Driver *driver, Error *error);
-bool nvrtc_load(Nvrtc *nvrtc, int driver_version, Error *error);
-bool blas_load(BlasLibrary *blas, int driver_version, Error *error);
+bool nvrtc_load(Nvrtc *nvrtc, int toolkit_version, Error *error);
+bool blas_load(BlasLibrary *blas, int toolkit_version, Error *error);
 bool nccl_load(Nccl *nccl, Error *error);

@@ -1,6 +1,7 @@
 #include "cuda/runtime/nccl.h"
 
 #include "cuda/runtime/commands.h"
+#include "cuda/runtime/memory.h"
 
 static bool nccl_check(Gpu *gpu, int status, const char *function) {
     if (status == 0)
@@ -23,6 +24,7 @@ bool nccl_new_token(Gpu *gpu, JoinToken *token) {
 
 Communicator *nccl_join(Gpu *gpu, const JoinToken *token, int rank, int size) {
     Communicator *communicator = NULL;
+    gpu_trim_pool(gpu); /* NCCL takes its buffers now, and one member alone could not try again. */
     return nccl_open(gpu) && NCCL(gpu, ncclCommInitRank, &communicator, size, *token, rank) ? communicator : NULL;
 }
 

@@ -61,7 +61,7 @@ void replay_free(Gpu *gpu, Replay *replay) {
 }
 
 static bool same_kernels(const CommandList *a, const CommandList *b) {
-    if (a->commands.count != b->commands.count)
+    if (a->commands.count != b->commands.count || a->fallible_end != b->fallible_end)
         return false;
     for (size_t i = 0; i < a->commands.count; i++)
         if (a->commands.items[i].function != b->commands.items[i].function)
@@ -103,7 +103,7 @@ static bool capture_segment(Gpu *gpu, Variant *variant, const CommandList *list,
         return false;
     bool issued = true;
     for (size_t i = segment->first; issued && i < segment->end; i++)
-        issued = commands_issue(gpu, list, i, i + 1) &&
+        issued = command_issue(gpu, &list->commands.items[i], command_arguments(list, i)) &&
                  (!list->commands.items[i].function || find_newest_node(gpu, &variant->nodes.items[i].handle));
     return DRIVER(gpu, cuStreamEndCapture, gpu->stream, &segment->graph) && issued &&
            DRIVER(gpu, cuGraphInstantiate, &segment->executable, segment->graph, 0);
@@ -112,13 +112,14 @@ static bool capture_segment(Gpu *gpu, Variant *variant, const CommandList *list,
 static bool capture(Gpu *gpu, Variant *variant, const CommandList *list) {
     size_t first = 0;
     for (size_t end = 0; end <= list->commands.count; end++) {
-        if (end < list->commands.count && !variant->nodes.items[end].unsteady)
+        bool is_left_out = end == list->commands.count || variant->nodes.items[end].unsteady;
+        if (!is_left_out && end != list->fallible_end)
             continue;
         if (end - first >= SHORTEST_GRAPH &&
             (!array_push(gpu->host->allocator, &variant->segments, (Segment){.first = first, .end = end}) ||
              !capture_segment(gpu, variant, list, &variant->segments.items[variant->segments.count - 1])))
             return false;
-        first = end + 1;
+        first = end + is_left_out;
     }
     return true;
 }
@@ -168,7 +169,8 @@ static bool run(Gpu *gpu, const Variant *variant, const CommandList *list) {
     for (size_t s = 0; s < variant->segments.count; s++) {
         const Segment *segment = &variant->segments.items[s];
         if (!commands_issue(gpu, list, next, segment->first) ||
-            !DRIVER(gpu, cuGraphLaunch, segment->executable, gpu->stream))
+            !DRIVER(gpu, cuGraphLaunch, segment->executable, gpu->stream) ||
+            !commands_copy_fault_at(gpu, list, segment->end))
             return false;
         gpu_count(gpu, "cuda_graph_launches");
         next = segment->end;
@@ -211,8 +213,8 @@ static Variant *bring_to_front(Replay *replay, int index) {
 bool replay_begin(Gpu *gpu) {
     if (!commands_release(gpu))
         return false;
-    gpu->holding = gpu->plan_depth++ == 0 && gpu->features.replay && gpu->features.async;
-    gpu->held.commands.count = gpu->held.words.count = 0;
+    gpu->holding = gpu->plan_depth++ == 0 && gpu->features.replay && gpu_is_async(gpu);
+    gpu->held.commands.count = gpu->held.words.count = gpu->held.fallible_end = 0;
     return true;
 }
 

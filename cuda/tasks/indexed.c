@@ -9,7 +9,7 @@
 enum { SHORT_LINE = 16, MANY_LINES = 1 << 16 };
 
 static IndexCheck check_for(Gpu *gpu, const Task *task, const Operand *index, int axis, int64_t size) {
-    gpu->fault_awaited = true;
+    gpu->task_can_fault = true;
     return (IndexCheck){gpu->fault, task->site, size, axis, index->dtype == DTYPE_INT64};
 }
 
@@ -100,7 +100,8 @@ static bool scatter_combining(Gpu *gpu, const Task *task, bool by_lines, Combine
         if (!table.address || !copy_operand(gpu, &table, output))
             return false;
     }
-    by_lines = by_lines || dtype_is_complex(table.dtype);
+    bool order_matters = dtype_is_float(table.dtype) && combine < COMBINE_MAXIMUM;
+    by_lines |= dtype_is_complex(table.dtype) || (order_matters && gpu->host->gpu_options.deterministic);
     IndexedArguments arguments = describe(gpu, task, &table, &task->inputs[2], by_lines);
     CUfunction kernel = kernel_instance(gpu, by_lines ? &scatter_lines : &scatter_atomically, task_reach(task),
                                         kernel_type(output->dtype), kernel_type(table.dtype), combine_type(combine));

@@ -39,6 +39,8 @@ typedef struct Allocator {
     size_t limit;                    /* On system_bytes. */
     size_t idle_bytes;               /* Of system_bytes, what the owner of a cache holds only for reuse. */
     uint64_t system_allocations;
+    /* What the owner's objects hold on a GPU, outside the limit, and what that has; or 0. For the cycle collector. */
+    size_t device_bytes, device_capacity;
 
     uint64_t failure_countdown; /* See allocator_fail_at. */
     bool failure_lasts;
@@ -49,7 +51,15 @@ typedef struct Allocator {
 } Allocator;
 
 static inline size_t memory_in_use(const Allocator *allocator) {
-    return allocator->system_bytes - allocator->idle_bytes;
+    return allocator->system_bytes - allocator->idle_bytes + allocator->device_bytes;
+}
+
+/* How much more can be in use before either the limit or the GPU may refuse. */
+static inline size_t memory_room(const Allocator *allocator) {
+    size_t on_host = allocator->system_bytes - allocator->idle_bytes;
+    size_t host_room = allocator->limit > on_host ? allocator->limit - on_host : 0;
+    size_t device_room = allocator->device_bytes ? allocator->device_capacity - allocator->device_bytes : SIZE_MAX;
+    return host_room < device_room ? host_room : device_room;
 }
 
 /* Without `pooled`, each block is its own system allocation: failure injection needs that, and sanitizers force it. */

@@ -74,13 +74,20 @@ typedef struct GroupRun {
     int64_t strides[GROUP_MAX_OPERANDS][MAX_RANK];
 } GroupRun;
 
+/* These can change between calls. */
+typedef struct GpuOptions {
+    bool matmul_tf32, convolution_tf32; /* Whether float32 inputs may be rounded to TF32. */
+    bool deterministic;                 /* No float may be summed in an order that varies. */
+    bool blocking;                      /* Each call waits for its work. */
+} GpuOptions;
+
 /* What the runtime lends to its devices. A plug-in links its own copy of lang/base, which has no state. */
 typedef struct DeviceHost {
     Allocator *allocator;
     Error *error;
-    int threads;     /* How many the CPU may use. It can change between calls. */
-    int gpu_number;  /* Which of the visible GPUs to open. */
-    bool allow_tf32; /* Whether float32 matmuls may round their inputs to TF32. */
+    int threads;    /* How many the CPU may use. It can change between calls. */
+    int gpu_number; /* Which of the visible GPUs to open. */
+    GpuOptions gpu_options;
     /* While this is set, elementwise tasks and groups take their scratch and find their kernels, but do not run. They
      * then cannot fail on the same layouts, until a device frees some scratch, which it counts in `scratch_epoch`. */
     bool rehearsing;
@@ -88,12 +95,15 @@ typedef struct DeviceHost {
     struct Pool *pool; /* Of the host's memory. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
+    /* NULL, or frees the GPU's cached blocks, for a device that is short of memory for its own needs. */
+    void (*trim_pool)(struct DeviceHost *host);
     /* NULL, or how long work is contained. It is charged before it starts, and is given up if that fails or once any of
      * its threads is told to stop. Either way, `report_stop` then sets the error, and gives false. */
     const struct Overseer {
         bool (*charge)(struct DeviceHost *host, uint64_t steps);
         bool (*must_stop)(struct DeviceHost *host);
         bool (*report_stop)(struct DeviceHost *host);
+        void (*note_growth)(struct DeviceHost *host); /* A pool has had to take more memory. */
     } * overseer;
 } DeviceHost;
 
@@ -103,7 +113,9 @@ static inline bool host_must_stop(DeviceHost *host) {
 
 typedef struct Device Device;
 struct Device {
-    const char *name; /* "CPU" or "GPU". */
+    const char *name;  /* "CPU" or "GPU". */
+    int number, count; /* Of a GPU: which of the visible ones it is, and how many there are, */
+    size_t capacity;   /* and its bytes of memory. */
     void (*close)(Device *device);
 
     bool (*run)(Device *device, const Task *task);
@@ -119,6 +131,7 @@ struct Device {
     bool (*upload)(Device *device, void *address, const void *host, size_t size); /* `host` is free on return. */
     bool (*download)(Device *device, void *host, const void *address, size_t size);
     bool (*synchronize)(Device *device);
+    bool (*check)(Device *device); /* Like `synchronize`, but waits only for the work that can fail on its values. */
 
     /* Optional. These bracket each run of a plan, so that a device can replay one that repeats. `*memo` starts as NULL
      * and stays with the plan until it is given to `forget`. Any call above may come between the two. */

@@ -86,6 +86,8 @@ static Block *new_block(Pool *pool, int size_class) {
     /* A steady loop reuses what it caches. One whose sizes keep changing would otherwise hoard a block of each. */
     if (pool->cached_bytes > 2 * pool->most_used_bytes + CACHE_FLOOR)
         pool_trim(pool);
+    if (pool->host->overseer)
+        pool->host->overseer->note_growth(pool->host);
     Block *block = memory_allocate(pool->host->allocator, sizeof *block);
     if (!block) {
         error_out_of_memory(pool->host->error);
@@ -110,6 +112,8 @@ Block *pool_take(Pool *pool, size_t size) {
     else if (!(block = new_block(pool, size_class)))
         return NULL;
     pool->used_bytes += size_of(size_class);
+    if (pool->device)
+        pool->host->allocator->device_bytes = pool->used_bytes;
     if (pool->used_bytes > pool->most_used_bytes)
         pool->most_used_bytes = pool->used_bytes;
     return block;
@@ -129,4 +133,6 @@ void pool_give(Pool *pool, Block *block) {
     derived_drop(pool, block);
     add_cached(pool, block);
     pool->used_bytes -= size_of(block->size_class);
+    if (pool->device)
+        pool->host->allocator->device_bytes = pool->used_bytes;
 }

@@ -126,7 +126,7 @@ bool journal_must_wait(const Runtime *runtime) {
 
 bool journal_wait(Runtime *runtime) {
     runtime->may_yet_fail = false;
-    return runtime->gpu->synchronize(runtime->gpu);
+    return runtime->gpu->check(runtime->gpu);
 }
 
 bool journal_commit(Runtime *runtime) {

@@ -80,6 +80,10 @@ Tensor *tensor_promise(Runtime *runtime, Dtype dtype, const Shape *shape);
 /* Another tensor with the same data and layout, which no level follows. */
 Tensor *tensor_duplicate(Runtime *runtime, const Tensor *tensor);
 
+/* If the tensor is a small part of data that is only on the GPU, gives it dense data of its own on the host. Its value
+ * stays, but its layout does not. */
+bool tensor_prepare_read(Runtime *runtime, Tensor *tensor);
+
 /* Whether the tensor is all of its data, in order. */
 static inline bool tensor_is_whole(const Tensor *tensor) {
     return layout_is_dense(&tensor->layout) &&

@@ -53,7 +53,7 @@ typedef struct Autocast {
 } Autocast;
 
 struct Runtime {
-    DeviceHost host; /* The layer above sets `threads` and `allow_tf32` here. */
+    DeviceHost host; /* The layer above sets `threads` and `gpu_options` here. */
     Allocator *allocator;
     Error error; /* Of the last call that failed. */
     RuntimeHooks hooks;

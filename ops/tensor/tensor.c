@@ -99,6 +99,8 @@ const void *tensor_read(Runtime *runtime, Tensor *tensor) {
             return NULL;
         }
     }
+    if (UNLIKELY(runtime->gpu) && !tensor_prepare_read(runtime, tensor))
+        return NULL;
     const char *base = data_address(runtime, tensor->data, runtime->cpu);
     return base ? base + tensor->offset * dtype_size(tensor->dtype) : NULL;
 }

@@ -4,10 +4,15 @@
 #include "ops/operations.h"
 #include "ops/tensor/data.h"
 
-Tensor *tensor_copy_from_gpu(Runtime *runtime, Dtype dtype, const Shape *shape, void *address) {
+Tensor *tensor_copy_from_gpu(Runtime *runtime, Dtype dtype, const Shape *shape, void *address, int gpu_number) {
     Device *gpu = runtime->gpu;
     if (!gpu || runtime->device != gpu) {
         error_set(&runtime->error, ERROR_RUNTIME, "a tensor in CUDA memory needs the GPU to be the device in use");
+        return NULL;
+    }
+    if (gpu_number != gpu->number) {
+        error_set(&runtime->error, ERROR_RUNTIME, "the tensor is on GPU %d, but GPU %d is in use", gpu_number,
+                  gpu->number);
         return NULL;
     }
     Tensor *tensor = shape_check(shape, &runtime->error) ? tensor_promise(runtime, dtype, shape) : NULL;
@@ -21,7 +26,10 @@ Tensor *tensor_copy_from_gpu(Runtime *runtime, Dtype dtype, const Shape *shape, 
 }
 
 Tensor *tensor_settle_on_gpu(Runtime *runtime, Tensor *tensor, void **address) {
-    Tensor *settled = tensor_detach(runtime, tensor);
+    /* A tensor that the script can see may let go of its data when it is read. */
+    Tensor *detached = tensor_detach(runtime, tensor);
+    Tensor *settled = detached ? tensor_duplicate(runtime, detached) : NULL;
+    tensor_release(runtime, detached);
     char *base = settled ? data_address(runtime, settled->data, runtime->gpu) : NULL;
     if (base && runtime_synchronize(runtime)) {
         *address = base + settled->offset * dtype_size(settled->dtype);

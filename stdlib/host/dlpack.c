@@ -103,6 +103,7 @@ static Export *export_variable(VM *vm, Variable *variable) {
                                 .flags = on_gpu ? DLPACK_READ_ONLY : 0,
                                 .data = data,
                                 .device_type = on_gpu ? DLPACK_CUDA : DLPACK_CPU,
+                                .device_number = on_gpu ? runtime->gpu->number : 0,
                                 .rank = export->layout.shape.rank,
                                 .code = code_of(dtype),
                                 .bits = 8 * dtype_size(dtype),
@@ -140,7 +141,8 @@ static bool find_dtype(VM *vm, const Managed *managed, tc_dtype *found) {
 static bool read_import(VM *vm, Managed *managed, Loan *loan) {
     if (managed->major != DLPACK_MAJOR)
         return vm_fail(vm, BufferError, "DLPack version %u is not supported", managed->major);
-    if (managed->device_type < DLPACK_CPU || managed->device_type > DLPACK_CUDA_HOST || managed->device_number)
+    if (managed->device_type < DLPACK_CPU || managed->device_type > DLPACK_CUDA_HOST ||
+        (managed->device_type == DLPACK_CPU && managed->device_number))
         return vm_fail(vm, BufferError, "DLPack's device %d of type %d is not supported", managed->device_number,
                        managed->device_type);
     *loan = (Loan){.rank = managed->rank,
@@ -149,6 +151,7 @@ static bool read_import(VM *vm, Managed *managed, Loan *loan) {
                    .elements = managed->data ? (char *)managed->data + managed->byte_offset : NULL,
                    .is_on_gpu = managed->device_type == DLPACK_CUDA,
                    .is_read_only = managed->flags & DLPACK_READ_ONLY,
+                   .gpu_number = managed->device_number,
                    .release = delete_import,
                    .context = managed};
     return find_dtype(vm, managed, &loan->dtype);

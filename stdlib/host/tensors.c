@@ -106,7 +106,7 @@ static bool is_row_major(const Shape *shape, const int64_t *strides) {
 static Value borrow_run(VM *vm, const Loan *loan, const Shape *run, void *first, Repayment **repayment) {
     Runtime *runtime = vm_runtime(vm);
     if (loan->is_on_gpu)
-        return tensor_wrap(vm, tensor_copy_from_gpu(runtime, (Dtype)loan->dtype, run, first));
+        return tensor_wrap(vm, tensor_copy_from_gpu(runtime, (Dtype)loan->dtype, run, first, loan->gpu_number));
     if (loan->is_read_only)
         return tensor_wrap(vm, copy_in(vm, loan->dtype, run, first));
     if (!(*repayment = vm_allocate(vm, sizeof **repayment)))

@@ -17,6 +17,7 @@ typedef struct Loan {
     const int64_t *shape, *strides;
     void *elements;
     bool is_on_gpu, is_read_only;
+    int gpu_number;
     tc_releaser *release;
     void *context;
 } Loan;

@@ -434,7 +434,10 @@ def configure(
     gpu: bool | None = None,
     fusion: bool | None = None,
     threads: int | None = None,
-    allow_tf32: bool | None = None,
+    matmul_tf32: bool | None = None,
+    convolution_tf32: bool | None = None,
+    deterministic: bool | None = None,
+    blocking: bool | None = None,
     gpu_number: int | None = None,
 ) -> None: ...
 def settings() -> dict[str, Any]: ...  # The first five, and the host's `start_graph_mode` and the like.

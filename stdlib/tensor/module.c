@@ -42,7 +42,12 @@ static bool report_stop(DeviceHost *host) {
     return error_set(host->error, ERROR_PENDING, "the operation was stopped");
 }
 
-static const struct Overseer overseer = {charge, must_stop, report_stop};
+/* A loop of a few steps can leave gigabytes in cycles before the interpreter would next look. */
+static void note_growth(DeviceHost *host) {
+    vm_hasten_collection(vm_of_host(host));
+}
+
+static const struct Overseer overseer = {charge, must_stop, report_stop, note_growth};
 
 static void count_flush(void *owner) {
     TensorState *state = owner;
@@ -69,7 +74,7 @@ NATIVE(configure) {
     Runtime *runtime = vm_runtime(vm);
     if (value_is_given(args[0]))
         tensor_state(vm)->graph_mode = args[0].integer;
-    if (value_is_given(args[5]) && !runtime_choose_gpu(runtime, (int)(args[5].integer & INT32_MAX)))
+    if (value_is_given(args[4]) && !runtime_choose_gpu(runtime, (int)(args[4].integer & INT32_MAX)))
         return raise_runtime_error(vm);
     if (value_is_given(args[1]) && !runtime_use_gpu(runtime, args[1].integer))
         return raise_runtime_error(vm);
@@ -80,8 +85,17 @@ NATIVE(configure) {
             return vm_raise(vm, ValueError, "the number of threads must be positive");
         runtime->host.threads = args[3].integer < granted_threads(vm) ? (int)args[3].integer : granted_threads(vm);
     }
-    if (value_is_given(args[4]))
-        runtime->host.allow_tf32 = args[4].integer;
+    GpuOptions *options = &runtime->host.gpu_options;
+    bool *const switches[] = {&options->matmul_tf32, &options->convolution_tf32, &options->deterministic,
+                              &options->blocking};
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        Value wanted = args[5 + i];
+        if (!value_is_given(wanted) || *switches[i] == (bool)wanted.integer)
+            continue;
+        if (!runtime_flush(runtime)) /* What has been recorded runs as was asked then. */
+            return raise_runtime_error(vm);
+        *switches[i] = wanted.integer;
+    }
     return VALUE_NONE;
 }
 
@@ -100,7 +114,9 @@ NATIVE(settings) {
         dict_set_text(vm, dict, "gpu", value_bool(runtime->device != runtime->cpu)) &&
         dict_set_text(vm, dict, "fusion", value_bool(runtime->fusion)) &&
         dict_set_text(vm, dict, "threads", value_int(runtime->host.threads)) &&
-        dict_set_text(vm, dict, "allow_tf32", value_bool(runtime->host.allow_tf32)) &&
+        dict_set_text(vm, dict, "gpu_number",
+                      value_int(runtime->gpu ? runtime->gpu->number : runtime->host.gpu_number)) &&
+        dict_set_text(vm, dict, "gpu_count", value_int(runtime->gpu ? runtime->gpu->count : 0)) &&
         dict_set_text(vm, dict, "start_graph_mode", value_bool(vm->tensor_options.graph_mode)) &&
         dict_set_text(vm, dict, "granted_threads", value_int(granted_threads(vm))) &&
         dict_set_text(vm, dict, "device_is_forced", value_bool(vm->tensor_options.device != TC_DEVICE_OF_SCRIPT));
@@ -276,7 +292,8 @@ static bool initialize(VM *vm, Module *module) {
 static const NativeSpec functions[] = {
     {"configure", configure,
      "*, graph_mode: bool? = None, gpu: bool? = None, fusion: bool? = None, threads: int? = None, "
-     "allow_tf32: bool? = None, gpu_number: int? = None"},
+     "gpu_number: int? = None, matmul_tf32: bool? = None, convolution_tf32: bool? = None, "
+     "deterministic: bool? = None, blocking: bool? = None"},
     {"settings", settings, ""},
     {"stats", stats, ""},
     {"pool_bytes", pool_bytes, ""},

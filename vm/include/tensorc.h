@@ -256,7 +256,7 @@ tc_status tc_write_tensor(tc_vm *vm, tc_value tensor, tc_dtype dtype, const void
  * tc_to_dlpack waits for the value. Its deleter counts as a call to this VM, for the rule on threads. If the VM is
  * closed first the elements are gone, but the deleter must still be called.
  * tc_from_dlpack takes `managed` over if it succeeds. Work that fills it must have ended. One that is read-only or in
- * CUDA memory is copied, on its own device, and deleted at once. */
+ * CUDA memory is copied, on its own device, and deleted at once. CUDA memory must be on the GPU in use. */
 struct DLManagedTensorVersioned;
 tc_status tc_to_dlpack(tc_vm *vm, tc_value tensor, struct DLManagedTensorVersioned **managed);
 tc_status tc_from_dlpack(tc_vm *vm, struct DLManagedTensorVersioned *managed, tc_value *result);

@@ -167,7 +167,7 @@ static size_t collect(VM *vm, bool everything) {
     if (everything) {
         vm->old_count = vm->promoted_count;
         vm->promoted_count = 0;
-        size_t held = memory_in_use(&vm->allocator), room = vm->allocator.limit > held ? vm->allocator.limit - held : 0;
+        size_t held = memory_in_use(&vm->allocator), room = memory_room(&vm->allocator);
         size_t growth = held / 2 + SPARE_BYTES, least = held / 16;
         vm->collection_bytes = held + (growth < room / 2 ? growth : room / 2 > least ? room / 2 : least);
     }

@@ -89,13 +89,21 @@ static Block *block_remove(Block **link, const void *start) {
     return block;
 }
 
+static size_t capacity(void) {
+    return setting("MEMORY", (size_t)4 << 30);
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device __attribute__((unused))) {
+    *bytes = capacity();
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
     IN_CONTEXT;
     REQUIRE(forbid_capture(__func__));
     if (size == 0)
         return refuse(CUDA_ERROR_INVALID_VALUE, "cuMemAlloc: the size is zero");
-    size_t capacity = setting("MEMORY", (size_t)4 << 30);
-    if (size > capacity || allocated > capacity - size || (!heap.start && !heap_create()))
+    if (size > capacity() || allocated > capacity() - size || (!heap.start && !heap_create()))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     /* A granule is left free on each side, to catch overruns. */

@@ -43,7 +43,9 @@ struct CUgraphExec_st {
     WorkList works;
 };
 
-static _Thread_local CUstream capturing;
+/* A capture in the global mode stands for a host's, and binds a thread unless that is relaxed. Ours always binds it. */
+static _Thread_local CUstream capturing, host_capturing;
+static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static Work *work_copy(const Work *work) {
     return memcpy(allocate_or_exit(work->size), work, work->size);
@@ -82,9 +84,10 @@ static CUresult run_until(CUstream stream, uint64_t position) {
 }
 
 CUresult forbid_capture(const char *function) {
-    if (!capturing)
+    CUstream binding = capturing || thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED ? capturing : host_capturing;
+    if (!binding)
         return CUDA_SUCCESS;
-    capturing->capture_spoilt = true;
+    binding->capture_spoilt = true;
     return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "%s is not allowed during capture", function);
 }
 
@@ -157,17 +160,24 @@ CUresult cuEventDestroy(CUevent event) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    CUstreamCaptureMode before = thread_mode;
+    thread_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     IN_CONTEXT;
     REQUIRE_HANDLE(stream, STREAM);
     if (stream->capture || capturing)
         return refuse(CUDA_ERROR_ILLEGAL_STATE, "a capture has begun already");
-    if (mode != CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
-        return refuse(CUDA_ERROR_NOT_SUPPORTED, "only thread-local capture is emulated");
+    if (mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+        return refuse(CUDA_ERROR_NOT_SUPPORTED, "relaxed capture is not emulated");
     stream->capture = object_new(GRAPH, sizeof *stream->capture);
     stream->capture_spoilt = setting("SPOIL_CAPTURE", false);
     stream->newest_node = NULL;
-    capturing = stream;
+    *(mode == CU_STREAM_CAPTURE_MODE_GLOBAL ? &host_capturing : &capturing) = stream;
     return CUDA_SUCCESS;
 }
 
@@ -196,10 +206,10 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     IN_CONTEXT;
-    if (!capturing || stream != capturing)
+    if (!stream || (stream != capturing && stream != host_capturing))
         return refuse(CUDA_ERROR_ILLEGAL_STATE, "this thread is not capturing that stream");
     *graph = stream->capture;
-    capturing = NULL;
+    *(stream == capturing ? &capturing : &host_capturing) = NULL;
     stream->capture = NULL;
     if (!stream->capture_spoilt)
         return CUDA_SUCCESS;

@@ -185,9 +185,9 @@ void compare_matmul(void) {
     /* TF32 would be a thousand roundings out. */
     Sample a = sample(DTYPE_FLOAT32, SHAPE(64, 16), ORDINARY), b = sample(DTYPE_FLOAT32, SHAPE(16, 64), ORDINARY);
     COMPARE(MATMUL, NULL, 200, sample(DTYPE_FLOAT32, SHAPE(64, 64), WHOLE), a, b);
-    host.allow_tf32 = true;
+    host.gpu_options.matmul_tf32 = true;
     COMPARE(MATMUL, NULL, 1e6, sample(DTYPE_FLOAT32, SHAPE(64, 64), WHOLE), a, b);
-    host.allow_tf32 = false;
+    host.gpu_options.matmul_tf32 = false;
 }
 
 static Sample planes(Dtype dtype, int64_t samples, int64_t channels, int rank, const int64_t *sizes, Values values) {

@@ -1,6 +1,7 @@
 /* What surrounds the kernels: transfers, errors, replay and NCCL. */
 #include "tests/gpu/compare/compare.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +38,7 @@ static void check_bad_index(Primitive primitive, int64_t length, int64_t bad) {
     Task task = {primitive, gathers ? 2 : 3, inputs, inputs[gathers ? 2 : 0], &(AxisAttributes){0}, .site = 1234};
     bool ran = gpu->run(gpu, &task);
     task.site = 5678;
-    EXPECT(!(ran && gpu->run(gpu, &task) && gpu->synchronize(gpu)));
+    EXPECT(!(ran && gpu->run(gpu, &task) && (gathers ? gpu->check : gpu->synchronize)(gpu)));
     Error expected;
     refuse_index(&expected, bad, 0, 5);
     EXPECT(host.error->kind == ERROR_INDEX && host.error->site == 1234 &&
@@ -117,6 +118,30 @@ static void fail_each_allocation(void) {
     free_plan(&plan, memory);
 }
 
+/* The driver's own functions, as a host would call them. Its handles are pointers, and its statuses and enums ints. */
+#define HOSTS_DRIVER(name, types, ...) (((int(*) types)dlsym(driver, #name))(__VA_ARGS__) == 0)
+
+/* A host that is capturing a CUDA Graph of its own may call us, and its capture must survive that. */
+static void work_during_a_hosts_capture(void) {
+    enum { NON_BLOCKING = 1, GLOBAL_MODE = 0 };
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY), *context = NULL, *stream = NULL, *graph = NULL;
+    if (!EXPECT(driver && HOSTS_DRIVER(cuDevicePrimaryCtxRetain, (void **, int), &context, gpu->number) &&
+                HOSTS_DRIVER(cuCtxPushCurrent_v2, (void *), context) &&
+                HOSTS_DRIVER(cuStreamCreate, (void **, unsigned), &stream, NON_BLOCKING) &&
+                HOSTS_DRIVER(cuStreamBeginCapture_v2, (void *, int), stream, GLOBAL_MODE)))
+        return;
+    void *memory[4];
+    Plan plan = make_plan(memory);
+    for (int run = 0; run < 3; run++)
+        compare_plan(&plan, memory);
+    free_plan(&plan, memory);
+    EXPECT(HOSTS_DRIVER(cuStreamEndCapture, (void *, void **), stream, &graph) &&
+           HOSTS_DRIVER(cuGraphDestroy, (void *), graph));
+    EXPECT(HOSTS_DRIVER(cuStreamDestroy_v2, (void *), stream) &&
+           HOSTS_DRIVER(cuCtxPopCurrent_v2, (void **), &context) &&
+           HOSTS_DRIVER(cuDevicePrimaryCtxRelease_v2, (int), gpu->number));
+}
+
 void compare_faults(void) {
     check_bad_index(PRIMITIVE_GATHER, 300, 5);
     check_bad_index(PRIMITIVE_SCATTER, 3, -6);
@@ -124,6 +149,7 @@ void compare_faults(void) {
     EXPECT(!gpu->allocate(gpu, (size_t)1 << 50) && host.error->kind == ERROR_MEMORY);
     compare_launch();
     fail_each_allocation();
+    work_during_a_hosts_capture();
 }
 
 void compare_replay(void) {

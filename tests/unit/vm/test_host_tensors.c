@@ -6,7 +6,7 @@ struct DLManagedTensorVersioned {
     uint64_t version, manager;
     void (*deleter)(struct DLManagedTensorVersioned *self);
     uint64_t flags, data;
-    int32_t device_type;
+    int32_t device_type, device_number;
 };
 
 static const int64_t two_by_three[] = {2, 3};
@@ -189,6 +189,25 @@ TEST(dlpack_stays_on_the_gpu) {
     assert_ok(tc_run(other, "assert (y + 1).tolist() == [[5, 11], [7, 13]]") || tc_close(other));
 }
 
+TEST(dlpack_names_the_gpu_and_outlasts_a_read) {
+    struct DLManagedTensorVersioned *managed;
+    tc_vm *other;
+    tc_value copy;
+    assert_ok(tc_run(vm, "import mindspore as ms\n"
+                         "number = ms.hal.device_count('GPU') - 1\n"
+                         "ms.set_device('GPU', number)\n"
+                         "x = (ms.ops.arange(100000) * 2)[5:7]"));
+    int64_t number;
+    assert_ok(tc_to_int(vm, evaluate("number"), &number) || tc_to_dlpack(vm, evaluate("x"), &managed));
+    assert_int_equal(managed->device_number, number);
+    assert_ok(tc_run(vm, "assert x.tolist() == [10, 12]\ndel x\ny = ms.ops.arange(100000) * 3"));
+    assert_ok(tc_open(&other) || tc_configure(other, TC_OPTION_DEVICE, TC_DEVICE_GPU));
+    if (number > 0)
+        assert_int_equal(tc_from_dlpack(other, managed, &copy), TC_ERROR);
+    assert_ok(tc_close(other) || tc_from_dlpack(vm, managed, &copy));
+    assert_shows(copy, "Tensor(shape=[2], dtype=Int64, value= [10, 12])");
+}
+
 static int open_on_gpu(void **state) {
     return open_vm(state) || tc_configure(vm, TC_OPTION_DEVICE, TC_DEVICE_GPU);
 }
@@ -202,7 +221,8 @@ int main(int argc, char **argv) {
                                         ON_GPU(strides_may_skip_and_run_backwards),
                                         ON_GPU(recorded_work_runs_before_a_host_function),
                                         ON_GPU(host_operations_have_gradients_in_both_modes),
-                                        ON_GPU(dlpack_stays_on_the_gpu)};
+                                        ON_GPU(dlpack_stays_on_the_gpu),
+                                        HOSTED(dlpack_names_the_gpu_and_outlasts_a_read)};
     if (argc > 1 && strcmp(argv[1], "gpu") == 0)
         return cmocka_run_group_tests(on_gpu, NULL, NULL);
     const struct CMUnitTest tests[] = {
