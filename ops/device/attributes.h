@@ -42,14 +42,17 @@ typedef struct AxisAttributes {
  * Class labels never count from the end. */
 typedef struct IndexAttributes {
     int64_t size;
-    int axis; /* For the message, or CLASS_AXIS. */
+    int axis; /* For the message, or one of these, on which no index counts from the end: */
 } IndexAttributes;
 
-enum { CLASS_AXIS = -1 };
+enum { CLASS_AXIS = -1, UNSIGNED_AXIS = -2 };
 
 static inline bool refuse_index(Error *error, int64_t index, int axis, int64_t size) {
     if (axis == CLASS_AXIS)
         return error_set(error, ERROR_INDEX, "label %lld is out of bounds for %lld classes", (long long)index,
+                         (long long)size);
+    if (axis == UNSIGNED_AXIS)
+        return error_set(error, ERROR_INDEX, "index %lld is out of bounds: it must be in [0, %lld)", (long long)index,
                          (long long)size);
     return error_set(error, ERROR_INDEX, "index %lld is out of bounds for axis %d with size %lld", (long long)index,
                      axis, (long long)size);

@@ -108,6 +108,12 @@ NATIVE(check_index) {
     return scope_result(&scope, tensor_check_index(scope.runtime, index, args[1].integer, (int)args[2].integer));
 }
 
+NATIVE(check_unsigned_index) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *index = scope_operand(&scope, args[0]);
+    return scope_result(&scope, tensor_check_index(scope.runtime, index, args[1].integer, UNSIGNED_AXIS));
+}
+
 NATIVE(check_label) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     return scope_result(&scope, tensor_check_label(scope.runtime, scope_operand(&scope, args[0]), args[1].integer));
@@ -185,6 +191,7 @@ const NativeSpec axis_functions[] = {
     {"take", gather, "x, axis: int, index", NATIVE_PLAIN, true},
     {"scatter", scatter, "x, axis: int, index, updates, combine: int = 0"},
     {"check_index", check_index, "index, size: int, axis: int = 0"},
+    {"check_unsigned_index", check_unsigned_index, "index, size: int"},
     {"check_label", check_label, "labels, classes: int"},
     {"nonzero", nonzero, "x"},
     {"matmul", matmul, "input, other, addend = None"},

@@ -21,7 +21,7 @@ static bool check_indices(Cpu *cpu, const Operand *index, int64_t size, int axis
     space_finish(&space);
     int last = space.rank - 1;
     const Operand own = *index;
-    const int64_t lowest = axis == CLASS_AXIS ? 0 : -size;
+    const int64_t lowest = axis < 0 ? 0 : -size;
     int64_t point[MAX_RANK] = {0}, length = space.sizes[last], stride = space.strides[0][last];
     cpu_charge(cpu, (double)product_of(space.sizes, space.rank));
     Pacer pacer = pacer_of(cpu);
