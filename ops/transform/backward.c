@@ -15,6 +15,7 @@ typedef struct Walk {
     Tape *tape;
     Tensor **gradients; /* One for each entry: owned, or NULL for none so far. */
     bool is_recording;
+    size_t hooks_left; /* The tape's hooks below this are still to come. */
 } Walk;
 
 static void start_recording(Walk *walk) {
@@ -205,6 +206,25 @@ static bool pull_foreign(Walk *walk, uint32_t index) {
     return done;
 }
 
+static bool run_hooks(Walk *walk, uint32_t index) {
+    const Hook *hooks = walk->tape->hooks.items;
+    bool done = true;
+    while (done && walk->hooks_left > 0 && hooks[walk->hooks_left - 1].entry == index) {
+        const Foreign *rule = &hooks[--walk->hooks_left].rule;
+        Tensor *gradient = walk->gradients[index], *replacement = NULL;
+        if (!gradient)
+            continue;
+        size_t mark = temporaries_mark(walk->runtime);
+        walk->gradients[index] = NULL;
+        done = stop_recording(walk) && rule->call(rule->payload, &gradient, &gradient, &gradient, &replacement) &&
+               (!replacement || accumulate_unshaped(walk, index, replacement));
+        tensor_release(walk->runtime, replacement);
+        tensor_release(walk->runtime, gradient);
+        temporaries_release(walk->runtime, mark);
+    }
+    return done;
+}
+
 static bool plant_seeds(Walk *walk, const Pullback *pullback) {
     Runtime *runtime = walk->runtime;
     bool done = true;
@@ -228,9 +248,11 @@ static bool plant_seeds(Walk *walk, const Pullback *pullback) {
     return done;
 }
 
-static bool walk_down(Walk *walk, bool last) {
-    for (uint32_t index = (uint32_t)walk->tape->entries.count; index-- > 0;) {
+static bool pull_entries(Walk *walk, uint32_t first, uint32_t end, bool last) {
+    for (uint32_t index = end; index-- > first;) {
         Entry *entry = &walk->tape->entries.items[index];
+        if (UNLIKELY(walk->hooks_left) && !run_hooks(walk, index))
+            return false;
         if (entry->kind == ENTRY_FOREIGN && !pull_foreign(walk, index))
             return false;
         if (entry->kind != ENTRY_CALL)
@@ -246,6 +268,26 @@ static bool walk_down(Walk *walk, bool last) {
         }
     }
     return true;
+}
+
+static bool pull_stretch(Walk *walk, Stretch stretch, bool last) {
+    if (!walk->is_recording)
+        start_recording(walk);
+    bool done = stretch_recompute(walk->runtime, walk->tape, stretch, walk->gradients) &&
+                pull_entries(walk, stretch.first, stretch.end, last);
+    stretch_forget(walk->runtime, walk->tape, stretch);
+    return done;
+}
+
+static bool walk_down(Walk *walk, bool last) {
+    uint32_t end = (uint32_t)walk->tape->entries.count;
+    for (size_t i = walk->tape->stretches.count; i-- > 0;) {
+        Stretch stretch = walk->tape->stretches.items[i];
+        if (!pull_entries(walk, stretch.end, end, last) || !pull_stretch(walk, stretch, last))
+            return false;
+        end = stretch.first;
+    }
+    return pull_entries(walk, 0, end, last);
 }
 
 static bool collect(Walk *walk, const Pullback *pullback) {
@@ -274,7 +316,7 @@ bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback) {
     tape_end(runtime, tape);
     size_t count = tape->entries.count;
     Scratch scratch;
-    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *)), false};
+    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *)), false, tape->hooks.count};
     if (!walk.gradients)
         return false;
     memset(walk.gradients, 0, count * sizeof(Tensor *));

@@ -43,6 +43,8 @@ typedef struct Entry {
 typedef struct Link {
     uint32_t entry; /* NO_ENTRY if no gradient goes there. */
     Needs needs;
+    bool is_read;       /* The entry's rule reads this input. */
+    bool is_recomputed; /* It is not saved, since the stretch that both entries are in can make it again. */
     Tensor *saved;
 } Link;
 
@@ -53,12 +55,26 @@ typedef struct ForeignUse {
     size_t output_count;
 } ForeignUse;
 
+/* Entries whose values are made again for the backward pass: see recompute.c. */
+typedef struct Stretch {
+    uint32_t first, end;
+} Stretch;
+
+/* A rule through which an entry's whole gradient passes. */
+typedef struct Hook {
+    uint32_t entry;
+    Foreign rule;
+} Hook;
+
 struct Tape {
     Level level;
     Array(Entry) entries;
     Array(Link) links;
     Array(int64_t) words;
-    bool spent; /* It has let go of what its rules need. */
+    Array(Stretch) stretches;
+    Array(Hook) hooks; /* By entry. Of one entry's, the first to run is the last here. */
+    int stretch_depth; /* Above zero, the last stretch is still open. */
+    bool spent;        /* It has let go of what its rules need. */
     Tape *next_spare;
 };
 
@@ -81,5 +97,20 @@ static inline void entry_forget(Runtime *runtime, Tape *tape, Entry *entry) {
         tape->links.items[i].saved = NULL;
     }
 }
+
+/* Other ranks need not be at the same place, and a vmap that opens later would change a draw. */
+static inline bool primitive_is_repeatable(Primitive primitive) {
+    return primitive != PRIMITIVE_COLLECTIVE && !descriptor_of(primitive)->draws;
+}
+
+static inline bool entry_is_repeatable(const Entry *entry) {
+    while (entry->kind == ENTRY_SIBLING)
+        entry--;
+    return entry->kind == ENTRY_CALL && primitive_is_repeatable(entry->primitive);
+}
+
+/* Makes again what the stretch's rules will need, given each entry's gradient so far. Graph mode must be on. */
+bool stretch_recompute(Runtime *runtime, Tape *tape, Stretch stretch, Tensor *const gradients[]);
+void stretch_forget(Runtime *runtime, Tape *tape, Stretch stretch);
 
 void spare_tapes_free(Runtime *runtime);

@@ -70,7 +70,9 @@ static inline void push_link(Tape *tape, Entry *entry, Tensor *input, Needs need
     Tensor *seen = level_sight(&tape->level, input);
     bool flows = needs && seen->level == tape->level.number;
     tape->links.items[tape->links.count++] =
-        (Link){flows ? seen->index : NO_ENTRY, needs, saved ? tensor_retain(level_beneath(&tape->level, seen)) : NULL};
+        (Link){.entry = flows ? seen->index : NO_ENTRY,
+               .needs = needs,
+               .saved = saved ? tensor_retain(level_beneath(&tape->level, seen)) : NULL};
     entry->link_count++;
     if (flows)
         tape->entries.items[seen->index].uses++;
@@ -80,6 +82,22 @@ static inline bool is_saved(const Call *call, Needs needs, int input) {
     if (input < NAMED_INPUTS)
         return needs >> input & 1;
     return needs & SAVE_C && descriptor_of(call->primitive)->joint_gradient;
+}
+
+/* Whether the open stretch can make the tensor again. */
+static bool can_recompute(const Tape *tape, const Tensor *tensor) {
+    const Tensor *seen = level_sight(&tape->level, tensor);
+    return seen->level == tape->level.number && seen->index >= tape->stretches.items[tape->stretches.count - 1].first &&
+           entry_is_repeatable(&tape->entries.items[seen->index]);
+}
+
+/* A call that may be repeated needs all its inputs, and not only those that its rule reads. */
+static void push_link_in_stretch(Tape *tape, Entry *entry, Tensor *input, Needs needs, bool is_read) {
+    bool is_recomputed = needs && can_recompute(tape, input);
+    push_link(tape, entry, input, needs, !is_recomputed && (is_read || entry_is_repeatable(entry)));
+    Link *link = &tape->links.items[tape->links.count - 1];
+    link->is_read = is_read;
+    link->is_recomputed = is_recomputed;
 }
 
 /* Takes over the first result of a call, and makes every result markable. */
@@ -108,7 +126,8 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
             needs |= each[i < MAX_INPUTS ? i : MAX_INPUTS - 1] = call_needs(call, i);
     }
     /* Whatever can fail does so before a consumed input is written to. */
-    call->consumes &= !(needs & SAVE_A);
+    bool is_in_stretch = UNLIKELY(tape->stretch_depth > 0) && needs;
+    call->consumes &= !(is_in_stretch ? !each[0] || !can_recompute(tape, given[0]) : needs & SAVE_A);
     call->inputs = inputs;
     size_t result_count = 1 + (size_t)call->further_count;
     bool ready = !needs || reserve(runtime, tape, result_count, (size_t)call->input_count, call->attributes_size);
@@ -120,13 +139,19 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
 
     Entry *entry = push_entry(tape, ENTRY_CALL, result, call->attributes, call->attributes_size);
     entry->primitive = call->primitive;
-    if (needs & SAVE_OUT)
+    bool saves_results = needs & SAVE_OUT && !(is_in_stretch && entry_is_repeatable(entry));
+    if (saves_results)
         entry->output = tensor_retain(result);
-    for (int i = 0; i < call->input_count; i++)
-        push_link(tape, entry, given[i], each[i < MAX_INPUTS ? i : MAX_INPUTS - 1], is_saved(call, needs, i));
+    for (int i = 0; i < call->input_count; i++) {
+        Needs own = each[i < MAX_INPUTS ? i : MAX_INPUTS - 1];
+        if (is_in_stretch)
+            push_link_in_stretch(tape, entry, given[i], own, is_saved(call, needs, i));
+        else
+            push_link(tape, entry, given[i], own, is_saved(call, needs, i));
+    }
     for (int i = 0; i < call->further_count; i++) {
         Tensor *further = call->further[i].tensor;
-        push_entry(tape, ENTRY_SIBLING, further, NULL, 0)->output = needs & SAVE_OUT ? tensor_retain(further) : NULL;
+        push_entry(tape, ENTRY_SIBLING, further, NULL, 0)->output = saves_results ? tensor_retain(further) : NULL;
     }
     return result;
 }
@@ -185,6 +210,8 @@ static void destroy(Runtime *runtime, Tape *tape) {
     array_free(runtime->allocator, &tape->entries);
     array_free(runtime->allocator, &tape->links);
     array_free(runtime->allocator, &tape->words);
+    array_free(runtime->allocator, &tape->stretches);
+    array_free(runtime->allocator, &tape->hooks);
     memory_free(runtime->allocator, tape, sizeof *tape);
 }
 
@@ -200,11 +227,15 @@ void tape_free(Runtime *runtime, Tape *tape) {
             rule->release(rule->payload);
         }
     }
+    while (tape->hooks.count > 0) {
+        const Foreign *rule = &tape->hooks.items[--tape->hooks.count].rule;
+        rule->release(rule->payload);
+    }
     if (tape->entries.capacity > SPARE_ENTRIES) {
         destroy(runtime, tape);
         return;
     }
-    tape->links.count = tape->words.count = 0;
+    tape->links.count = tape->words.count = tape->stretches.count = 0;
     tape->next_spare = runtime->spare_tapes;
     runtime->spare_tapes = tape;
 }
@@ -220,6 +251,8 @@ void tape_traverse(const Tape *tape, void (*visit)(void *payload, void *context)
     for (size_t i = 0; i < tape->entries.count; i++)
         if (tape->entries.items[i].kind == ENTRY_FOREIGN)
             visit(((const ForeignUse *)entry_attributes(tape, &tape->entries.items[i]))->rule.payload, context);
+    for (size_t i = 0; i < tape->hooks.count; i++)
+        visit(tape->hooks.items[i].rule.payload, context);
 }
 
 void tapes_pause(Runtime *runtime, bool paused) {
@@ -228,6 +261,29 @@ void tapes_pause(Runtime *runtime, bool paused) {
     for (Level *level = runtime->level; level; level = level->outer)
         if (is_tape(level) && (paused || level->pauses))
             level->pauses += paused ? 1 : -1;
+}
+
+bool tapes_begin_recomputing(Runtime *runtime) {
+    for (Level *level = runtime->level; level; level = level->outer)
+        if (is_tape(level) && !array_reserve(runtime->allocator, &((Tape *)level)->stretches, 1))
+            return error_out_of_memory(&runtime->error);
+    for (Level *level = runtime->level; level; level = level->outer) {
+        Tape *tape = (Tape *)level;
+        if (is_tape(level) && tape->stretch_depth++ == 0)
+            tape->stretches.items[tape->stretches.count++] = (Stretch){.first = (uint32_t)tape->entries.count};
+    }
+    return true;
+}
+
+void tapes_end_recomputing(Runtime *runtime) {
+    for (Level *level = runtime->level; level; level = level->outer) {
+        Tape *tape = (Tape *)level;
+        if (!is_tape(level) || --tape->stretch_depth > 0)
+            continue;
+        Stretch *stretch = &tape->stretches.items[tape->stretches.count - 1];
+        stretch->end = (uint32_t)tape->entries.count;
+        tape->stretches.count -= stretch->end == stretch->first;
+    }
 }
 
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor) {
@@ -300,4 +356,25 @@ bool tape_attach(Runtime *runtime, const Foreign *rule, size_t input_count, Tens
                  Tensor *outputs[]) {
     Attachment attachment = {{*rule, output_count}, input_count, inputs, outputs};
     return output_count == 0 || attach_from(runtime, runtime->level, &attachment);
+}
+
+bool tape_add_hook(Runtime *runtime, const Foreign *rule, const Tensor *tensor) {
+    /* A pattern that began earlier would take the gradient past the tensor. */
+    runtime->rewriter.settle(runtime);
+    for (Level *level = runtime->level; level; level = level->outer) {
+        if (!level_follows(level, tensor))
+            continue;
+        if (!is_tape(level))
+            break; /* As in attach_from. */
+        Tape *tape = (Tape *)level;
+        if (!array_reserve(runtime->allocator, &tape->hooks, 1))
+            return error_out_of_memory(&runtime->error);
+        Hook hook = {level_sight(level, tensor)->index, *rule};
+        size_t place = tape->hooks.count++;
+        for (; place > 0 && tape->hooks.items[place - 1].entry >= hook.entry; place--)
+            tape->hooks.items[place] = tape->hooks.items[place - 1];
+        tape->hooks.items[place] = hook;
+        rule->retain(rule->payload);
+    }
+    return true;
 }

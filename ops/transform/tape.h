@@ -40,6 +40,11 @@ void tape_free(Runtime *runtime, Tape *tape);
 /* Stops the tapes that are open now from recording, or undoes one such stop. */
 void tapes_pause(Runtime *runtime, bool paused);
 
+/* Between these two, the tapes that are open save only what comes from outside, and their backward passes repeat the
+ * calls that make the rest. They nest, and the outermost decides. */
+bool tapes_begin_recomputing(Runtime *runtime);
+void tapes_end_recomputing(Runtime *runtime);
+
 /* Whether any open tape follows the tensor. */
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor);
 
@@ -59,6 +64,10 @@ typedef struct Foreign {
 /* Makes `rule` the only way from `outputs` back to `inputs`, by replacing each owned tensor in `outputs`. */
 bool tape_attach(Runtime *runtime, const Foreign *rule, size_t input_count, Tensor *const inputs[], size_t output_count,
                  Tensor *outputs[]);
+
+/* Passes the tensor's whole gradient, from its earlier uses too, through `rule`, which is given that as its one input,
+ * output and gradient. Hooks run in the order in which they were added. */
+bool tape_add_hook(Runtime *runtime, const Foreign *rule, const Tensor *tensor);
 
 /* Shows each retained payload to a cycle collector. */
 void tape_traverse(const Tape *tape, void (*visit)(void *payload, void *context), void *context);

@@ -382,10 +382,17 @@ def record(
     """Call `function`, following the Tensors at `positions` of `args`, and the `parameters` wherever they are used."""
 
 def is_watched(x: object) -> bool: ...
+def is_batched(x: object) -> bool: ...  # Whether it stands for all the examples of a vmap.
 def is_transforming() -> bool: ...
 def pause_tapes(paused: bool) -> None: ...
 def attach(rule: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Any, ...]:
     """Copies of `outputs`, whose gradient is `rule(inputs, outputs, gradients)`: a Tensor or None for each input."""
+
+def add_hook(rule: Callable[..., Sequence[Array]], x: Array) -> None:
+    """Pass the whole gradient of `x` through a rule like those of `attach`, on each tape that follows it."""
+
+def recomputed(function: Callable[..., _R], *args: object) -> _R:
+    """Call `function`. The open tapes do not save what it computes, and compute it again for its gradient."""
 
 def batch(
     function: Callable[..., Any], inputs: Sequence[Any], axes: Sequence[int], size: int, draws_apart: bool = False
@@ -428,6 +435,7 @@ class CellBase:
     def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 def is_recording() -> bool: ...
+def graph_owner() -> object: ...  # The Cell, or else the Compiled, whose call began Graph mode. None outside it.
 def synchronize() -> None: ...
 def configure(
     *,

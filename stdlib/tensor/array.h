@@ -42,8 +42,9 @@ typedef struct HostHooks {
 
 typedef struct TensorState {
     VM *vm;
-    const HostHooks *host;           /* NULL until there are host arrays. */
-    bool graph_mode;                 /* Whether Cells and gradient calls record. */
+    const HostHooks *host; /* NULL until there are host arrays. */
+    Object *graph_owner;   /* Borrowed from the outermost call in Graph mode: its Cell, or else its function. */
+    bool graph_mode;       /* Whether Cells and gradient calls record. */
     Str *cell_entries[MAX_FLAVOURS]; /* By the tag of a class of cells, the method that a call runs. */
     Str *guarded_name;
 

@@ -9,6 +9,7 @@ typedef struct GraphEntry {
     bool (*barrier)(VM *vm);
     bool fusion, restores_fusion;
     Transaction transaction;
+    bool is_owner;
 } GraphEntry;
 
 static bool flush_fallible(VM *vm) {
@@ -19,7 +20,7 @@ static bool flush_fallible(VM *vm) {
 }
 
 /* The outermost call decides on fusion. */
-static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
+static bool enter_graph(VM *vm, Value owner, Fusion fusion, GraphEntry *entry) {
     Runtime *runtime = vm_runtime(vm);
     bool changes = fusion != FUSION_AS_SET && runtime->recording_depth == 0 && runtime->fusion != fusion;
     *entry = (GraphEntry){vm->barrier, runtime->fusion, changes};
@@ -28,6 +29,8 @@ static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
         return false;
     }
     vm->barrier = flush_fallible;
+    if ((entry->is_owner = !tensor_state(vm)->graph_owner))
+        tensor_state(vm)->graph_owner = owner.object;
     entry->transaction = transaction_begin(runtime, TRANSACTION_PLAIN);
     runtime_enter_graph(runtime);
     return true;
@@ -37,6 +40,8 @@ static bool enter_graph(VM *vm, Fusion fusion, GraphEntry *entry) {
 static Value leave_graph(VM *vm, const GraphEntry *entry, Value result) {
     Runtime *runtime = vm_runtime(vm);
     vm->barrier = entry->barrier;
+    if (entry->is_owner)
+        tensor_state(vm)->graph_owner = NULL;
     bool returned = !value_is_empty(result);
     transaction_prepare(runtime, entry->transaction, returned);
     bool ran = runtime_leave_graph(runtime);
@@ -79,7 +84,8 @@ NATIVE(compiled_call) {
     GraphEntry entry;
     if (compiled->by_mode && !tensor_state(vm)->graph_mode)
         return value_call(vm, compiled->function, args, count, keywords);
-    if (!enter_graph(vm, compiled->fusion, &entry))
+    bool is_of_cell = count > 0 && value_is(args[0], &cell_base_type);
+    if (!enter_graph(vm, is_of_cell ? args[0] : self, compiled->fusion, &entry))
         return VALUE_EMPTY;
     return leave_graph(vm, &entry, value_call(vm, compiled->function, args, count, keywords));
 }
@@ -177,7 +183,7 @@ NATIVE(cell_call) {
     GraphEntry entry;
     if (target)
         return call_method(vm, self, target, args, count, keywords);
-    if (!enter_graph(vm, FUSION_AS_SET, &entry))
+    if (!enter_graph(vm, self, FUSION_AS_SET, &entry))
         return VALUE_EMPTY;
     return leave_graph(vm, &entry, call_method(vm, self, cell_entry(vm, self), args, count, keywords));
 }
@@ -213,6 +219,11 @@ NATIVE(is_recording) {
     return value_bool(vm_runtime(vm)->recording_depth > 0);
 }
 
+NATIVE(graph_owner) {
+    Object *owner = tensor_state(vm)->graph_owner;
+    return owner ? value_retain(value_object(owner)) : VALUE_NONE;
+}
+
 NATIVE(synchronize) {
     return runtime_synchronize(vm_runtime(vm)) ? VALUE_NONE : raise_runtime_error(vm);
 }
@@ -226,6 +237,7 @@ NATIVE(unrecorded) {
 
 const NativeSpec graph_functions[] = {
     {"is_recording", is_recording, ""},
+    {"graph_owner", graph_owner, ""},
     {"synchronize", synchronize, ""},
     {"unrecorded", unrecorded, "function: callable, *args"},
     {0},

@@ -122,6 +122,24 @@ NATIVE(attach) {
     return result;
 }
 
+static Tensor *followed_value(VM *vm, Value value) {
+    if (value_is_tensor(value))
+        return array_value(vm, value);
+    vm_raise(vm, TypeError, "only a Tensor has a gradient, not %s", value_type_name(vm, value));
+    return NULL;
+}
+
+NATIVE(add_hook) {
+    const Tensor *tensor = followed_value(vm, args[1]);
+    Rule *rule = tensor ? vm_allocate(vm, sizeof *rule) : NULL;
+    if (!rule)
+        return VALUE_EMPTY;
+    *rule = (Rule){vm, 1, 1, 1, value_retain(args[0])};
+    bool added = tape_add_hook(vm_runtime(vm), &(Foreign){rule_call, rule_retain, rule_release, rule}, tensor);
+    rule_release(rule);
+    return added ? VALUE_NONE : raise_runtime_error(vm);
+}
+
 static bool pass_gradient(void *payload UNUSED, Tensor *const inputs[] UNUSED, Tensor *const outputs[] UNUSED,
                           Tensor *const output_gradients[], Tensor *input_gradients[]) {
     input_gradients[0] = tensor_retain(output_gradients[0]);
@@ -233,13 +251,6 @@ const TypeSpec tape_type = {
     .methods = tape_methods,
 };
 
-static Tensor *followed_value(VM *vm, Value value) {
-    if (value_is_tensor(value))
-        return array_value(vm, value);
-    vm_raise(vm, TypeError, "only a Tensor has a gradient, not %s", value_type_name(vm, value));
-    return NULL;
-}
-
 static bool add_result(VM *vm, TapeObject *object, size_t input) {
     if (array_push(&vm->allocator, &object->results, input))
         return true;
@@ -336,6 +347,17 @@ NATIVE(is_watched) {
     return value ? value_bool(tensor_is_watched(vm_runtime(vm), value)) : VALUE_EMPTY;
 }
 
+NATIVE(is_batched) {
+    if (!value_is_array(args[0]))
+        return VALUE_FALSE;
+    const Tensor *value = array_value(vm, args[0]);
+    if (!value)
+        return VALUE_EMPTY;
+    while (value && !value->batched)
+        value = value->beneath;
+    return value_bool(value);
+}
+
 NATIVE(is_transforming) {
     return value_bool(vm_runtime(vm)->level);
 }
@@ -343,6 +365,14 @@ NATIVE(is_transforming) {
 NATIVE(pause_tapes) {
     tapes_pause(vm_runtime(vm), args[0].integer);
     return VALUE_NONE;
+}
+
+NATIVE(recomputed) {
+    if (!tapes_begin_recomputing(vm_runtime(vm)))
+        return raise_runtime_error(vm);
+    Value result = value_call(vm, args[0], args + 1, count - 1, NULL);
+    tapes_end_recomputing(vm_runtime(vm));
+    return result;
 }
 
 /* ---- vmap ---- */
@@ -387,7 +417,10 @@ NATIVE(run_batched) {
 const NativeSpec transform_functions[] = {
     {"record", record, "function: callable, args: tuple, options: dict?, positions: tuple, parameters: tuple"},
     {"attach", attach, "rule: callable, inputs, outputs"},
+    {"add_hook", add_hook, "rule: callable, x"},
+    {"recomputed", recomputed, "function: callable, *args"},
     {"is_watched", is_watched, "x"},
+    {"is_batched", is_batched, "x"},
     {"is_transforming", is_transforming, ""},
     {"pause_tapes", pause_tapes, "paused: bool"},
     {"batch", run_batched, "function: callable, inputs, axes: tuple, size: int, draws_apart: bool = False"},
