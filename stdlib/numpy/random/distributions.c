@@ -7,7 +7,7 @@
                          double second __attribute__((unused)))
 
 static double fraction(RandomStream *stream) {
-    return twister_fraction(&stream->twister);
+    return stream->is_pcg ? pcg_fraction(&stream->pcg) : twister_fraction(&stream->twister);
 }
 
 static double nonzero_fraction(RandomStream *stream) {
@@ -19,11 +19,11 @@ static double nonzero_fraction(RandomStream *stream) {
 }
 
 static double unit_exponential(RandomStream *stream) {
-    return -log(1 - fraction(stream));
+    return stream->is_pcg ? ziggurat_exponential(&stream->exponential, &stream->pcg) : -log(1 - fraction(stream));
 }
 
 /* Marsaglia's polar method. */
-static double unit_normal(RandomStream *stream) {
+static double polar_normal(RandomStream *stream) {
     if (stream->has_spare) {
         double spare = stream->spare;
         stream->has_spare = false;
@@ -39,6 +39,10 @@ static double unit_normal(RandomStream *stream) {
             return scale * y;
         }
     }
+}
+
+static double unit_normal(RandomStream *stream) {
+    return stream->is_pcg ? ziggurat_normal(&stream->normal, &stream->pcg, false) : polar_normal(stream);
 }
 
 /* By rejection from a Weibull density, for a shape below 1. */
@@ -80,6 +84,10 @@ SAMPLER(uniform, low, span) {
 
 SAMPLER(normal, mean, deviation) {
     return mean + deviation * unit_normal(stream);
+}
+
+SAMPLER(single_normal, unused, also_unused) {
+    return stream->is_pcg ? ziggurat_normal(&stream->normal, &stream->pcg, true) : polar_normal(stream);
 }
 
 SAMPLER(lognormal, mean, deviation) {
@@ -239,12 +247,16 @@ static double binomial_by_rejection(RandomStream *stream, double n, double p) {
 }
 
 SAMPLER(binomial, n, p) {
+    if (stream->is_pcg && (n == 0 || p == 0))
+        return 0;
     double rarer = p <= 0.5 ? p : 1 - p;
     double count = rarer * n <= 30 ? binomial_by_inversion(stream, n, rarer) : binomial_by_rejection(stream, n, rarer);
     return p <= 0.5 ? count : n - count;
 }
 
 SAMPLER(geometric, p, unused) {
+    if (stream->is_pcg && p < 1.0 / 3)
+        return ceil(-unit_exponential(stream) / log1p(-p));
     double u = fraction(stream);
     if (p < 1.0 / 3)
         return ceil(log1p(-u) / log(1 - p));
@@ -261,23 +273,54 @@ SAMPLER(negative_binomial, n, p) {
     return sample_poisson(stream, sample_gamma(stream, n, (1 - p) / p), 0);
 }
 
-uint64_t sample_up_to(RandomStream *stream, uint64_t limit, int width, SpareBits *spare) {
-    if (limit == 0)
-        return 0;
+static uint32_t next_word(RandomStream *stream) {
+    return stream->is_pcg ? pcg_word(&stream->pcg) : twister_word(&stream->twister);
+}
+
+/* So many random bits, which divides 64. */
+static uint64_t next_bits(RandomStream *stream, int width, SpareBits *spare) {
+    if (width == 64 && stream->is_pcg)
+        return pcg_next(&stream->pcg);
+    if (width >= 32) {
+        uint64_t bits = next_word(stream);
+        return width == 32 ? bits : bits << 32 | next_word(stream);
+    }
+    if (spare->count == 0)
+        *spare = (SpareBits){next_word(stream), 32};
+    uint32_t bits = spare->bits & ((1u << width) - 1);
+    *spare = (SpareBits){spare->bits >> width, spare->count - width};
+    return bits;
+}
+
+static uint64_t by_masking(RandomStream *stream, uint64_t limit, int width, SpareBits *spare) {
     uint64_t mask = UINT64_MAX >> __builtin_clzll(limit);
     for (;;) {
-        uint64_t bits;
-        if (width >= 32) {
-            bits = twister_word(&stream->twister);
-            if (limit > UINT32_MAX)
-                bits = bits << 32 | twister_word(&stream->twister);
-        } else {
-            if (spare->count == 0)
-                *spare = (SpareBits){twister_word(&stream->twister), 32};
-            bits = spare->bits;
-            *spare = (SpareBits){spare->bits >> width, spare->count - width};
-        }
-        if ((bits & mask) <= limit)
-            return bits & mask;
+        uint64_t bits = next_bits(stream, width, spare) & mask;
+        if (bits <= limit)
+            return bits;
     }
+}
+
+/* Lemire's method: the upper half of a product, unless its lower half is among the few that would favour it. */
+static uint64_t by_multiplying(RandomStream *stream, uint64_t limit, int width, SpareBits *spare) {
+    uint64_t largest = UINT64_MAX >> (64 - width);
+    if (limit >= largest)
+        return next_bits(stream, width, spare);
+    for (;;) {
+        unsigned __int128 product = (unsigned __int128)next_bits(stream, width, spare) * (limit + 1);
+        uint64_t lower = (uint64_t)product & largest;
+        if (lower > limit || lower >= (largest - limit) % (limit + 1))
+            return (uint64_t)(product >> width);
+    }
+}
+
+uint64_t sample_up_to(RandomStream *stream, uint64_t limit, int width, SpareBits *spare) {
+    if (width >= 32)
+        width = limit > UINT32_MAX ? 64 : 32;
+    return limit ? (stream->is_pcg ? by_multiplying : by_masking)(stream, limit, width, spare) : 0;
+}
+
+uint64_t sample_place(RandomStream *stream, uint64_t limit) {
+    SpareBits none = {0};
+    return limit ? by_masking(stream, limit, limit > UINT32_MAX ? 64 : 32, &none) : 0;
 }

@@ -1,4 +1,5 @@
-/* The module `_legacy_random`: the generator beneath numpy.random.RandomState, which checks all parameters. */
+/* The module `_legacy_random`: the streams beneath numpy.random's RandomState and Generator, which check all
+ * parameters. */
 #include "stdlib/numpy/numpy.h"
 #include "stdlib/numpy/random/distributions.h"
 
@@ -46,6 +47,20 @@ NATIVE(stream_set_state) {
     if (!bits)
         return vm_raise(vm, ValueError, "the state must not be all zeros");
     *stream_of(self) = state;
+    return VALUE_NONE;
+}
+
+NATIVE(stream_get_pcg) {
+    return bytes_new(vm, &stream_of(self)->pcg, sizeof(Pcg));
+}
+
+NATIVE(stream_set_pcg) {
+    RandomStream *stream = stream_of(self);
+    if (as_bytes(args[0])->length != sizeof(Pcg))
+        return vm_raise(vm, ValueError, "the state of PCG64 must be %zu bytes", sizeof(Pcg));
+    memcpy(&stream->pcg, as_bytes(args[0])->bytes, sizeof(Pcg));
+    stream->pcg.increment[0] |= 1; /* With an even one, it might give only zeros. */
+    stream->is_pcg = true;
     return VALUE_NONE;
 }
 
@@ -130,7 +145,7 @@ NATIVE(stream_permutation) {
     for (int64_t i = 0; result && i < length; i++)
         order[i] = i;
     for (int64_t i = length - 1; result && i > 0; i--) {
-        uint64_t other = sample_up_to(stream_of(self), (uint64_t)i, 64, NULL);
+        uint64_t other = sample_place(stream_of(self), (uint64_t)i);
         int64_t moved = order[other];
         order[other] = order[i];
         order[i] = moved;
@@ -151,6 +166,8 @@ static const NativeSpec stream_methods[] = {
     {"seed_with_key", stream_seed_with_key, "words: bytes"},
     {"get_state", stream_get_state, ""},
     {"set_state", stream_set_state, "words: bytes, position: int, has_spare: bool, spare: float"},
+    {"get_pcg", stream_get_pcg, ""},
+    {"set_pcg", stream_set_pcg, "state: bytes"},
     {"integers", stream_integers, "shape, low, high, width: int"},
     {"permutation", stream_permutation, "length: int"},
     RANDOM_DISTRIBUTIONS(SAMPLER_ROW){0},
