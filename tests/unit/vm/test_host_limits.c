@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static const char stubborn_loop[] = "while True:\n"
                                     "    try:\n"
@@ -128,6 +130,23 @@ TEST(limits_hold_inside_one_item_of_a_kernel) {
     assert_shows(evaluate("window(2, 3).sum(ones(1, 1, 3, 3)).sum().item()"), "16.0");
 }
 
+TEST(a_forked_child_computes_without_its_parents_threads) {
+    assert_ok(tc_configure(vm, TC_OPTION_THREADS, 3));
+    const char *convolves = "import mindspore as ms\n"
+                            "x, weight = ms.ops.ones((8, 128, 7, 7)) + 0, ms.ops.ones((128, 128, 3, 3)) + 0\n"
+                            "gradient = ms.grad(lambda w: ms.ops.conv2d(x, w, pad_mode='same'))(weight)\n"
+                            "assert (gradient[:, :, 1, 1] == 8 * 49).all()";
+    assert_ok(tc_run(vm, convolves));
+    pid_t child = fork();
+    if (child == 0) {
+        signal(SIGALRM, SIG_DFL);
+        alarm(60);
+        _exit(tc_run(vm, convolves) || tc_close(vm));
+    }
+    int status;
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+}
+
 TEST(a_catchable_interrupt_lets_a_write_finish) {
     assert_ok(tc_run(vm, long_kernels) || tc_configure(vm, TC_OPTION_CATCHABLE_INTERRUPTS, 1));
     assert_int_equal(run_until_alarm("while True: step()"), TC_INTERRUPTED);
@@ -187,6 +206,7 @@ int main(void) {
         HOSTED(an_interrupt_cannot_be_caught_unless_allowed),
         HOSTED(limits_hold_inside_a_kernel),
         HOSTED(limits_hold_inside_one_item_of_a_kernel),
+        HOSTED(a_forked_child_computes_without_its_parents_threads),
         HOSTED(a_catchable_interrupt_lets_a_write_finish),
         HOSTED(the_step_budget_holds_inside_a_built_in_function),
         HOSTED(a_vm_moves_to_a_thread_with_a_small_stack),
