@@ -121,6 +121,13 @@ static void fit_float(NumberOperation *operation) {
         operation->dtype = DTYPE_FLOAT64;
 }
 
+static void fit_complex64(NumberOperation *operation) {
+    Scalar given = operation->number, stored = stored_as(DTYPE_COMPLEX64, given);
+    if (is_lost(scalar_to_double(given), stored.real) ||
+        (given.kind == KIND_COMPLEX && is_lost(given.imaginary, stored.imaginary)))
+        operation->dtype = DTYPE_COMPLEX128;
+}
+
 bool number_fit(NumberOperation *operation, Error *error) {
     const Scalar number = operation->number;
     const Dtype dtype = operation->dtype;
@@ -129,6 +136,8 @@ bool number_fit(NumberOperation *operation, Error *error) {
         fit_integer_comparison(operation);
     else if (dtype_is_float(dtype))
         fit_float(operation);
+    else if (dtype == DTYPE_COMPLEX64)
+        fit_complex64(operation);
     else if (dtype_is_integer(dtype) && !number_is_in_range(number, dtype))
         return fit_integer_arithmetic(operation) || number_refuse(number, dtype, error);
     return true;
