@@ -1,6 +1,8 @@
 /* Making tensors: from numbers and nested sequences, from bytes, and from nothing. */
 #include "stdlib/tensor/bindings.h"
 
+#include "ops/tensor/data.h"
+
 #include "ops/primitives/numbers.h"
 
 /* ---- Nested sequences, in two walks: one for the shape and the dtype, one for the elements ---- */
@@ -282,6 +284,12 @@ NATIVE(rebind) {
         return vm_raise(vm, TypeError, "rebind: expected a tensor, not %s", value_type_name(vm, args[0]));
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Tensor *value = fresh_value(&scope, args[1], args[2]);
+    /* This cannot be rolled back, so a Parameter is not given a promise that a later failure could break. */
+    if (value && value_is_parameter(vm, args[0]) && value->data->state == DATA_PENDING &&
+        !runtime_flush(scope.runtime)) {
+        tensor_release(scope.runtime, value);
+        value = NULL;
+    }
     if (!scope_leave(&scope, value))
         return VALUE_EMPTY;
     Variable *variable = &((ArrayObject *)args[0].object)->variable;
