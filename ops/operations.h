@@ -120,6 +120,16 @@ Tensor *tensor_attention(Runtime *runtime, const AttentionOperands *operands, At
 /* What that multiplies the values by, after dropout. */
 Tensor *tensor_attention_weights(Runtime *runtime, const AttentionOperands *operands, Attention attention);
 
+/* ---- Linear algebra and Fourier transforms ---- */
+
+/* One of the MATRIX_PRIMITIVES, on as many inputs as it takes. Their batches broadcast, and they are brought to float64
+ * or complex128. */
+bool tensor_matrix_primitive(Runtime *runtime, Primitive primitive, Tensor *const inputs[],
+                             const MatrixAttributes *options, Tensor *results[]);
+
+/* Along the last axis, in float32 at least. */
+Tensor *tensor_fft(Runtime *runtime, Tensor *x, const FftAttributes *options);
+
 /* ---- Hot composites, which are fused in both modes, with their gradients ---- */
 
 /* `primitive` is PRIMITIVE_SOFTMAX or PRIMITIVE_LOG_SOFTMAX. */

@@ -9,6 +9,7 @@
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/vector/kernels.h"
 #include "ops/device/group.h"
+#include "ops/device/lapack.h"
 
 struct Cpu {
     Device device;
@@ -19,6 +20,8 @@ struct Cpu {
         char *bytes;
         size_t size;
     } scratch, widened, paired;
+    const Lapack *lapack; /* NULL until it is first needed. */
+    LapackThread lapack_threads[MAX_THREADS];
     bool abandoned; /* The running kernel has been told to stop. Its jobs do nothing more, and it fails at its end. */
 };
 

@@ -40,6 +40,8 @@ char *cpu_grow_scratch(Cpu *cpu, struct Scratch *scratch, size_t size) {
 static void close_cpu(Device *device) {
     Cpu *cpu = (Cpu *)device;
     workers_free(cpu->workers, cpu->host->allocator);
+    for (int thread = 0; cpu->lapack && thread < MAX_THREADS; thread++)
+        cpu->lapack->release(&cpu->lapack_threads[thread]);
     free_scratch(cpu, &cpu->scratch);
     free_scratch(cpu, &cpu->widened);
     free_scratch(cpu, &cpu->paired);

@@ -126,6 +126,38 @@ enum {
                  .lookahead = MAX_ELEMENTS,                                                                            \
                  .dropout.scale = 1})
 
+/* The matrix primitives take float64 or complex128 matrices, in the last two axes of inputs with any strides and one
+ * batch. `a` is m by n, and k is the smaller of those. Where there is no answer every result is NaN: if an iteration
+ * fails, or would be given a NaN or an infinity. Vectors that are not asked for are left out, as an axis of size 0.
+ *
+ * LU(a) -> L and U in one matrix; the row that each of k steps exchanged its own with; the order of a's rows in L U.
+ * CHOLESKY(a) -> L, from the lower triangle. NaN unless `a` is positive definite.
+ * QR(a) -> Q (m, k) and R (k, n); or, with no gradient, the `packed` reflectors (m, n) and their scales (k).
+ * SOLVE(a, b) -> x, and whether `a` is singular, in which case x holds infinities or NaN.
+ * SOLVE_TRIANGULAR(a, b) -> x, from one triangle.
+ * LEAST_SQUARES(a, b, cutoff) -> the x of least norm, and the singular values. Those of them up to `cutoff`, a float64
+ *     for each matrix, times the largest count as zero.
+ * EIGH(a) -> the rising eigenvalues and the eigenvectors, from the lower triangle.
+ * EIG(a) -> the eigenvalues and the eigenvectors, both complex.
+ * SVD(a) -> the falling singular values, U (m, k) and the adjoint of V (k, n); if `complete`, those are square. */
+typedef struct MatrixAttributes {
+    double zero_pivot; /* What LU gives in place of a pivot of 0. */
+    bool packed, lower, unit_diagonal, vectors, complete;
+    bool unused[3]; /* Attributes are compared by their bytes, so there is no padding. */
+} MatrixAttributes;
+
+/* A real side has `length` points, and the other side then has the first length / 2 + 1 of a Hermitian sequence. */
+typedef enum FftForm { FFT_COMPLEX, FFT_FROM_REAL, FFT_TO_REAL } FftForm;
+
+/* FFT(x): out[k] = scale * sum of x[j] exp(-2 pi i j k / length) along the last axis, with +2 if `inverse`.
+ * Parts are float32 or float64, and are computed in float64. */
+typedef struct FftAttributes {
+    int64_t length;
+    double scale;
+    FftForm form;
+    int inverse;
+} FftAttributes;
+
 enum { MAX_WINDOW_RANK = 3 };
 
 /* A window that slides over the last `rank` axes of an image (batch, channels, ...), giving a feature map of the same

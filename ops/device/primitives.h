@@ -115,12 +115,23 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(WINDOW_SUM, window_sum, 1, 1)                                                                                    \
     X(WINDOW_SPREAD, window_spread, 1, 1)
 
+/* Factorizations and linear systems. */
+#define MATRIX_PRIMITIVES(X)                                                                                           \
+    X(LU, lu, 1, 3)                                                                                                    \
+    X(CHOLESKY, cholesky, 1, 1)                                                                                        \
+    X(QR, qr, 1, 2)                                                                                                    \
+    X(SOLVE, solve, 2, 2)                                                                                              \
+    X(SOLVE_TRIANGULAR, solve_triangular, 2, 1)                                                                        \
+    X(LEAST_SQUARES, least_squares, 3, 2)                                                                              \
+    X(EIGH, eigh, 1, 2)                                                                                                \
+    X(EIG, eig, 1, 2)                                                                                                  \
+    X(SVD, svd, 1, 3)
+
 /* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
  * them of other primitives there. */
 #define HOST_PRIMITIVES(X)                                                                                             \
     X(TOP_K, top_k, 1, 2)                                                                                              \
-    X(ATTENTION, attention, 5, 2)                                                                                      \
-    X(ATTENTION_GRADIENT, attention_gradient, 8, 3)
+    X(FFT, fft, 1, 1) MATRIX_PRIMITIVES(X) X(ATTENTION, attention, 5, 2) X(ATTENTION_GRADIENT, attention_gradient, 8, 3)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \

@@ -6,11 +6,11 @@ $(BUILD)/tests/allocation/sweep: $(BUILD)/objects/tests/allocation/sweep.o $(BUI
 
 .PHONY: test-allocation test-allocation-emulated
 TESTS += test-allocation
-test-allocation: $(BUILD)/tests/allocation/sweep
-	@for script in tests/allocation/*.tc; do $< $$script $(or $(STRIDE),13) || exit 1; done
+test-allocation: $(BUILD)/tests/allocation/sweep $(BUILT_LAPACK_PLUGIN)
+	@for script in tests/allocation/*.tc; do LD_LIBRARY_PATH=$(BUILD) $< $$script $(or $(STRIDE),13) || exit 1; done
 
 # The same on the emulated GPU, whose allocations fail too. The plug-in is found by the loader's path.
-test-allocation-emulated: $(BUILD)/tests/allocation/sweep emulator
+test-allocation-emulated: $(BUILD)/tests/allocation/sweep emulator $(BUILT_LAPACK_PLUGIN)
 	@for script in tensors steps; do \
 	    LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $< tests/allocation/$$script.tc $(or $(STRIDE),13) gpu || exit 1; \
 	done

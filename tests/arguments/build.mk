@@ -6,5 +6,5 @@ $(BUILD)/tests/arguments/sweep: $(BUILD)/objects/tests/arguments/sweep.o $(BUILD
 
 .PHONY: test-arguments
 TESTS += test-arguments
-test-arguments: $(BUILD)/tests/arguments/sweep
-	@$< tests/arguments/everything.tc $(or $(STRIDE),11)
+test-arguments: $(BUILD)/tests/arguments/sweep $(BUILT_LAPACK_PLUGIN)
+	@LD_LIBRARY_PATH=$(BUILD) $< tests/arguments/everything.tc $(or $(STRIDE),11)

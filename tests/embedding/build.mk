@@ -31,5 +31,6 @@ $(BUILD)/tests/threads: $(call objects_of,tests/embedding/threads.c) $(BUILD)/li
 	@$(LINK) $^ $(CORE_LIBRARIES) -o $@
 
 test-threads:
-	@$(MAKE) BUILD=build/threads SANITIZERS=-fsanitize=thread CFLAGS="-O1 -g1" build/threads/tests/threads
-	@build/threads/tests/threads
+	@$(MAKE) BUILD=build/threads SANITIZERS=-fsanitize=thread CFLAGS="-O1 -g1" build/threads/tests/threads \
+	    build/threads/libtensorc-lapack.so
+	@LD_LIBRARY_PATH=build/threads build/threads/tests/threads

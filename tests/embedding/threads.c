@@ -20,7 +20,8 @@ static const char training[] =
     "    return loss\n"
     "losses = [float(run()) for run in [step, ms.jit(step)] * 20]\n"
     "assert losses[-1] < losses[0] / 2\n"
-    "answer = float(re.sub('[][]', '', json.dumps(losses[-1:]))) + random.random() + 7**99 % 2\n";
+    "answer = float(re.sub('[][]', '', json.dumps(losses[-1:]))) + random.random() + 7**99 % 2\n"
+    "answer += float(sum(np.linalg.svd(np.linalg.inv(a))[0].sum() for a in np.random.randn(4, 120, 120)))\n";
 
 typedef struct Worker {
     pthread_t thread;

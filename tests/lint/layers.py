@@ -18,6 +18,7 @@ LAYERS = {
     "stdlib/": ["vm/include/", "vm/", "lang/", *OPS],
     "vm/": ["vm/include/", "lang/", *OPS],
     "cuda/": ["ops/layout/", "ops/device/", "lang/base/"],
+    "ops/lapack/": ["ops/layout/", "ops/device/", "lang/base/"],
     **{floor: [*FLOORS[:height], "lang/base/"] for height, floor in enumerate(FLOORS)},
     "lang/base/": [],
     "lang/": ["lang/base/"],

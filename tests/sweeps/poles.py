@@ -47,7 +47,7 @@ POLES = [
         ZERO,
         lambda torch, x: torch.linalg.solve_triangular(x, x, upper=True),
     ),
-    ("cond", ONE, lambda torch, x: torch.linalg.cond(x)),
+    ("cond", SINGULAR, lambda torch, x: torch.linalg.cond(x)),
     ("corrcoef", SINGULAR, lambda torch, x: x.corrcoef()),
     ("psnr", ALL, lambda torch, x: (x - x).square().mean().log10()),
     ("nllloss", ("zeros",), lambda torch, x: torch.nn.functional.nll_loss(x, torch.arange(4), x[0].detach())),
@@ -57,6 +57,7 @@ POLES = [
 UNCONFIRMED = [
     ("besselk0 besselk0e besselk1 besselk1e bessely0 bessely1", ZERO),
     ("betainc", ALL),
+    ("matrixlogarithm", SINGULAR),
     ("zeta", ONE),
 ]
 
