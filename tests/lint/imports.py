@@ -7,7 +7,6 @@ import sys
 from layers import library_layer_may_use
 
 LIBRARY = pathlib.Path("stdlib")
-EXCUSED = pathlib.Path(__file__).with_name("excused_imports.txt").read_text().split()
 
 # The folder of each top-level module that is not a standard one. A native module lies where its stub does.
 FOLDERS = {"_core": "core", "_formats": "formats", "tensorc": "mindspore"}
@@ -37,7 +36,7 @@ def faults_in(path):
     for node in ast.walk(ast.parse(path.read_bytes(), path)):
         for module in imported_modules(node):
             used = FOLDERS.get(module.partition(".")[0], "python")
-            if not library_layer_may_use(folder, used) and str(path) not in EXCUSED:
+            if not library_layer_may_use(folder, used):
                 yield f"{path}:{node.lineno}: stdlib/{folder} may not import {module}"
         if folder == "core" and "Any" in (getattr(node, "attr", None), isinstance(node, ast.alias) and node.name):
             yield f"{path}:{node.lineno}: stdlib/core has real types, not Any: see core/typing.tc"
