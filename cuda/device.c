@@ -1,4 +1,5 @@
 /* The plug-in's face: opens the GPU, and makes its context current around each call. */
+#include "cuda/cudnn/cudnn.h"
 #include "cuda/runtime/blas.h"
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
@@ -160,6 +161,7 @@ static void close_device(Device *device) {
     if (gpu->stream)
         gpu->driver.cuStreamSynchronize(gpu->stream);
     blas_close(gpu);
+    dnn_close(gpu);
     kernels_unload(gpu);
     gpu_memory_close(gpu);
     command_list_free(gpu, &gpu->held);

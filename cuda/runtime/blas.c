@@ -23,11 +23,11 @@ typedef struct Choice {
     cublasLtMatmulAlgo_t algorithm;
 } Choice;
 
-struct BlasCall {
+typedef struct BlasCall {
     Problem problem;
     BlasOperands operands;
     cublasLtMatmulAlgo_t algorithm;
-};
+} BlasCall;
 
 typedef struct Blas {
     BlasLibrary library;
@@ -127,7 +127,8 @@ static const void *matrix_c(const BlasCall *call) {
     return call->problem.shape.addend == ADDEND_MATRIX ? call->operands.addend : call->operands.output;
 }
 
-bool blas_issue(Gpu *gpu, const BlasCall *call) {
+static bool issue(Gpu *gpu, const void *arguments) {
+    const BlasCall *call = arguments;
     /* Each is also a complex number. */
     static const float single_scales[2][2] __attribute__((aligned(16))) = {{0, 0}, {1, 0}};
     static const double double_scales[2][2] __attribute__((aligned(16))) = {{0, 0}, {1, 0}};
@@ -211,5 +212,5 @@ BlasOutcome blas_submit(Gpu *gpu, const BlasShape *shape, BlasOperands operands)
         return BLAS_DECLINED;
     call.algorithm = choice->algorithm;
     gpu_count(gpu, "cuda_blas_calls");
-    return command_submit(gpu, (Command){.size = sizeof call}, &call) ? BLAS_SUBMITTED : BLAS_FAILED;
+    return command_submit(gpu, (Command){.issue = issue, .size = sizeof call}, &call) ? BLAS_SUBMITTED : BLAS_FAILED;
 }

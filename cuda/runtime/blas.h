@@ -36,8 +36,4 @@ typedef enum BlasOutcome { BLAS_FAILED, BLAS_SUBMITTED, BLAS_DECLINED } BlasOutc
 
 BlasOutcome blas_submit(Gpu *gpu, const BlasShape *shape, BlasOperands operands);
 
-/* Puts a call that was submitted on the stream. */
-typedef struct BlasCall BlasCall;
-bool blas_issue(Gpu *gpu, const BlasCall *call);
-
 void blas_close(Gpu *gpu);

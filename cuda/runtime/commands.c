@@ -1,7 +1,5 @@
 #include "cuda/runtime/commands.h"
 
-#include "cuda/runtime/blas.h"
-
 #include <string.h>
 
 /* Enough blocks to even out the load, and few enough that each does several items of a large array. */
@@ -9,7 +7,7 @@ enum { MOST_BLOCKS_PER_MULTIPROCESSOR = 256 };
 
 bool command_issue(Gpu *gpu, const Command *command, const void *arguments) {
     if (!command->function)
-        return blas_issue(gpu, arguments);
+        return command->issue(gpu, arguments);
     void *parameters[] = {(void *)arguments};
     return DRIVER(gpu, cuLaunchKernel, command->function, command->blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, gpu->stream,
                   parameters, NULL);

@@ -8,7 +8,7 @@
 #include "ops/device/sizes.h"
 
 /* What TENSORC_CUDA_DISABLE can turn off, so that a fault can be traced to one part. */
-#define FEATURES(X) X(blas) X(replay) X(vectors) X(index32) X(cache) X(async)
+#define FEATURES(X) X(blas) X(cudnn) X(thresholds) X(replay) X(vectors) X(index32) X(cache) X(async)
 
 typedef struct Features {
 #define X(name) bool name;
@@ -21,8 +21,10 @@ typedef enum ScratchKind {
     SCRATCH_PARTIALS, /* Of reductions, scans, sorts, scatters and pooling. */
     SCRATCH_LEFT,     /* A matmul's operands, where their batches are unevenly spaced. */
     SCRATCH_RIGHT,
-    SCRATCH_COLUMNS,  /* A convolution's unfolded image, */
-    SCRATCH_FEATURES, /* and its rearranged feature map. */
+    SCRATCH_COLUMNS,   /* A convolution's unfolded image, */
+    SCRATCH_FEATURES,  /* and its rearranged feature map. */
+    SCRATCH_STAGED,    /* Copies of operands, in the layout that cuDNN or an unfolding takes. */
+    SCRATCH_WORKSPACE, /* cuDNN's own. */
     SCRATCH_KIND_COUNT
 } ScratchKind;
 
@@ -39,9 +41,12 @@ typedef struct Staging {
     size_t used; /* Of that half. */
 } Staging;
 
-/* A kernel launch, or without a `function` a call of cuBLASLt, whose arguments are a BlasCall. */
+typedef struct Gpu Gpu;
+
+/* A kernel launch, or without a `function` a call of a library. */
 typedef struct Command {
     CUfunction function;
+    bool (*issue)(Gpu *gpu, const void *arguments); /* Puts that call on the stream. */
     uint32_t blocks, size;
     size_t offset; /* Of its arguments, in words. */
 } Command;
@@ -71,12 +76,14 @@ typedef struct Gpu {
     Compiler compiler;
     struct Kernel *kernels[KERNEL_BUCKET_COUNT];
     struct Blas *blas; /* NULL until the first matmul. */
+    struct Dnn *dnn;   /* NULL until work is first offered to cuDNN. */
     Nccl nccl;
     bool has_nccl;
     bool allows_tf32; /* For the running task. */
 
     Staging staging;
     Scratch scratch[SCRATCH_KIND_COUNT];
+    uint32_t *arrivals; /* NULL, or counters by which the blocks of a kernel find the last. Zero between kernels. */
 
     Fault *fault;       /* On the device, */
     Fault *fault_copy;  /* and in pinned memory. */

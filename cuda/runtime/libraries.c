@@ -3,6 +3,7 @@
 #include "lang/base/allocator.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ typedef struct Symbol {
 #define NVRTC_SYMBOL(name) {SPELLING(name), offsetof(Nvrtc, name)},
 #define BLAS_SYMBOL(name) {SPELLING(name), offsetof(BlasLibrary, name)},
 #define NCCL_SYMBOL(Result, name, ...) {#name, offsetof(Nccl, name)},
+#define CUDNN_SYMBOL(Result, name, ...) {#name, offsetof(CudnnLibrary, name)},
 
 static bool resolve(void *library, const Symbol *symbols, size_t count, void *table, Error *error) {
     for (size_t i = 0; i < count; i++) {
@@ -142,4 +144,35 @@ bool nccl_load(Nccl *nccl, Error *error) {
            error_set(error, ERROR_RUNTIME,
                      "communication between GPUs needs NCCL 2.13 or later (libnccl.so.2): "
                      "install it, or add its folder to LD_LIBRARY_PATH");
+}
+
+/* NVIDIA's wheel, under the prefix of a Python: the first `length` bytes of `prefix`, and then `rest`. */
+static void *open_cudnn_wheel(const char *prefix, size_t length, const char *rest) {
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+    int size = snprintf(pattern, sizeof pattern, "%.*s%s/lib/python3*/*-packages/nvidia/cudnn/lib/libcudnn.so.9",
+                        (int)length, prefix, rest);
+    bool is_there = *prefix == '/' && size < (int)sizeof pattern && glob(pattern, 0, NULL, &found) == 0;
+    void *library = is_there ? dlopen(found.gl_pathv[0], RTLD_LAZY) : NULL;
+    globfree(&found);
+    return library;
+}
+
+static void *open_cudnn(void) {
+    const char *chosen = getenv("TENSORC_CUDNN"), *home = getenv("HOME");
+    if (chosen && *chosen)
+        return dlopen(chosen, RTLD_LAZY);
+    void *library = open_anywhere("libcudnn.so.9");
+    for (const char *folder = getenv("PATH"); !library && folder && *folder; folder += strspn(folder, ":")) {
+        size_t length = strcspn(folder, ":");
+        library = open_cudnn_wheel(folder, length, "/..");
+        folder += length;
+    }
+    return library || !home ? library : open_cudnn_wheel(home, strlen(home), "/.local");
+}
+
+bool cudnn_load(CudnnLibrary *cudnn) {
+    static const Symbol symbols[] = {CUDNN_FUNCTIONS(CUDNN_SYMBOL)};
+    void *library = open_cudnn();
+    return library && resolve(library, symbols, COUNT_OF(symbols), cudnn, &(Error){0});
 }

@@ -34,6 +34,7 @@ enum { OLDEST_CUDA = 12030 };
     X(cuEventSynchronize)                                                                                              \
     X(cuMemAlloc)                                                                                                      \
     X(cuMemFree)                                                                                                       \
+    X(cuMemGetAddressRange)                                                                                            \
     X(cuMemAllocHost)                                                                                                  \
     X(cuMemFreeHost)                                                                                                   \
     X(cuMemcpyHtoDAsync)                                                                                               \
@@ -114,9 +115,33 @@ typedef struct Nccl {
 #undef X
 } Nccl;
 
+/* Nor is cuDNN, and the same holds. Handles and descriptors are pointers. */
+#define CUDNN_FUNCTIONS(X)                                                                                             \
+    X(size_t, cudnnGetVersion, void)                                                                                   \
+    X(size_t, cudnnGetCudartVersion, void)                                                                             \
+    X(const char *, cudnnGetErrorString, int status)                                                                   \
+    X(int, cudnnCreate, void **handle)                                                                                 \
+    X(int, cudnnDestroy, void *handle)                                                                                 \
+    X(int, cudnnSetStream, void *handle, CUstream)                                                                     \
+    X(int, cudnnBackendCreateDescriptor, int kind, void **descriptor)                                                  \
+    X(int, cudnnBackendDestroyDescriptor, void *descriptor)                                                            \
+    X(int, cudnnBackendSetAttribute, void *descriptor, int name, int type, int64_t count, const void *values)          \
+    X(int, cudnnBackendGetAttribute, void *descriptor, int name, int type, int64_t room, int64_t *count, void *values) \
+    X(int, cudnnBackendFinalize, void *descriptor)                                                                     \
+    X(int, cudnnBackendExecute, void *handle, void *plan, void *variant_pack)
+
+typedef struct CudnnLibrary {
+#define X(Result, name, ...) Result (*(name))(__VA_ARGS__);
+    CUDNN_FUNCTIONS(X)
+#undef X
+} CudnnLibrary;
+
 /* A failure's message says what to install. The toolkit's libraries are the newest up to `toolkit_version`.
  * No library is ever unloaded, since they leave threads and exit handlers behind. */
 bool driver_load(Driver *driver, Error *error);
 bool nvrtc_load(Nvrtc *nvrtc, int toolkit_version, Error *error);
 bool blas_load(BlasLibrary *blas, int toolkit_version, Error *error);
 bool nccl_load(Nccl *nccl, Error *error);
+
+/* cuDNN is optional, so there is no error. */
+bool cudnn_load(CudnnLibrary *cudnn);

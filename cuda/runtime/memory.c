@@ -90,6 +90,7 @@ void gpu_memory_close(Gpu *gpu) {
     free_all_scratch(gpu);
     if (gpu->fault_copied)
         gpu->driver.cuEventDestroy(gpu->fault_copied);
+    gpu_deallocate(gpu, gpu->arrivals);
     gpu_deallocate(gpu, gpu->fault);
     for (int half = 0; half < 2; half++)
         if (gpu->staging.done[half])

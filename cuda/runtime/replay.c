@@ -64,7 +64,8 @@ static bool same_kernels(const CommandList *a, const CommandList *b) {
     if (a->commands.count != b->commands.count || a->fallible_end != b->fallible_end)
         return false;
     for (size_t i = 0; i < a->commands.count; i++)
-        if (a->commands.items[i].function != b->commands.items[i].function)
+        if (a->commands.items[i].function != b->commands.items[i].function ||
+            a->commands.items[i].issue != b->commands.items[i].issue)
             return false;
     return true;
 }

@@ -21,7 +21,7 @@ static bool find_spacing(const Operand *operand, int end, int64_t *spacing) {
     return true;
 }
 
-static bool is_dense(const Operand *operand) {
+bool is_dense(const Operand *operand) {
     int64_t spacing;
     return find_spacing(operand, operand->rank, &spacing) && (spacing == 1 || operand_count(operand) == 1);
 }

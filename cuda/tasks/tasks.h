@@ -11,6 +11,8 @@ KERNEL_PRIMITIVES(X)
 
 /* For the tasks that are built on others. */
 
+bool is_dense(const Operand *operand);
+
 /* Copies, or casts, between strided operands of one shape. */
 bool copy_operand(Gpu *gpu, const Operand *to, const Operand *from);
 

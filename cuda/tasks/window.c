@@ -1,5 +1,6 @@
-/* Pooling, and convolution as a matmul with the unfolded image. */
+/* Pooling; and convolution, where cuDNN does not take it, as a matmul with the unfolded image. */
 #include "ops/device/window.h"
+#include "cuda/cudnn/cudnn.h"
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
@@ -172,7 +173,7 @@ static bool multiply(Gpu *gpu, const Unfolding *c, Matrices left, Matrices right
     return multiply_matrices(gpu, &operands[0], &operands[1], addend ? &operands[2] : NULL, &operands[3]);
 }
 
-bool gpu_convolve(Gpu *gpu, const Task *task) {
+static bool unfold_and_convolve(Gpu *gpu, const Task *task) {
     const Operand *image = &task->inputs[0], *weight = &task->inputs[1], *feature_map = &task->output;
     Unfolding c = describe_unfolding(task);
     bool has_bias = task->input_count > 2;
@@ -194,7 +195,7 @@ bool gpu_convolve(Gpu *gpu, const Task *task) {
     return true;
 }
 
-bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
+static bool convolve_and_fold(Gpu *gpu, const Task *task) {
     const Operand *feature_map = &task->inputs[0], *weight = &task->inputs[1], *image = &task->output;
     Unfolding c = describe_unfolding(task);
     c.window.row_stride = c.windows;
@@ -216,7 +217,7 @@ bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
 }
 
 /* With the samples side by side in both the feature map and the unfolded image, one long matmul sums over them all. */
-bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
+static bool unfold_for_weight(Gpu *gpu, const Task *task) {
     const Operand *image = &task->inputs[0], *feature_map = &task->inputs[1];
     Unfolding c = describe_unfolding(task);
     Matrices weight = dense_matrices(&c, task->output.address, 1, c.filters, c.depth);
@@ -235,4 +236,48 @@ bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
             return false;
     }
     return true;
+}
+
+/* These three take dense operands, so any other is copied to scratch, or from it. */
+static bool run_densely(Gpu *gpu, const Task *task, TaskRunner *run) {
+    enum { OUTPUT = 3, ALIGNMENT = 256 };
+    Operand own[] = {task->inputs[0], task->inputs[1], task->inputs[task->input_count - 1], task->output},
+            dense[OUTPUT + 1];
+    int64_t strides[OUTPUT + 1][MAX_RANK], starts[OUTPUT + 2] = {0};
+    for (int i = 0; i <= OUTPUT; i++) {
+        bool is_copied = (i < task->input_count || i == OUTPUT) && operand_count(&own[i]) > 0 && !is_dense(&own[i]);
+        starts[i + 1] =
+            starts[i] + (is_copied ? round_up(operand_count(&own[i]) * dtype_size(own[i].dtype), ALIGNMENT) : 0);
+    }
+    if (starts[OUTPUT + 1] == 0)
+        return run(gpu, task);
+    char *scratch = gpu_scratch(gpu, SCRATCH_STAGED, starts[OUTPUT + 1]);
+    if (!scratch)
+        return false;
+    for (int i = 0; i <= OUTPUT; i++) {
+        bool is_copied = starts[i + 1] > starts[i];
+        dense[i] = is_copied ? dense_operand(scratch + starts[i], own[i].dtype, &own[i], strides[i]) : own[i];
+        if (is_copied && i != OUTPUT && !copy_operand(gpu, &dense[i], &own[i]))
+            return false;
+    }
+    return run(gpu,
+               &(Task){task->primitive, task->input_count, dense, dense[OUTPUT], .attributes = task->attributes}) &&
+           (dense[OUTPUT].address == own[OUTPUT].address || copy_operand(gpu, &own[OUTPUT], &dense[OUTPUT]));
+}
+
+static bool convolve_anywhere(Gpu *gpu, const Task *task, TaskRunner *run_own) {
+    DnnOutcome outcome = dnn_convolve(gpu, task, run_own);
+    return outcome == DNN_DECLINED ? run_densely(gpu, task, run_own) : outcome == DNN_DONE;
+}
+
+bool gpu_convolve(Gpu *gpu, const Task *task) {
+    return convolve_anywhere(gpu, task, unfold_and_convolve);
+}
+
+bool gpu_convolve_transposed(Gpu *gpu, const Task *task) {
+    return convolve_anywhere(gpu, task, convolve_and_fold);
+}
+
+bool gpu_convolve_weight(Gpu *gpu, const Task *task) {
+    return convolve_anywhere(gpu, task, unfold_for_weight);
 }

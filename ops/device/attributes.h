@@ -87,16 +87,18 @@ typedef struct RandomAttributes {
  *
  * ATTENTION_GRADIENT(those five, statistics, g, deltas) -> the gradients of query, key and value. g is the output's,
  * and deltas (..., m) the sums of g * output. The keys are cut into `parts`, for threads to share; if there are
- * several, the first result has a term for each, along one more axis in front.
+ * several, the first result has a term for each, along one more axis in front. That is the CPU's form. A GPU's is
+ * `takes_output`: the output, of any strides, stands in for the deltas, and the gradients are whole and of its dtype.
  *
  * No input is empty. All have the same leading sizes, and the first five and g have any strides. A bias is of any float
  * dtype and a mask is bool; both are (..., m, n), and are not read unless the attributes say so. Statistics, deltas and
- * gradients are float32 at least. */
+ * the CPU's gradients are float32 at least. A device may split a log-sum-exp in another way, as with a sum of 1. */
 typedef struct Attention {
     double scale, fill;
     bool has_bias, has_mask;
     bool mask_hides;        /* Whether true in the mask hides a key, or shows it. */
     bool zeroes_empty_rows; /* Whether a query that sees no key gives zeros, or NaN as softmax does. */
+    bool takes_output;
     /* The band: query i sees the keys from i - lookback to i + lookahead. Causal attention has a lookahead of 0. */
     int64_t lookback, lookahead;
     /* A weight is kept, and scaled, where RANDOM's uniform float32 number for its place is at least the rate. */

@@ -107,6 +107,8 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(IOTA, iota, 0, 1)                                                                                                \
     X(RANDOM, random, 0, 1)                                                                                            \
     X(MATMUL, matmul, 3, 1)                                                                                            \
+    X(ATTENTION, attention, 5, 2)                                                                                      \
+    X(ATTENTION_GRADIENT, attention_gradient, 8, 3)                                                                    \
     X(CONVOLVE, convolve, 3, 1)                                                                                        \
     X(CONVOLVE_TRANSPOSED, convolve_transposed, 2, 1)                                                                  \
     X(CONVOLVE_WEIGHT, convolve_weight, 2, 1)                                                                          \
@@ -129,9 +131,7 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
 
 /* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
  * them of other primitives there. */
-#define HOST_PRIMITIVES(X)                                                                                             \
-    X(TOP_K, top_k, 1, 2)                                                                                              \
-    X(FFT, fft, 1, 1) MATRIX_PRIMITIVES(X) X(ATTENTION, attention, 5, 2) X(ATTENTION_GRADIENT, attention_gradient, 8, 3)
+#define HOST_PRIMITIVES(X) X(TOP_K, top_k, 1, 2) X(FFT, fft, 1, 1) MATRIX_PRIMITIVES(X)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \

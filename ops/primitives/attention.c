@@ -4,6 +4,9 @@
 #include "ops/dispatch/dispatch.h"
 #include "ops/dispatch/level.h"
 #include "ops/primitives/shorthand.h"
+#include "ops/tensor/data.h"
+
+#include <string.h>
 
 enum { OUTPUT, STATISTICS };
 
@@ -37,8 +40,9 @@ static bool infer_attention(Runtime *runtime, Call *call) {
 
 static bool infer_attention_gradient(Runtime *runtime, Call *call) {
     const Attention *attention = call->attributes;
-    call->dtype = wide_dtype(call->inputs[ATTENTION_QUERY]);
-    call->shape = call->inputs[ATTENTION_QUERY]->shape;
+    const Tensor *query = call->inputs[ATTENTION_QUERY];
+    call->dtype = attention->takes_output ? query->dtype : wide_dtype(query);
+    call->shape = query->shape;
     call->further[0] = (FurtherResult){.dtype = call->dtype, .shape = call->inputs[ATTENTION_KEY]->shape};
     call->further[1] = (FurtherResult){.dtype = call->dtype, .shape = call->inputs[ATTENTION_VALUE]->shape};
     return attention->parts == 1 || shape_insert_axis(&call->shape, 0, attention->parts, &runtime->error);
@@ -63,19 +67,21 @@ static bool is_followed(const Runtime *runtime, const Tensor *x) {
 
 static bool attention_gradient(Runtime *runtime, JointBackward *backward) {
     Tensor *g = backward->result_gradients[OUTPUT];
-    bool composes = runtime->device != runtime->cpu || backward->is_wanted[ATTENTION_BIAS] || is_followed(runtime, g);
+    bool composes = backward->is_wanted[ATTENTION_BIAS] || is_followed(runtime, g);
     Tensor *inputs[MAX_INPUTS];
     for (int i = 0; i < ATTENTION_INPUTS; i++)
         composes |= is_followed(runtime, inputs[i] = backward->inputs[i]);
     if (composes)
         return attention_compose_gradient(runtime, backward);
 
-    Tensor *weighted = TIMES(WIDEN(g), WIDEN(backward->results[OUTPUT]));
-    inputs[ATTENTION_STATISTICS] = backward->results[STATISTICS];
-    inputs[ATTENTION_OUTPUT_GRADIENT] = g;
-    inputs[ATTENTION_DELTAS] = REDUCE(ADD, weighted, 1u << (g->shape.rank - 1));
     Attention attention = *(const Attention *)backward->attributes;
-    attention.parts = parts_for(inputs[ATTENTION_KEY]);
+    attention.takes_output = runtime->device != runtime->cpu;
+    attention.parts = attention.takes_output ? 1 : parts_for(inputs[ATTENTION_KEY]);
+    Tensor *output = backward->results[OUTPUT];
+    inputs[ATTENTION_STATISTICS] = backward->results[STATISTICS];
+    inputs[ATTENTION_OUTPUT_GRADIENT] = attention.takes_output ? CAST(g, output->dtype) : g;
+    inputs[ATTENTION_DELTAS] =
+        attention.takes_output ? output : REDUCE(ADD, TIMES(WIDEN(g), WIDEN(output)), 1u << (g->shape.rank - 1));
     return apply_several(runtime, PRIMITIVE_ATTENTION_GRADIENT, ATTENTION_DELTAS + 1, inputs, &attention,
                          sizeof attention, backward->gradients);
 }
@@ -112,7 +118,7 @@ bool attention_can_fuse(const Runtime *runtime, const Attention *attention) {
     for (const Level *level = runtime->level; level; level = level->outer)
         if (level->takes_draws && attention->dropout.rate > 0)
             return false;
-    return runtime->device == runtime->cpu;
+    return true;
 }
 
 static bool check_operands(Runtime *runtime, const AttentionOperands *operands) {
@@ -148,6 +154,37 @@ static bool infer_scores(Runtime *runtime, const AttentionOperands *operands, Sh
     return shape_check(scores, &runtime->error);
 }
 
+/* Whether a mask hides just the keys more than `*lookahead` past each query, in every head. Only the host's copy is
+ * looked at, which a mask that was made from an ndarray has. */
+static bool is_causal_mask(const Tensor *mask, bool hides, int64_t *lookahead) {
+    const int rows = mask->shape.rank - 2;
+    const int64_t queries = rows_of(mask), keys = columns_of(mask);
+    bool is_one_matrix = mask->strides[rows + 1] == 1 && queries > 1;
+    for (int axis = 0; axis < rows; axis++)
+        is_one_matrix &= mask->shape.sizes[axis] == 1 || mask->strides[axis] == 0;
+    if (!is_one_matrix || tensor_count(mask) == 0 || mask->level || !mask->data->host ||
+        mask->data->state != DATA_READY)
+        return false;
+    const char *row = (const char *)mask->data->host + mask->offset, *first_hidden = memchr(row, hides, keys);
+    *lookahead = (first_hidden ? first_hidden - row : keys) - 1;
+    for (int64_t query = 0; query < queries; query++, row += mask->strides[rows]) {
+        int64_t shown = query + *lookahead < keys ? query + *lookahead + 1 : keys;
+        if (memchr(row, hides, shown) || memchr(row + shown, !hides, keys - shown))
+            return false;
+    }
+    return true;
+}
+
+/* A GPU skips the tiles outside a band, but must read a mask, and cuDNN then computes all that it hides. */
+static bool becomes_band(const Runtime *runtime, const Tensor *mask, Attention *attention) {
+    int64_t lookahead;
+    if (runtime->device == runtime->cpu || !mask || attention->fill != -__builtin_inf() ||
+        !is_causal_mask(mask, attention->mask_hides, &lookahead))
+        return false;
+    attention->lookahead = lookahead < attention->lookahead ? lookahead : attention->lookahead;
+    return true;
+}
+
 /* Checks the operands, and makes the primitive's inputs and attributes of them. */
 static bool prepare(Runtime *runtime, const AttentionOperands *operands, Tensor *inputs[], Attention *attention) {
     Tensor *const matrices[] = {operands->query, operands->key, operands->value};
@@ -164,6 +201,10 @@ static bool prepare(Runtime *runtime, const AttentionOperands *operands, Tensor 
     Tensor *absent = FULL(DTYPE_BOOL, &scores, 0);
     inputs[ATTENTION_BIAS] = operands->bias ? BROADCAST(operands->bias, &scores) : absent;
     inputs[ATTENTION_MASK] = operands->mask ? BROADCAST(CAST(operands->mask, DTYPE_BOOL), &scores) : absent;
+    if (operands->mask && becomes_band(runtime, inputs[ATTENTION_MASK], attention)) {
+        inputs[ATTENTION_MASK] = absent;
+        attention->has_mask = false;
+    }
     for (int i = 0; i < ATTENTION_INPUTS; i++)
         if (!inputs[i])
             return false;

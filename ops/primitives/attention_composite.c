@@ -1,5 +1,5 @@
-/* Attention written out in other primitives, which stores its scores. It serves where the kernel does not: on other
- * devices, for the weights themselves, for the gradient of a bias, and for a gradient that a transform follows. */
+/* Attention written out in other primitives, which stores its scores. It serves where the kernel does not: for the
+ * weights themselves, for the gradient of a bias, and for a gradient that a transform follows. */
 #include "ops/primitives/attention.h"
 
 #include "ops/primitives/shorthand.h"

@@ -18,7 +18,30 @@ $(GPU_COMPILE): $(call objects_of,tests/gpu/compile.c cuda/runtime/compiler.c cu
 	@echo "  LINK  $@"
 	@$(LINK) $^ -ldl -o $@
 
-TIDY_SKIP += $(if $(CUDA_RELEASE),,tests/gpu/compile.c)
+# The real cuDNN, on a driver that only pretends to load kernels, plans the graphs in a cache that the emulator has filled.
+GPU_PLAN := $(BUILD)/gpu-plan
+NO_DEVICE := $(BUILD)/no-device
+DRIVER_STUB := $(firstword $(wildcard $(addsuffix /stubs/libcuda.so,$(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib/*-linux-gnu)))
+ifneq ($(and $(CUDNN_HEADER),$(DRIVER_STUB)),)
+PLAN_PROGRAMS := $(GPU_PLAN) $(NO_DEVICE)/libcuda.so.1
+plan_for_real = LD_LIBRARY_PATH=$(NO_DEVICE)$(LD_LIBRARY_PATH:%=:%) $(GPU_PLAN) $(1) tests/gpu/cudnn/sm90.json \
+    $$(grep -l 'cuDNN 99999 .* plan of graph' $(2)/*.kernel)
+else
+plan_for_real = echo "Skipped planning by the real cuDNN: its header, or the toolkit's stub of the driver, was not found."
+endif
+
+$(call objects_of,tests/gpu/cudnn/plan.c): FILE_FLAGS = $(CUDA_FLAGS)
+$(GPU_PLAN): $(call objects_of,tests/gpu/cudnn/plan.c cuda/cudnn/planner.c cuda/runtime/libraries.c $(call sources_in,lang/base))
+	@echo "  LINK  $@"
+	@$(LINK) $^ -ldl -o $@
+
+$(NO_DEVICE)/libcuda.so.1: tests/gpu/cudnn/driver.c
+	@mkdir -p $(@D)
+	@nm -D --defined-only --format=just-symbols $(DRIVER_STUB) | \
+	    sed -n 's/^cu.*/__attribute__((weak)) int &(void) { return 34; }/p' >$(@D)/failing.c
+	@$(CC) -shared -fPIC $< $(@D)/failing.c -o $@
+
+TIDY_SKIP += $(if $(CUDA_RELEASE),,tests/gpu/compile.c tests/gpu/cudnn/plan.c)
 GPU_PROGRAMS := $(BUILD)/tensorc $(CUDA_PLUGIN) $(GPU_COMPARE)
 # Kernels are kept under their hashes, so a pattern picks a fair sample.
 compile_for_real = find $(EMULATOR)/sources -name '$(1).cu' | xargs -n 10 -P $$(nproc) $(GPU_COMPILE) && \
@@ -27,14 +50,16 @@ compile_for_real = find $(EMULATOR)/sources -name '$(1).cu' | xargs -n 10 -P $$(
 .PHONY: test-cuda test-nccl test-cuda-full gpu-check dist
 TESTS += test-cuda
 ifdef CUDA_RELEASE
-test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(BUILD)/tests/unit/vm/test_host_tensors emulator
+test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(PLAN_PROGRAMS) $(BUILD)/tests/unit/vm/test_host_tensors emulator
 	@LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $(BUILD)/tests/unit/vm/test_host_tensors gpu
 	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
+	@TENSORC_CUDA_DISABLE=thresholds $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/cudnn.tc
 	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
 	@$(GPU_COMPILE) tests/gpu/spilling.cu
 	@$(call compile_for_real,*0)
+	@$(call plan_for_real,,$(EMULATOR)/cache)
 
 ifneq ($(and $(MPI_PACKAGE),$(NCCL_HEADER)),)
 TESTS += test-nccl
@@ -46,9 +71,10 @@ test-cuda:
 	@echo "Skipped the CUDA tests: $(CUDA_ABSENT)."
 endif
 
-test-cuda-full: $(GPU_COMPILE)
+test-cuda-full: $(GPU_COMPILE) $(PLAN_PROGRAMS)
 	@$(MAKE) gpu-check EMULATE=1
 	@$(call compile_for_real,*)
+	@$(call plan_for_real,--all,$(EMULATOR)/cache)
 
 dist: all $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
 	+@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz

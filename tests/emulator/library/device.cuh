@@ -36,6 +36,7 @@ struct EmulatorCoordinate {
 extern const volatile struct EmulatorPosition { EmulatorCoordinate thread, block, threads, blocks; } emulator_position;
 
 void emulator_barrier();
+int emulator_vote(int vote);
 unsigned emulator_shuffle(unsigned mask, unsigned value, unsigned source);
 void emulator_store(const void *address, size_t size);
 float float_from_float16(unsigned short bits) asm("emulator_from_float16");
@@ -69,6 +70,11 @@ asm(".hidden __ehdr_start, __bss_start, _end");
 #define gridDim emulator_position.blocks
 
 #define __syncthreads() emulator_barrier()
+#define __syncthreads_or(vote) emulator_vote(vote)
+#define __threadfence() asm volatile("" ::: "memory")
+/* These round twice, which keeps them inline on any processor. */
+#define __fmaf_rn(a, b, c) ((a) * (b) + (c))
+#define __fma_rn(a, b, c) ((a) * (b) + (c))
 #define __shfl_xor_sync(mask, value, distance) emulator_shuffle(mask, value, (threadIdx.x % 32) ^ (distance))
 #define __umulhi(a, b) ((unsigned)((unsigned long long)(unsigned)(a) * (unsigned)(b) >> 32))
 #define __int_as_float(bits) __builtin_bit_cast(float, (int)(bits))

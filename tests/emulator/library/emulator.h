@@ -1,4 +1,4 @@
-/* Stand-ins for the CUDA driver, NVRTC, cuBLASLt and NCCL, built against the real headers, as one library.
+/* Stand-ins for the CUDA driver, NVRTC, cuBLASLt, cuDNN and NCCL, built against the real headers, as one library.
  * They run the real kernel text on the CPU, and refuse, with a line on stderr, whatever the real ones may refuse.
  * This is for tests only: a pass here is not a result on a GPU. */
 #pragma once
@@ -44,7 +44,19 @@ CUresult check_context(const char *function);
     REQUIRE(check_context(__func__))
 
 /* Everything that has a handle starts with an Object. Its memory is never reused, so a stale handle is always seen. */
-typedef enum ObjectKind { DEAD, STREAM, EVENT, MODULE, GRAPH, EXECUTABLE, BLAS_HANDLE, MEMORY, KIND_COUNT } ObjectKind;
+typedef enum ObjectKind {
+    DEAD,
+    STREAM,
+    EVENT,
+    MODULE,
+    GRAPH,
+    EXECUTABLE,
+    BLAS_HANDLE,
+    MEMORY,
+    DNN_HANDLE,
+    DNN_DESCRIPTOR,
+    KIND_COUNT
+} ObjectKind;
 
 typedef struct Object {
     ObjectKind kind;

@@ -134,6 +134,18 @@ CUresult cuMemFree(CUdeviceptr address) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
+    IN_CONTEXT;
+    for (const Block *block = device_blocks; block; block = block->next) {
+        if (address - (CUdeviceptr)block->start < block->size) {
+            *start = (CUdeviceptr)block->start;
+            *size = block->size;
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}
+
 CUresult cuMemAllocHost(void **address, size_t size) {
     IN_CONTEXT;
     REQUIRE(forbid_capture(__func__));

@@ -170,6 +170,18 @@ EXPORT void emulator_barrier(void) {
     suspend();
 }
 
+/* Every thread reads the outcome before all can have come to the next vote. */
+EXPORT int emulator_vote(int vote) {
+    static bool any, outcome;
+    any |= vote != 0;
+    if (at_barrier.count + 1 == launch->threads) {
+        outcome = any;
+        any = false;
+    }
+    emulator_barrier();
+    return outcome;
+}
+
 EXPORT uint32_t emulator_shuffle(unsigned mask, uint32_t value, unsigned source) {
     unsigned lane = current->thread % WARP;
     Warp *warp = &warps[current->thread / WARP];

@@ -8,7 +8,9 @@
     X(launch)                                                                                                          \
     X(transfers)                                                                                                       \
     X(elementwise)                                                                                                     \
-    X(groups) X(reductions) X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(faults) X(replay) X(nccl)
+    X(groups)                                                                                                          \
+    X(reductions)                                                                                                      \
+    X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(attention) X(cudnn) X(faults) X(replay) X(nccl)
 
 #define X(name) void compare_##name(void);
 SUITES(X)
@@ -19,6 +21,10 @@ extern DeviceHost host;
 
 /* Without --all, this is true of about one pair in `spacing`, so that few kernels are compiled. */
 bool is_sampled(int first, int second, int spacing);
+bool takes_all(void);
+
+/* Closes the GPU, and opens it as a new process would, with this part disabled too. */
+void reopen_gpu(const char *part);
 
 /* Counts a check, and reports it if it has failed. */
 __attribute__((format(printf, 2, 3))) bool expect(bool passed, const char *format, ...);

@@ -23,11 +23,12 @@ static const struct {
 static struct {
     const char *name;
     uint64_t value;
-} counters[16];
+} counters[32];
 
 static Allocator allocator;
 static Error error;
 static Arena arena = {.allocator = &allocator};
+static DeviceOpener *open_gpu;
 static bool all;
 static int checks, failures;
 static uint64_t random_state;
@@ -55,6 +56,21 @@ bool is_sampled(int first, int second, int spacing) {
     return all || (first + second) % spacing == 0;
 }
 
+bool takes_all(void) {
+    return all;
+}
+
+void reopen_gpu(const char *part) {
+    char parts[256];
+    snprintf(parts, sizeof parts, "%s,%s", part, getenv("TENSORC_CUDA_DISABLE") ?: "");
+    setenv("TENSORC_CUDA_DISABLE", parts, true);
+    gpu->close(gpu);
+    gpu = open_gpu(&host);
+    setenv("TENSORC_CUDA_DISABLE", strchr(parts, ',') + 1, true);
+    if (!expect(gpu, "%s", error.message))
+        exit(EXIT_FAILURE);
+}
+
 bool expect(bool passed, const char *format, ...) {
     checks++;
     if (!passed && failures++ < MOST_REPORTS) {
@@ -80,7 +96,7 @@ void *temporary_memory(size_t size) {
     return memory + (-(uintptr_t)memory & (MEMORY_VECTOR_ALIGNMENT - 1));
 }
 
-static bool run_suite(size_t index, DeviceOpener *open_gpu) {
+static bool run_suite(size_t index) {
     uint64_t compiled = counter("cuda_compilations");
     checks = failures = 0;
     random_state = index;
@@ -116,14 +132,14 @@ int main(int argument_count, char **arguments) {
         }
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    DeviceOpener *open_gpu = plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &error);
+    open_gpu = plugin_symbol("libtensorc-cuda.so", DEVICE_OPENER_NAME, &error);
     if (!expect(open_gpu, "%s", error.message))
         return EXIT_FAILURE;
     allocator_init(&allocator, false);
     bool passed = true;
     for (size_t suite = 0; suite < COUNT_OF(suites); suite++)
         if (!chosen || chosen >> suite & 1)
-            passed &= run_suite(suite, open_gpu);
+            passed &= run_suite(suite);
     allocator_finish(&allocator);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
