@@ -4,6 +4,7 @@
 TORCH_PYTHON ?= python3
 
 .PHONY: test-sweeps test-poles
+TESTS += test-sweeps
 test-sweeps: export GLOG_v = 3
 test-sweeps: all
 	@$(BUILD)/tensorc tests/sweeps/precision.tc
