@@ -8,6 +8,9 @@ enum { SMALLEST_SHIFT = 6, STEP_SHIFT = 3, STEPS = 1 << STEP_SHIFT };
 /* A cache this small is never worth trimming. */
 static const size_t CACHE_FLOOR = (size_t)64 << 20;
 
+/* Until tensors take more, they are in the processor's cache, and a huge page would only be slow to clear. */
+static const size_t PAGES_FLOOR = (size_t)8 << 20;
+
 static int class_of(size_t size) {
     if (size <= 1u << SMALLEST_SHIFT)
         return 0;
@@ -53,7 +56,8 @@ static inline void add_cached(Pool *pool, Block *block) {
         pool->host->allocator->idle_bytes += size_of(block->size_class);
 }
 
-static void *system_allocate(Pool *pool, size_t size) {
+static void *system_allocate(Pool *pool, Block *block) {
+    size_t size = size_of(block->size_class);
     if (pool->device) {
         ++*pool->allocations;
         /* A device's memory is outside the host's limit, but takes its turn at failing. */
@@ -62,19 +66,27 @@ static void *system_allocate(Pool *pool, size_t size) {
         error_out_of_memory(pool->host->error);
         return NULL;
     }
-    void *address = memory_allocate_aligned(pool->host->allocator, size);
+    Allocator *allocator = pool->host->allocator;
+    bool wants_pages = pool->used_bytes > PAGES_FLOOR && pages_suit(allocator, size);
+    void *address = wants_pages ? pages_allocate(&pool->pages, allocator, size) : NULL;
+    block->is_of_pages = address != NULL;
+    if (!address)
+        address = memory_allocate_aligned(allocator, size);
     if (!address)
         error_set(pool->host->error, ERROR_MEMORY, "cannot allocate %zu bytes for a tensor", size);
     return address;
 }
 
 void pool_trim(Pool *pool) {
+    pages_trim(&pool->pages);
     for (int size_class = 0; pool->cached_bytes > 0; size_class++) {
         size_t size = size_of(size_class);
         for (Block *block; (block = pool->cached[size_class]);) {
             remove_cached(pool, block);
             if (pool->device)
                 pool->device->deallocate(pool->device, block->address, size);
+            else if (block->is_of_pages)
+                pages_free(pool->host->allocator, block->address, size);
             else
                 memory_free_to_system(pool->host->allocator, block->address, size);
             memory_free(pool->host->allocator, block, sizeof *block);
@@ -93,10 +105,11 @@ static Block *new_block(Pool *pool, int size_class) {
         error_out_of_memory(pool->host->error);
         return NULL;
     }
-    *block = (Block){.address = system_allocate(pool, size_of(size_class)), .size_class = size_class};
+    *block = (Block){.size_class = size_class};
+    block->address = system_allocate(pool, block);
     if (!block->address && pool->device && pool->cached_bytes > 0) {
         pool_trim(pool);
-        block->address = system_allocate(pool, size_of(size_class));
+        block->address = system_allocate(pool, block);
     }
     if (block->address)
         return block;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/device/device.h"
+#include "ops/device/pages.h"
 
 typedef struct Block {
     void *address;
@@ -9,6 +10,7 @@ typedef struct Block {
     struct Block *other;     /* A cached block of a device has two children: see pool.c. */
     struct Derived *derived; /* What has been made of its present bytes: see derived.h. */
     int size_class;
+    bool is_of_pages;
 } Block;
 
 enum { POOL_CLASS_COUNT = 8 * 56 };
@@ -20,6 +22,7 @@ typedef struct Pool {
     uint64_t *allocations;
     size_t used_bytes, most_used_bytes, cached_bytes;
     Block *cached[POOL_CLASS_COUNT];
+    Pages pages;
 
     struct Derived *derived;
     size_t derived_bytes;
