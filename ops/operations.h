@@ -106,6 +106,12 @@ Tensor *tensor_matmul(Runtime *runtime, Tensor *a, Tensor *b, Tensor *addend);
 /* x times the transpose of the matrix `weight`, plus `bias` if that is not NULL: a dense layer. */
 Tensor *tensor_linear(Runtime *runtime, Tensor *x, Tensor *weight, Tensor *bias);
 
+/* The float32 values of quantised blocks: see device/attributes.h. */
+Tensor *tensor_dequantize(Runtime *runtime, Tensor *blocks);
+
+/* tensor_linear, for blocks of rank 3. They count as a matrix of the dtype of x. */
+Tensor *tensor_quantized_linear(Runtime *runtime, Tensor *x, Tensor *blocks, Tensor *bias);
+
 /* One of the seven window primitives, on as many inputs as it takes. The caller fills in all of `window`. */
 Tensor *tensor_window(Runtime *runtime, Primitive primitive, const Window *window, int count, Tensor *const inputs[]);
 

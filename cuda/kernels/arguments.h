@@ -164,6 +164,14 @@ typedef struct MatmulArguments {
     Divider tile_columns, tile_rows;
 } MatmulArguments;
 
+typedef struct QuantizedArguments {
+    Extent count, blocks; /* Of the kernel's items, and of a row of the weight. */
+    Divider columns;
+    const float *x;
+    const void *weight;
+    float *output;
+} QuantizedArguments;
+
 typedef struct WindowAxis {
     Divider image, feature_map, size, stride;
     Extent dilation, padding;

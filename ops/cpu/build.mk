@@ -4,11 +4,14 @@ CPU_SETS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 
 CPU_FLAGS_baseline := -DVECTOR_BYTES=16
 CPU_FLAGS_avx2 := -DVECTOR_BYTES=32 -mavx2 -mfma -mf16c -mbmi2
 CPU_FLAGS_avx512 := -DVECTOR_BYTES=64 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c -mbmi2
+CPU_FLAGS_vnni := $(CPU_FLAGS_avx512) -mavx512vnni
 
 CPU_OBJECTS := $(BUILD)/objects/ops/cpu
 CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/%,$(call sources_in,ops/cpu)))
 CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
 CORE_OBJECTS += $(if $(filter avx512,$(CPU_SETS)),$(CPU_OBJECTS)/vector/bfloat16.o)
+QUANTIZED_OBJECTS := $(patsubst %,$(CPU_OBJECTS)/vector/quantized_%.o,$(subst avx512,vnni,$(CPU_SETS)))
+CORE_OBJECTS += $(QUANTIZED_OBJECTS)
 
 CPU_MATH := -fno-math-errno -fno-trapping-math
 $(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize -Wno-unknown-pragmas
@@ -31,6 +34,11 @@ $(CPU_OBJECTS)/vector/bfloat16.o: ops/cpu/vector/bfloat16.c
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing $(CPU_FLAGS_avx512) -mavx512bf16 -DREAL_BITS=32 -c $< -o $@
+
+$(QUANTIZED_OBJECTS): $(CPU_OBJECTS)/vector/quantized_%.o: ops/cpu/vector/quantized.c
+	@mkdir -p $(@D)
+	@echo "  CC    $< ($*)"
+	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -ftree-vectorize $(CPU_FLAGS_$*) -DQUANTIZED_TABLE=quantized_$* -c $< -o $@
 
 # It needs the flags above. All but a few lines of it are checked as part of kernels.c.
 TIDY_SKIP += ops/cpu/vector/bfloat16.c

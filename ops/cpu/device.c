@@ -55,16 +55,18 @@ bool cpu_find_vectors(const char *name, VectorSet *vectors) {
                       __builtin_cpu_supports("avx512dq");
     if (has_avx512 && (!name || strcmp(name, "avx512") == 0)) {
         *vectors = (VectorSet){.float32 = &vector_avx512_32, .float64 = &vector_avx512_64};
+        vectors->quantized = __builtin_cpu_supports("avx512vnni") ? &quantized_vnni : &quantized_avx2;
         if (__builtin_cpu_supports("avx512bf16"))
             vectors->use_bfloat16_pairs = vector_use_bfloat16_pairs;
         return true;
     }
     if (has_avx2 && (!name || strcmp(name, "avx2") == 0)) {
-        *vectors = (VectorSet){.float32 = &vector_avx2_32, .float64 = &vector_avx2_64};
+        *vectors = (VectorSet){.float32 = &vector_avx2_32, .float64 = &vector_avx2_64, .quantized = &quantized_avx2};
         return true;
     }
 #endif
-    *vectors = (VectorSet){.float32 = &vector_baseline_32, .float64 = &vector_baseline_64};
+    *vectors =
+        (VectorSet){.float32 = &vector_baseline_32, .float64 = &vector_baseline_64, .quantized = &quantized_baseline};
     return !name || strcmp(name, "baseline") == 0;
 }
 

@@ -80,6 +80,24 @@ typedef struct RandomAttributes {
  * Each matrix of a and b is row-major or column-major: a stride of 1 on one axis, and on the other a stride of at
  * least that axis's size. The stride of an axis of size 1 means nothing. */
 
+/* Quantised weights are ggml's Q8_0 and Q4_0: a uint8 tensor whose last axis is the 34 or 18 bytes of a block. That is
+ * a float16 scale, and then the codes that it multiplies to give 32 weights. An 8-bit code is a signed byte. With 4
+ * bits, byte i has code i in its low half and code i + 16 in its high half, each with 8 added.
+ *
+ * DEQUANTIZE(blocks): (..., n, bytes) -> float32 (..., 32 n).
+ * QUANTIZED_MATMUL(x, blocks): float32 (..., 32 n) by the transpose of the dequantised (columns, n, bytes). A device
+ *     may first round each 32 elements of x to multiples of 1/127 of their largest magnitude. n is not 0. */
+enum { QUANTIZED_BLOCK = 32, QUANTIZED_SCALE_BYTES = 2 };
+
+static inline int quantized_block_bytes(int bits) {
+    return QUANTIZED_SCALE_BYTES + QUANTIZED_BLOCK * bits / 8;
+}
+
+/* 0 if no block has so many bytes. */
+static inline int quantized_bits(int64_t block_bytes) {
+    return block_bytes == quantized_block_bytes(8) ? 8 : block_bytes == quantized_block_bytes(4) ? 4 : 0;
+}
+
 /* ATTENTION(query, key, value, bias, mask) -> output, statistics. For queries (..., m, d), keys (..., n, d) and values
  * (..., n, e), the output (..., m, e) is dropout(softmax(scores)) @ value. The scores are scale * query @ key.T + bias,
  * but `fill` where the mask hides them, and minus infinity outside the band. The statistics (..., m, 2) are each row's

@@ -109,6 +109,8 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(MATMUL, matmul, 3, 1)                                                                                            \
     X(ATTENTION, attention, 5, 2)                                                                                      \
     X(ATTENTION_GRADIENT, attention_gradient, 8, 3)                                                                    \
+    X(QUANTIZED_MATMUL, quantized_matmul, 2, 1)                                                                        \
+    X(DEQUANTIZE, dequantize, 1, 1)                                                                                    \
     X(CONVOLVE, convolve, 3, 1)                                                                                        \
     X(CONVOLVE_TRANSPOSED, convolve_transposed, 2, 1)                                                                  \
     X(CONVOLVE_WEIGHT, convolve_weight, 2, 1)                                                                          \

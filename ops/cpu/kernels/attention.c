@@ -140,7 +140,7 @@ static void attend_from_blocks(void *context, int64_t begin, int64_t end, int th
     }
 }
 
-bool cpu_attention(Cpu *cpu, const Task *task) {
+static bool attend(Cpu *cpu, const Task *task) {
     Job job;
     const Heads *heads = &job.heads;
     heads_describe(&job.heads, cpu, task);
@@ -160,4 +160,41 @@ bool cpu_attention(Cpu *cpu, const Task *task) {
         return false;
     parallel_for(cpu, threads, heads->count * job.blocks, attend_from_blocks, &job);
     return true;
+}
+
+/* Whether each head has one query, which sees every key, and shares its keys and values with its neighbours. */
+static bool decodes_in_groups(const Task *task) {
+    const Operand *key = &task->inputs[ATTENTION_KEY], *value = &task->inputs[ATTENTION_VALUE];
+    const Attention *attention = task->attributes;
+    const int rows = key->rank - 2, group = rows - 1;
+    if (group < 0 || task->inputs[ATTENTION_QUERY].sizes[rows] != 1)
+        return false;
+    bool sees_all = attention->lookback >= 0 && attention->lookahead >= key->sizes[rows] - 1;
+    return sees_all && key->strides[group] == 0 && value->strides[group] == 0;
+}
+
+/* The heads of a group become the queries of one, which reads the keys and values once for them all. */
+static bool attend_in_groups(Cpu *cpu, const Task *task) {
+    enum { INPUTS = ATTENTION_MASK + 1 };
+    Operand inputs[INPUTS];
+    int64_t sizes[INPUTS][MAX_RANK], strides[INPUTS][MAX_RANK];
+    for (int i = 0; i < INPUTS; i++) {
+        const Operand *given = &task->inputs[i];
+        const int dropped = given->rank - (i == ATTENTION_KEY || i == ATTENTION_VALUE ? 3 : 2);
+        inputs[i] = (Operand){given->address, sizes[i], strides[i], given->rank - 1, given->dtype, false};
+        for (int axis = 0; axis < inputs[i].rank; axis++) {
+            sizes[i][axis] = given->sizes[axis + (axis >= dropped)];
+            strides[i][axis] = given->strides[axis + (axis >= dropped)];
+        }
+    }
+    Attention attention = *(const Attention *)task->attributes;
+    attention.lookback = attention.lookahead = MAX_ELEMENTS;
+    Task grouped = *task;
+    grouped.inputs = inputs;
+    grouped.attributes = &attention;
+    return attend(cpu, &grouped);
+}
+
+bool cpu_attention(Cpu *cpu, const Task *task) {
+    return decodes_in_groups(task) ? attend_in_groups(cpu, task) : attend(cpu, task);
 }

@@ -57,7 +57,7 @@ Stream dense_rows(const Heads *heads, const HeadMatrix *matrix, Span rows, char 
 }
 
 /* With no more queries, as in decoding, each key is used too little to be worth packing. */
-enum { FEW_QUERIES = 3 };
+enum { FEW_QUERIES = 8 };
 
 /* Rows that span no more stay in the L1 cache where they lie. */
 enum { NEAR_BYTES = 16 << 10 };

@@ -138,12 +138,28 @@ static int summed_axis(const Task *task, int input) {
     }
 }
 
+/* Whether a matmul would copy one side for the sake of a few lines of the other. */
+static bool is_spent_on_copying(const Task *task) {
+    enum { FEW_LINES = 48 };
+    const Operand *output = &task->output;
+    for (int input = 0; input < 2 && task->primitive == PRIMITIVE_MATMUL; input++) {
+        const Operand *side = &task->inputs[input];
+        int64_t uses = output->sizes[output->rank - 1 - input], own_lines = output->sizes[output->rank - 2 + input];
+        for (int axis = 0; axis < output->rank - 2; axis++)
+            uses *= side->strides[axis] == 0 ? side->sizes[axis] : 1;
+        if (uses <= FEW_LINES && own_lines > uses && !lies_in_pairs(side, summed_axis(task, input)))
+            return true;
+    }
+    return false;
+}
+
 bool cpu_can_pair(const Cpu *cpu, const Task *task) {
-    if (task->output.dtype != DTYPE_BFLOAT16 || !cpu->vectors.use_bfloat16_pairs)
+    if (task->inputs[0].dtype != DTYPE_BFLOAT16 || !cpu->vectors.use_bfloat16_pairs)
         return false;
     bool is_grouped = task->primitive != PRIMITIVE_MATMUL && ((const Window *)task->attributes)->groups > 1;
     bool has_empty_input = operand_count(&task->inputs[0]) == 0 || operand_count(&task->inputs[1]) == 0;
-    return !is_grouped && !has_empty_input && task->inputs[0].sizes[summed_axis(task, 0)] > 1;
+    return !is_grouped && !has_empty_input && !is_spent_on_copying(task) &&
+           task->inputs[0].sizes[summed_axis(task, 0)] > 1;
 }
 
 bool cpu_run_paired(Cpu *cpu, const Task *task, Kernel *kernel) {
@@ -164,7 +180,7 @@ bool cpu_run_paired(Cpu *cpu, const Task *task, Kernel *kernel) {
     VectorKernels for_pairs = *usual;
     cpu->vectors.use_bfloat16_pairs(&for_pairs);
     cpu->vectors.float32 = &for_pairs;
-    bool done = cpu_run_widened(cpu, &on_pairs, kernel);
+    bool done = task->primitive == PRIMITIVE_MATMUL ? kernel(cpu, &on_pairs) : cpu_run_widened(cpu, &on_pairs, kernel);
     cpu->vectors.float32 = usual;
     return done;
 }

@@ -197,6 +197,18 @@ static void direct_cast_loop(const Call *call, int64_t rows, int64_t columns) {
                    stream_at(call->streams[1], call->from, row, 0).address, (Piece){1, columns});
 }
 
+static bool widens_across(const Call *call) {
+    bool is_widening = call->primitive == PRIMITIVE_CAST && dtype_is_half(call->from) && call->to == DTYPE_FLOAT32;
+    return is_widening && call->streams[0].column_stride == 1 && runs_down_columns(call->streams[1]) &&
+           call->streams[1].row_stride == 1;
+}
+
+static void widen_across_loop(const Call *call, int64_t rows, int64_t columns) {
+    const Stream to = call->streams[0], from = call->streams[1];
+    half_kernels(call->vectors, call->from)
+        ->transpose(to.address, to.row_stride, from.address, from.column_stride, rows, columns);
+}
+
 void call_prepare(Call *call) {
     if (call->primitive == PRIMITIVE_CAST && call->from == call->to)
         call->primitive = PRIMITIVE_COPY;
@@ -211,7 +223,7 @@ void call_prepare(Call *call) {
              (dense_cast(call->to, call->from) || call->vectors->float32->cast(call->to, call->from)))
         call->loop = direct_cast_loop;
     else
-        call->loop = staged_loop;
+        call->loop = widens_across(call) ? widen_across_loop : staged_loop;
 }
 
 void block_convert(const VectorSet *vectors, Dtype to, Stream output, Dtype from, Stream input, int64_t rows,

@@ -1,21 +1,17 @@
 /* The common casts to and from float32. The baseline leaves them all to the dense loops. */
 #pragma once
 
+#include "ops/cpu/vector/halves.h"
 #include "ops/cpu/vector/kernels.h"
-#include "ops/cpu/vector/vector.h"
 #include "ops/device/formulas.h"
 #include "ops/layout/half.h"
 
 #if REAL_BITS == 32 && (defined HAS_AVX512 || defined HAS_AVX2)
 #ifdef HAS_AVX512
-#define FROM_FLOAT16(halves) _mm512_cvtph_ps((__m256i)(halves))
 #define TO_FLOAT16(values) _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
 #else
-#define FROM_FLOAT16(halves) _mm256_cvtph_ps((__m128i)(halves))
 #define TO_FLOAT16(values) _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
 #endif
-
-typedef VECTOR_OF(uint16_t) Halves;
 
 INLINE Halves to_bfloat16(Vector a) {
     Bits bits = (Bits)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
@@ -52,9 +48,9 @@ DEFINE_CAST(float_from_byte, float, uint8_t, __builtin_convertvector(WIDENED(a),
 DEFINE_CAST(float_from_int32, float, int32_t, __builtin_convertvector(a, Vector), (float))
 DEFINE_CAST(float_from_int64, float, int64_t, __builtin_convertvector(a, Vector), (float))
 DEFINE_CAST(int32_from_float, int32_t, float, to_int32(a), (int32_t)formula_int64_from_real)
-DEFINE_CAST(widen_float16, float, uint16_t, FROM_FLOAT16(a), float_from_float16)
+DEFINE_CAST(widen_float16, float, uint16_t, from_float16(a), float_from_float16)
 DEFINE_CAST(narrow_float16, uint16_t, float, TO_FLOAT16(a), float16_from_float)
-DEFINE_CAST(widen_bfloat16, float, uint16_t, __builtin_convertvector(a, Bits) << 16, float_from_bfloat16)
+DEFINE_CAST(widen_bfloat16, float, uint16_t, from_bfloat16(a), float_from_bfloat16)
 DEFINE_CAST(narrow_bfloat16, uint16_t, float, to_bfloat16(a), bfloat16_from_float)
 
 static DenseLoop *choose_cast(Dtype to, Dtype from) {

@@ -14,24 +14,18 @@
  *     k = 1:   sums[0] += (q q) * (8 9), (q q) * (10 11)      sums[1] += (s s) * (8 9), (s s) * (10 11)
  *
  * With AVX-512 a tile is 6 rows by 4 vectors: 24 multiply-adds for 10 loads, and c is written once, at the end.
- * A *strip* is the tiles of the same rows. Its part of a stays in the L1 cache while the panels pass by from L2.
- *
- * With few rows, packing costs more than it saves. If the columns of b are dense, `multiply_by_dots` then puts the
- * depth along the vectors instead, and adds up each vector's lanes at the end. */
+ * A *strip* is the tiles of the same rows. Its part of a stays in the L1 cache while the panels pass by from L2. */
 #pragma once
 
-#include "ops/cpu/vector/kernels.h"
-#include "ops/cpu/vector/vector.h"
+#include "ops/cpu/vector/dots.h"
 
 /* A tile's sums, and one line of its inputs, fill the 32 or 16 vector registers. */
 #if VECTOR_BYTES == 64
 #define PANEL_VECTORS 4
-#define DOT_HEIGHT 6
 #else
 #define PANEL_VECTORS 2
-#define DOT_HEIGHT 3
 #endif
-enum { STRIP_HEIGHT = 6, PANEL_WIDTH = PANEL_VECTORS * LANES, DOT_WIDTH = 4 };
+enum { STRIP_HEIGHT = 6, PANEL_WIDTH = PANEL_VECTORS * LANES };
 
 /* How a tile finds its operands. With ACCESS_PACKED, the rows of a are dense, and so is the panel of b. */
 typedef enum Access { ACCESS_ANY, ACCESS_STRIDED, ACCESS_PACKED } Access;
@@ -125,6 +119,13 @@ INLINE void finish_plain(Sums sums, const Gemm *gemm, int64_t row, int64_t colum
     }
 }
 
+INLINE void fetch_addend(const Gemm *gemm, int64_t row, int64_t column, int height, int vectors) {
+    const Real *addend = (const Real *)gemm->addend.address + row * gemm->addend.row_stride + column;
+    UNROLLED for (int i = 0; i < height; i++, addend += gemm->addend.row_stride) {
+        UNROLLED for (int j = 0; j < vectors * LANES; j += LINE_ITEMS) __builtin_prefetch(addend + j);
+    }
+}
+
 INLINE void multiply_tile(const Gemm *gemm, int64_t row, int64_t column, const Real *b, int height, int vectors,
                           Access access) {
     Sums sums;
@@ -140,6 +141,8 @@ INLINE void multiply_tile(const Gemm *gemm, int64_t row, int64_t column, const R
                 __builtin_prefetch(c + j * LANES, 1);
         }
     }
+    if (access == ACCESS_PACKED && gemm->addend.address != gemm->c && gemm->addend.row_stride)
+        fetch_addend(gemm, row, column, height, vectors);
     if (access == ACCESS_PACKED)
         sum_packed(sums, gemm, a, b, vectors);
     else if (access == ACCESS_STRIDED)
@@ -232,105 +235,36 @@ static void multiply(const Gemm *gemm) {
     }
 }
 
-static void pack(const Gemm *gemm, const void *rows, int64_t stride) {
+INLINE void pack_stored(const Gemm *gemm, const void *rows, int64_t stride, Dtype stored) {
     enum { ROWS_AHEAD = 6 };
     const int64_t columns = gemm->columns, panel_stride = gemm->b_panel_stride;
     for (int64_t k = 0; k < gemm->depth; k++) {
-        const Real *from = (const Real *)rows + k * stride;
+        int64_t from = k * stride;
         Real *to = (Real *)gemm->b + k * gemm->b_stride;
         int64_t left = columns;
         for (; left >= PANEL_WIDTH; left -= PANEL_WIDTH, from += PANEL_WIDTH, to += panel_stride) {
             UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LINE_ITEMS)
-                __builtin_prefetch(from + ROWS_AHEAD * stride + i, 0, 2);
-            UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LANES) store(to + i, load(from + i));
+                __builtin_prefetch(stored_at(stored, rows, from + ROWS_AHEAD * stride + i), 0, 2);
+            UNROLLED for (int i = 0; i < PANEL_WIDTH; i += LANES)
+                store(to + i, load_stored(stored, rows, from + i, LANES));
         }
         for (; left > 0; left -= LANES, from += LANES, to += LANES) {
-            __builtin_prefetch(from + 2 * ROWS_AHEAD * stride, 0, 2);
-            store(to, load_part(from, left < LANES ? left : LANES));
+            __builtin_prefetch(stored_at(stored, rows, from + 2 * ROWS_AHEAD * stride), 0, 2);
+            store(to, load_stored(stored, rows, from, left < LANES ? left : LANES));
         }
     }
 }
 
-INLINE void dot_step(Vector sums[][DOT_WIDTH], const Real *a, int64_t a_row_stride, const Real *const lines[],
-                     int64_t k, int height, int64_t count) {
-    Vector factors[DOT_HEIGHT];
-    UNROLLED for (int i = 0; i < height; i++) factors[i] = load_some(a + i * a_row_stride + k, count);
-    UNROLLED for (int j = 0; j < DOT_WIDTH; j++) {
-        Vector items = load_some(lines[j] + k, count);
-        UNROLLED for (int i = 0; i < height; i++) sums[i][j] = multiply_add(sums[i][j], factors[i], items);
-    }
-}
-
-INLINE void dot_strip(const Gemm *shared, int64_t row, int64_t column, int height, Pacer *pacer) {
-    const Gemm gemm = *shared;
-    const Real *a = (const Real *)gemm.a + row * gemm.a_row_stride;
-    for (; column < gemm.columns && pacer_allows(pacer, height * DOT_WIDTH * gemm.depth); column += DOT_WIDTH) {
-        int64_t width = gemm.columns - column, k = 0;
-        const Real *lines[DOT_WIDTH];
-        Vector sums[DOT_HEIGHT][DOT_WIDTH];
-        UNROLLED for (int j = 0; j < DOT_WIDTH; j++) {
-            int64_t line = j < width ? column + j : column;
-            lines[j] = (const Real *)gemm.b + (gemm.b_offsets ? gemm.b_offsets[line] : line * gemm.b_stride);
-            UNROLLED for (int i = 0; i < height; i++) sums[i][j] = splat(0);
-        }
-        for (; k + LANES <= gemm.depth; k += LANES)
-            dot_step(sums, a, gemm.a_row_stride, lines, k, height, LANES);
-        if (k < gemm.depth)
-            dot_step(sums, a, gemm.a_row_stride, lines, k, height, gemm.depth - k);
-        Real results[DOT_HEIGHT][DOT_WIDTH];
-        UNROLLED for (int i = 0; i < height; i++) fold_four(sum_of, sums[i], results[i]);
-        for (int i = 0; i < height; i++) {
-            const Stream *addend = &gemm.addend;
-            int64_t place = (row + i) * addend->row_stride + column * addend->column_stride;
-            Real *c = (Real *)gemm.c + (row + i) * gemm.c_row_stride + column;
-            UNROLLED for (int j = 0; j < DOT_WIDTH; j++) if (j < width) c[j] =
-                results[i][j] +
-                (addend->address ? ((const Real *)addend->address)[place + j * addend->column_stride] : 0);
-        }
-    }
-}
-
-/* One row that is whole vectors long, as a dense layer has for one sample. Gives the number of columns that it did. */
-static int64_t dot_row(const Gemm *shared) {
-    typedef Real Four __attribute__((vector_size(DOT_WIDTH * sizeof(Real)), aligned(sizeof(Real)), may_alias));
-    const Gemm gemm = *shared;
-    const Real *b = gemm.b, *addend = (const Real *)gemm.addend.address;
-    int64_t column = 0;
-    for (; column + DOT_WIDTH <= gemm.columns; column += DOT_WIDTH, b += DOT_WIDTH * gemm.b_stride) {
-        const Real *lines[] = {b, b + gemm.b_stride, b + 2 * gemm.b_stride, b + 3 * gemm.b_stride};
-        Vector sums[1][DOT_WIDTH] = {0};
-        for (int64_t k = 0; k < gemm.depth; k += LANES)
-            dot_step(sums, gemm.a, 0, lines, k, 1, LANES);
-        Real results[DOT_WIDTH];
-        fold_four(sum_of, sums[0], results);
-        *(Four *)((Real *)gemm.c + column) = *(Four *)results + (addend ? *(const Four *)(addend + column) : (Four){0});
-    }
-    return column;
-}
-
-static void multiply_by_dots(const Gemm *gemm) {
-    Pacer pacer = pacer_of(gemm->cpu);
-    int64_t row = 0;
-    for (; gemm->rows - row >= DOT_HEIGHT && gemm->rows - row != DOT_HEIGHT * 4 / 3; row += DOT_HEIGHT)
-        dot_strip(gemm, row, 0, DOT_HEIGHT, &pacer);
-#if DOT_HEIGHT > 4
-    for (; gemm->rows - row >= 4; row += 4)
-        dot_strip(gemm, row, 0, 4, &pacer);
-#endif
-    for (; gemm->rows - row >= 2; row += 2)
-        dot_strip(gemm, row, 0, 2, &pacer);
-    bool is_plain = gemm->rows == 1 && gemm->depth % LANES == 0 && !gemm->b_offsets &&
-                    (!gemm->addend.address || gemm->addend.column_stride == 1);
-    if (row < gemm->rows)
-        dot_strip(gemm, row, is_plain ? dot_row(gemm) : 0, 1, &pacer);
+static void pack(const Gemm *gemm, const void *rows, int64_t stride) {
+    pack_stored(gemm, rows, stride, REAL_DTYPE);
 }
 
 /* Each round takes one bit of an element's vector number into its lane number, and one the other way. */
-INLINE void transpose_square(Real *to, int64_t to_stride, const Real *from, int64_t from_stride, int64_t rows,
-                             int64_t columns) {
+INLINE void transpose_square(Real *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
+                             int64_t columns, Dtype stored) {
     Vector lines[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) lines[i] =
-        i < columns ? load_some(from + i * from_stride, rows) : splat(0);
+        i < columns ? load_stored(stored, from, i * from_stride, rows) : splat(0);
     UNROLLED for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
         Vector next[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
@@ -343,27 +277,32 @@ INLINE void transpose_square(Real *to, int64_t to_stride, const Real *from, int6
     UNROLLED for (int i = 0; i < LANES; i++) if (i < rows) store_some(to + i * to_stride, lines[i], columns);
 }
 
-static void transpose(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
-                      int64_t columns) {
+INLINE void transpose_stored(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
+                             int64_t columns, Dtype stored) {
     enum { BAND = 256 }; /* Of rows, whose cache lines stay near while they are filled. */
     bool is_large = (from_stride * columns + to_stride * rows) * sizeof(Real) > 128 << 10;
     for (int64_t band = 0; band < rows; band += BAND) {
         for (int64_t column = 0; column < columns; column += LANES) {
             for (int64_t row = band; row < rows && row < band + BAND; row += LANES) {
                 Real *target = (Real *)to + row * to_stride + column;
-                const Real *source = (const Real *)from + column * from_stride + row;
+                const void *source = stored_at(stored, from, column * from_stride + row);
                 int64_t height = rows - row, width = columns - column;
                 /* Each line is too short, or too far from the last, for the processor to see what comes next. */
                 for (int i = 0; i < LANES && is_large; i++) {
-                    __builtin_prefetch(source + (LANES + i) * from_stride, 0, 2);
+                    __builtin_prefetch(stored_at(stored, source, (LANES + i) * from_stride), 0, 2);
                     __builtin_prefetch(target + i * to_stride + LINE_ITEMS, 1, 2);
                 }
                 if (height >= LANES && width >= LANES)
-                    transpose_square(target, to_stride, source, from_stride, LANES, LANES);
+                    transpose_square(target, to_stride, source, from_stride, LANES, LANES, stored);
                 else
                     transpose_square(target, to_stride, source, from_stride, height < LANES ? height : LANES,
-                                     width < LANES ? width : LANES);
+                                     width < LANES ? width : LANES, stored);
             }
         }
     }
+}
+
+static void transpose(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
+                      int64_t columns) {
+    transpose_stored(to, to_stride, from, from_stride, rows, columns, REAL_DTYPE);
 }

@@ -15,6 +15,7 @@
 
 #if REAL_BITS == 32
 #include "ops/cpu/vector/chains.h"
+#include "ops/cpu/vector/half_gemm.h"
 #else
 #include "ops/cpu/vector/philox.h"
 #endif
@@ -43,6 +44,8 @@ const VectorKernels VECTOR_TABLE = {
 #if REAL_BITS == 32
     .chain_width = CHAIN_WIDTH,
     .run_chain = run_chain,
+    .float16 = HALF_KERNELS(float16),
+    .bfloat16 = HALF_KERNELS(bfloat16),
 #else
     .fill_random = fill_random,
 #endif

@@ -3,6 +3,7 @@
 
 #include "ops/cpu/loops/dense.h"
 #include "ops/cpu/stopping.h"
+#include "ops/cpu/vector/quantized.h"
 #include "ops/device/window.h"
 
 /* c = addend + a b, where a is `rows` by `depth`. Strides count elements. */
@@ -14,7 +15,8 @@ typedef struct Gemm {
     const void *b;
     const int64_t *b_offsets;
     int64_t b_stride, b_panel_stride;
-    bool b_is_far; /* Whether as many rows again, which follow its own, should be fetched for the next GEMM. */
+    /* Whether b comes from memory. `multiply` then fetches as many rows again, which follow, for the next GEMM. */
+    bool b_is_far;
     void *c;
     int64_t c_row_stride;
     /* If not NULL, the row of a, or of c and the addend, that stands for each. Rows of c may then overlap. Not for
@@ -72,6 +74,16 @@ typedef struct ScoreTile {
     void *statistics;      /* Two for each row. */
 } ScoreTile;
 
+/* Like their namesakes below, but `from`, `rows` and b hold 16-bit floats. */
+typedef struct HalfKernels {
+    void (*transpose)(void *to, int64_t to_stride, const void *from, int64_t from_stride, int64_t rows,
+                      int64_t columns);
+    void (*pack)(const Gemm *gemm, const void *rows, int64_t stride);
+    void (*multiply_by_dots)(const Gemm *gemm);
+    /* c += a b, for a few dense rows of a. The lines of b are its whole rows. */
+    void (*add_rows)(const Gemm *gemm);
+} HalfKernels;
+
 typedef struct VectorKernels {
     int lanes, panel_width, chain_width;
     const char *sleef_suffix; /* NULL if SLEEF has no functions on these vectors. */
@@ -115,12 +127,14 @@ typedef struct VectorKernels {
 
     /* float32 only. `columns` is a multiple of `chain_width`. */
     void (*run_chain)(const ChainStep *steps, int64_t rows, int64_t columns);
+    HalfKernels float16, bfloat16;
     /* float64 only. Writes Philox blocks from number `first` on: `count`, rounded up to a multiple of `lanes`. */
     void (*fill_random)(uint64_t *words, uint64_t seed, uint64_t draw, uint64_t first, int64_t count);
 } VectorKernels;
 
 struct VectorSet {
     const VectorKernels *float32, *float64;
+    const QuantizedKernels *quantized;
     /* SLEEF's functions, for float32 and for float64. */
     void *functions[2][ELEMENTWISE_COUNT];
     bool is_sought[2][ELEMENTWISE_COUNT];
@@ -131,6 +145,10 @@ struct VectorSet {
 /* NULL for the other dtypes. */
 static inline const VectorKernels *vector_kernels(const VectorSet *vectors, Dtype dtype) {
     return dtype == DTYPE_FLOAT32 ? vectors->float32 : dtype == DTYPE_FLOAT64 ? vectors->float64 : NULL;
+}
+
+static inline const HalfKernels *half_kernels(const VectorSet *vectors, Dtype dtype) {
+    return dtype == DTYPE_FLOAT16 ? &vectors->float32->float16 : &vectors->float32->bfloat16;
 }
 
 void vectors_load_function(VectorSet *vectors, Primitive primitive, Dtype family);

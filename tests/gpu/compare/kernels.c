@@ -161,7 +161,24 @@ static void compare_matmuls(Dtype dtype, int64_t m, int64_t k, int64_t n) {
     }
 }
 
+/* Scales of 1/4, and a 127 in each block of x, which the CPU then rounds to itself: so every sum is exact. */
+static void compare_quantized(int bits, int64_t rows, int64_t blocks, int64_t columns) {
+    const int64_t block_bytes = quantized_block_bytes(bits), depth = blocks * QUANTIZED_BLOCK;
+    Sample weight = sample(DTYPE_UINT8, SHAPE(columns, blocks, block_bytes), WHOLE);
+    for (int64_t i = 0; i < columns * blocks * block_bytes; i++)
+        weight.memory[i] = (char)(i % block_bytes == 0 ? 0 : i % block_bytes == 1 ? 0x34 : random_below(256));
+    Sample x = sample(DTYPE_FLOAT32, SHAPE(rows, depth), WHOLE);
+    for (int64_t block = 0; block < rows * blocks; block++)
+        ((float *)x.memory)[block * QUANTIZED_BLOCK + random_below(QUANTIZED_BLOCK)] = 127;
+    COMPARE(DEQUANTIZE, NULL, 0, sample(DTYPE_FLOAT32, SHAPE(columns, depth), WHOLE), weight);
+    COMPARE(QUANTIZED_MATMUL, NULL, 0, sample(DTYPE_FLOAT32, SHAPE(rows, columns), WHOLE), x, weight);
+}
+
 void compare_matmul(void) {
+    for (int bits = 4; bits <= 8; bits += 4) {
+        compare_quantized(bits, 2, 5, 7);
+        compare_quantized(bits, 9, 2, 20);
+    }
     FOR_EACH_DTYPE(dtype) {
         if (dtype == DTYPE_BOOL || (dtype_is_integer(dtype) && !is_chosen(dtype, 0)))
             continue;

@@ -206,7 +206,8 @@ static inline int run_on_each_set(const struct CMUnitTest *tests, size_t count) 
         failures += _cmocka_run_group_tests(names[k], tests, count, NULL, NULL);
     }
     if (&vector_wide_32 && cpu_find_vectors("avx2", &vectors_under_test)) {
-        vectors_under_test = (VectorSet){.float32 = &vector_wide_32, .float64 = &vector_wide_64};
+        vectors_under_test.float32 = &vector_wide_32;
+        vectors_under_test.float64 = &vector_wide_64;
         print_message("64-byte vectors on avx2\n");
         failures += _cmocka_run_group_tests("wide", tests, count, NULL, NULL);
     }

@@ -44,14 +44,17 @@ TEST(small_matmuls_match_a_plain_loop) {
 
 TEST(large_matmuls_match_a_plain_loop) {
     for (int round = 0; round < 60; round++)
-        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_BFLOAT16), ONE_OF(1, 1, 2),
-                     ONE_OF(1, 5, 12, 101, 256), ONE_OF(1, 6, 128, 300, 1100), ONE_OF(40, 128, 530));
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_BFLOAT16, DTYPE_FLOAT16),
+                     ONE_OF(1, 1, 2), ONE_OF(1, 5, 12, 101, 256), ONE_OF(1, 6, 128, 300, 1100), ONE_OF(40, 128, 530));
 }
 
 TEST(few_rows_by_a_large_matrix_match_a_plain_loop) {
-    for (int round = 0; round < 16; round++)
-        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64), ONE_OF(1, 1, 2), ONE_OF(13, 32, 45, 70), ONE_OF(320, 333),
-                     ONE_OF(420, 800));
+    for (int round = 0; round < 40; round++)
+        check_matmul(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_BFLOAT16, DTYPE_FLOAT16), ONE_OF(1, 1, 2),
+                     ONE_OF(1, 3, 13, 32, 45, 70), ONE_OF(320, 333), ONE_OF(420, 800, 1101));
+    for (int round = 0; round < 300; round++)
+        check_matmul(ONE_OF(DTYPE_BFLOAT16, DTYPE_FLOAT16), ONE_OF(1, 1, 3), ONE_OF(1, 2, 3, 7, 30, 600),
+                     ONE_OF(1, 3, 16, 33, 70), ONE_OF(0, 1, 7, 32, 67));
 }
 
 typedef struct Scene {
@@ -237,7 +240,7 @@ TEST(pooling_matches_a_plain_loop) {
 }
 
 TEST(a_lack_of_memory_is_reported_and_survived) {
-    Sample a = sample_of(DTYPE_FLOAT16, 2, (int64_t[]){200, 200}, DENSE), c = like(&a), again = like(&a);
+    Sample a = sample_of(DTYPE_INT16, 2, (int64_t[]){200, 200}, DENSE), c = like(&a), again = like(&a);
     int failures = 0;
     for (; allocator_fail_at(&allocator, 1 + (failures > 0), true),
            !try_task(PRIMITIVE_MATMUL, NULL, &c, 2, (Sample[]){a, a});
