@@ -23,11 +23,13 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 /* stdlib/python/os/path.tc is `os.path`, and stdlib/numpy/__init__.tc is the package `numpy`.
- * stdlib/core is `_core`, and stdlib/formats `_formats`, since users have packages with the plain names. */
+ * stdlib/core is `_core`, and stdlib/formats `_formats`, since users have packages with the plain names.
+ * stdlib/tensorc is `_tensorc`, since `tensorc` is the front end's second name. */
 static Unit unit_at(const char *path) {
     bool is_top_level = starts_with(path, "stdlib/python/") || starts_with(path, "stdlib/host/");
     const char *inner = strchr(path + (is_top_level ? strlen("stdlib/") : 0), '/') + 1;
-    bool is_private = starts_with(path, "stdlib/core/") || starts_with(path, "stdlib/formats/");
+    bool is_private = starts_with(path, "stdlib/core/") || starts_with(path, "stdlib/formats/") ||
+                      starts_with(path, "stdlib/tensorc/");
     Unit unit = {.path = path};
     if (asprintf(&unit.name, "%s%s", is_private ? "_" : "", inner) < 0)
         err(1, "%s", path);

@@ -143,8 +143,34 @@ NATIVE(matmul) {
     return multiply(vm, tensor_matmul, args, args[2]);
 }
 
+static Value quantized_linear(VM *vm, const Value args[3]) {
+    Scope scope = scope_enter(vm, flavour_of(args, 2));
+    Tensor *x = scope_operand(&scope, args[0]), *blocks = scope_operand(&scope, args[1]), *bias = NULL;
+    if (value_is_given(args[2]) && !(bias = scope_operand(&scope, args[2])))
+        return scope_result(&scope, NULL);
+    return scope_result(&scope, tensor_quantized_linear(scope.runtime, x, blocks, bias));
+}
+
+/* The rank of quantised blocks, or 0 for anything else. A tensor that is only declared stays so. */
+static int rank_as_blocks(Value value) {
+    const Variable *variable = value_is_array(value) ? &((ArrayObject *)value.object)->variable : NULL;
+    if (!variable || !(variable->value || variable->alias) || variable_dtype(variable) != DTYPE_UINT8)
+        return 0;
+    const Shape *shape = variable_shape(variable);
+    return shape->rank >= 2 && quantized_bits(shape->sizes[shape->rank - 1]) ? shape->rank : 0;
+}
+
 NATIVE(linear) {
-    return multiply(vm, tensor_linear, args, args[2]);
+    return rank_as_blocks(args[1]) == 3 ? quantized_linear(vm, args) : multiply(vm, tensor_linear, args, args[2]);
+}
+
+NATIVE(is_quantized) {
+    return value_bool(rank_as_blocks(args[0]) > 0);
+}
+
+NATIVE(dequantize) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    return scope_result(&scope, tensor_dequantize(scope.runtime, scope_operand(&scope, args[0])));
 }
 
 NATIVE(softmax) {
@@ -196,6 +222,8 @@ const NativeSpec axis_functions[] = {
     {"nonzero", nonzero, "x"},
     {"matmul", matmul, "input, other, addend = None"},
     {"linear", linear, "input, weight, bias = None"},
+    {"is_quantized", is_quantized, "x"},
+    {"dequantize", dequantize, "blocks"},
     {"softmax", softmax, "input, axis = -1", NATIVE_PLAIN, PRIMITIVE_SOFTMAX},
     {"log_softmax", softmax, "logits, axis = -1", NATIVE_PLAIN, PRIMITIVE_LOG_SOFTMAX},
     {"normalize", normalize, "x, axes, epsilon: float"},

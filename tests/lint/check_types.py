@@ -22,7 +22,7 @@ def mirrored(source):
         parts = parts[1:]
     elif parts[0] == "python":
         parts = ("standard", *parts[1:])
-    elif parts[0] in ("core", "formats"):
+    elif parts[0] in ("core", "formats", "tensorc"):
         parts = (f"_{parts[0]}", *parts[1:])
     return pathlib.Path(*parts).with_suffix(".py" if source.suffix == ".tc" else ".pyi")
 

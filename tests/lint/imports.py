@@ -9,7 +9,7 @@ from layers import library_layer_may_use
 LIBRARY = pathlib.Path("stdlib")
 
 # The folder of each top-level module that is not a standard one. A native module lies where its stub does.
-FOLDERS = {"_core": "core", "_formats": "formats", "tensorc": "mindspore"}
+FOLDERS = {"_core": "core", "_formats": "formats", "_tensorc": "tensorc", "tensorc": "mindspore"}
 FOLDERS |= {name: name for name in ("numpy", "mindspore", "torch", "pytest", "_command")}
 FOLDERS |= {stub.stem: stub.parts[1] for stub in LIBRARY.rglob("_*.pyi")}
 FOLDERS["_numpy"] = "core"  # The native type of host arrays, which every front end gives and takes.
