@@ -141,8 +141,10 @@ Tensor *tensor_fft(Runtime *runtime, Tensor *x, const FftAttributes *options);
 /* `primitive` is PRIMITIVE_SOFTMAX or PRIMITIVE_LOG_SOFTMAX. */
 Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet axes);
 
-/* (x - mean) / sqrt(variance + epsilon) over `axes`: the heart of layer, group, instance and batch normalisation. */
-Tensor *tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon);
+/* (x - mean) / sqrt(variance + epsilon) * weight + bias, over `axes`: layer, group, instance and batch normalisation.
+ * `weight` and `bias` may be NULL. The other two results are the mean and the biased variance, in float32 at least. */
+bool tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon, Tensor *weight, Tensor *bias,
+                      Tensor *results[3]);
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate);
 

@@ -48,9 +48,9 @@ static inline Tensor *call_drop_further(Runtime *runtime, const Call *call) {
 }
 
 /* What the gradient for one input needs. Zero means that the input has none. For a joint rule, SAVE_C stands for every
- * input after the second, and SAVE_OUT for every result. */
+ * input after the second, SAVE_OUT for every result, and SAVE_FURTHER for those after the first. */
 typedef uint8_t Needs;
-enum { SAVE_A = 1, SAVE_B = 2, SAVE_C = 4, SAVE_OUT = 8, FLOWS = 16 };
+enum { SAVE_A = 1, SAVE_B = 2, SAVE_C = 4, SAVE_OUT = 8, FLOWS = 16, SAVE_FURTHER = 32 };
 enum { NAMED_INPUTS = 3 };
 
 /* What a gradient rule is given. Only the values that it said it needs are there. */

@@ -143,7 +143,7 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(CONCATENATE, concatenate, ANY_ARITY, 1)                                                                          \
     X(SOFTMAX, softmax, 1, 1)                                                                                          \
     X(LOG_SOFTMAX, log_softmax, 1, 1)                                                                                  \
-    X(NORMALIZE, normalize, 1, 1)                                                                                      \
+    X(NORMALIZE, normalize, 3, 3)                                                                                      \
     X(CROSS_ENTROPY, cross_entropy, 2, 3)                                                                              \
     X(RESULT, result, 1, 1)                                                                                            \
     X(GELU, gelu, 1, 1)                                                                                                \

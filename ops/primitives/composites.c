@@ -6,26 +6,6 @@
 
 #include <math.h>
 
-/* The mean is off by its rounding, which a constant row would show as its whole spread. So the pass that finds the
- * variance finds that error too. */
-typedef struct Moments {
-    Tensor *mean, *centred;
-    Tensor *error; /* The mean of `centred`. */
-    Tensor *scale; /* The reciprocal of the deviation. */
-} Moments;
-
-static Moments moments_of(Runtime *runtime, Tensor *x, const Composite *composite) {
-    Tensor *mean = MEAN(x, composite->axes), *centred = SUBTRACT(x, mean), *error = MEAN(centred, composite->axes);
-    Tensor *variance = UNARY(RELU, SUBTRACT(MEAN(SQUARE(centred), composite->axes), SQUARE(error)));
-    return (Moments){mean, centred, error, UNARY(RSQRT, WITH(ADD, variance, composite->epsilon))};
-}
-
-/* Unless the axes are the last ones, a kernel ends at each moment. Subtracting again is then cheaper than storing. */
-static Tensor *centred_again(Runtime *runtime, Tensor *x, const Composite *composite, const Moments *moments) {
-    bool is_one_kernel = x && (composite->axes | (composite->axes - 1)) == all_axes(x->shape.rank);
-    return is_one_kernel ? SUBTRACT(moments->centred, moments->error) : SUBTRACT(x, ADD(moments->mean, moments->error));
-}
-
 /* GELU is x times this gate. The approximation, (1 + tanh(u)) / 2, is the sigmoid of 2u. */
 static const double GATE_SLOPE = 2 * M_2_SQRTPI * M_SQRT1_2, GATE_CUBIC = 0.044715;
 
@@ -48,10 +28,6 @@ static Tensor *gelu_slope(Runtime *runtime, Tensor *x, bool approximate) {
 static Tensor *formula(Runtime *runtime, Primitive primitive, const Composite *composite, Tensor *x) {
     if (primitive == PRIMITIVE_GELU)
         return TIMES(gate(runtime, x, composite->approximate), x);
-    if (primitive == PRIMITIVE_NORMALIZE) {
-        Moments moments = moments_of(runtime, x, composite);
-        return TIMES(centred_again(runtime, x, composite, &moments), moments.scale);
-    }
     Tensor *shifted = SUBTRACT(x, REDUCE(MAXIMUM, x, composite->axes)), *raised = UNARY(EXP, shifted);
     Tensor *total = REDUCE(ADD, raised, composite->axes);
     return primitive == PRIMITIVE_SOFTMAX ? TIMES(raised, FROM(DIVIDE, 1, total))
@@ -66,14 +42,7 @@ static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
         return TIMES(gelu_slope(runtime, x, composite->approximate), g);
     if (backward->primitive == PRIMITIVE_SOFTMAX)
         return TIMES(SUBTRACT(g, REDUCE(ADD, TIMES(g, out), axes)), out);
-    if (backward->primitive == PRIMITIVE_LOG_SOFTMAX)
-        return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
-    Moments moments = moments_of(runtime, x, composite);
-    Tensor *offset = MEAN(g, axes);
-    Tensor *covariance = SUBTRACT(MEAN(TIMES(g, moments.centred), axes), TIMES(offset, moments.error));
-    Tensor *slope = TIMES(covariance, SQUARE(moments.scale));
-    Tensor *explained = ADD(TIMES(centred_again(runtime, x, composite, &moments), slope), offset);
-    return TIMES(SUBTRACT(g, explained), moments.scale);
+    return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
 }
 
 static bool infer_composite(Runtime *runtime, Call *call) {
@@ -107,7 +76,6 @@ static Tensor *batch_composite(Runtime *runtime, const Batching *batching) {
 
 const Descriptor softmax_descriptor = COMPOSITE_DESCRIPTOR("softmax", SAVE_OUT);
 const Descriptor log_softmax_descriptor = COMPOSITE_DESCRIPTOR("log_softmax", SAVE_OUT);
-const Descriptor normalize_descriptor = COMPOSITE_DESCRIPTOR("normalize", SAVE_A);
 const Descriptor gelu_descriptor = COMPOSITE_DESCRIPTOR("gelu", SAVE_A);
 
 static Tensor *apply_composite(Runtime *runtime, Primitive primitive, Tensor *x, Composite composite) {
@@ -116,10 +84,6 @@ static Tensor *apply_composite(Runtime *runtime, Primitive primitive, Tensor *x,
 
 Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet axes) {
     return apply_composite(runtime, primitive, x, (Composite){.axes = axes});
-}
-
-Tensor *tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon) {
-    return apply_composite(runtime, PRIMITIVE_NORMALIZE, x, (Composite){.axes = axes, .epsilon = epsilon});
 }
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate) {

@@ -45,7 +45,7 @@ static bool recomputes_output(const Tape *tape, const Entry *entry) {
     Needs needs = 0;
     for (uint32_t i = 0; i < entry->link_count; i++)
         needs |= links_of(tape, entry)[i].needs;
-    return needs & SAVE_OUT && entry_is_repeatable(entry);
+    return needs & (SAVE_OUT | SAVE_FURTHER) && entry_is_repeatable(entry);
 }
 
 static void pass_demand_on(const Replay *replay, const Entry *entry, Demand *own) {

@@ -139,8 +139,8 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
 
     Entry *entry = push_entry(tape, ENTRY_CALL, result, call->attributes, call->attributes_size);
     entry->primitive = call->primitive;
-    bool saves_results = needs & SAVE_OUT && !(is_in_stretch && entry_is_repeatable(entry));
-    if (saves_results)
+    bool saves_results = needs & (SAVE_OUT | SAVE_FURTHER) && !(is_in_stretch && entry_is_repeatable(entry));
+    if (saves_results && needs & SAVE_OUT)
         entry->output = tensor_retain(result);
     for (int i = 0; i < call->input_count; i++) {
         Needs own = each[i < MAX_INPUTS ? i : MAX_INPUTS - 1];

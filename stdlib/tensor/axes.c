@@ -185,7 +185,12 @@ NATIVE(normalize) {
     Scope scope;
     AxisSet axes;
     Tensor *x = operand_with_axes(&scope, vm, args[0], args[1], "normalize", &axes);
-    return scope_result(&scope, tensor_normalize(scope.runtime, x, axes, args[2].number));
+    Tensor *affine[2] = {0}, *results[3];
+    for (int i = 0; x && i < 2; i++)
+        if (!value_is_none(args[3 + i]) && !(affine[i] = scope_operand(&scope, args[3 + i])))
+            x = NULL;
+    bool done = x && tensor_normalize(scope.runtime, x, axes, args[2].number, affine[0], affine[1], results);
+    return scope_results(&scope, done, 3, results);
 }
 
 NATIVE(gelu) {
@@ -226,7 +231,7 @@ const NativeSpec axis_functions[] = {
     {"dequantize", dequantize, "blocks"},
     {"softmax", softmax, "input, axis = -1", NATIVE_PLAIN, PRIMITIVE_SOFTMAX},
     {"log_softmax", softmax, "logits, axis = -1", NATIVE_PLAIN, PRIMITIVE_LOG_SOFTMAX},
-    {"normalize", normalize, "x, axes, epsilon: float"},
+    {"normalize", normalize, "x, axes, epsilon: float, weight = None, bias = None"},
     {"gelu", gelu, "x, approximate: bool"},
     {"cross_entropy", cross_entropy, "logits, labels"},
     {0},
