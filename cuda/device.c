@@ -265,6 +265,7 @@ Device *tensorc_open_device(DeviceHost *host) {
     gpu->host = host;
     gpu->device = (Device){
         .name = "GPU",
+        .fuses_columns = true,
         .close = close_device,
         .run = run,
         .compile = compile,

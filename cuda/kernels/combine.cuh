@@ -64,6 +64,28 @@ struct Minimum {
     }
 };
 
+/* The sum of exp(x - peak), where the peak is the greatest x, with no pass to find that first. */
+struct Exponentials {
+    float peak, total;
+    __device__ __forceinline__ operator float() const {
+        return fabsf(peak) == INFINITY ? NAN : total; /* As subtracting that peak from itself would give. */
+    }
+};
+
+struct AddExponentials {
+    DEVICE Exponentials apply(Exponentials a, Exponentials b) {
+        const float ratio = a.peak == b.peak ? 1 : expf(-fabsf(a.peak - b.peak));
+        return a.peak >= b.peak ? Exponentials{a.peak, a.total + b.total * ratio}
+                                : Exponentials{b.peak, a.total * ratio + b.total};
+    }
+    DEVICE Exponentials apply(Exponentials a, float x) {
+        return apply(a, Exponentials{x, 1});
+    }
+    template <typename T> DEVICE Exponentials identity() {
+        return {-INFINITY, 0};
+    }
+};
+
 struct Set {
     template <typename T> DEVICE T apply(T, T b) {
         return b;

@@ -41,6 +41,7 @@ bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end)
 bool command_submit(Gpu *gpu, Command command, const void *arguments) {
     if (gpu->host->rehearsing)
         return true;
+    gpu_count(gpu, "cuda_launches");
     if (!gpu->holding)
         return command_issue(gpu, &command, arguments);
     CommandList *held = &gpu->held;

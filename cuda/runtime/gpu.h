@@ -18,8 +18,9 @@ typedef struct Features {
 
 /* Memory that a task may use until it ends. Tasks that are built on others use different kinds. */
 typedef enum ScratchKind {
-    SCRATCH_PARTIALS, /* Of reductions, scans, sorts, scatters and pooling. */
-    SCRATCH_LEFT,     /* A matmul's operands, where their batches are unevenly spaced. */
+    SCRATCH_COLUMN_PARTS, /* The sums of each block's share of some columns. */
+    SCRATCH_PARTIALS,     /* Of reductions, scans, sorts, scatters and pooling. */
+    SCRATCH_LEFT,         /* A matmul's operands, where their batches are unevenly spaced. */
     SCRATCH_RIGHT,
     SCRATCH_COLUMNS,   /* A convolution's unfolded image, */
     SCRATCH_FEATURES,  /* and its rearranged feature map. */

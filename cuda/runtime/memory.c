@@ -58,6 +58,7 @@ void gpu_deallocate(Gpu *gpu, void *address) {
 
 void *gpu_scratch(Gpu *gpu, ScratchKind kind, size_t size) {
     Scratch *scratch = &gpu->scratch[kind];
+    gpu->host->bytes_moved += 2 * size;
     if (scratch->address && size <= scratch->size)
         return scratch->address;
     free_scratch(gpu, scratch);

@@ -18,7 +18,8 @@ bool gpu_trim_pool(Gpu *gpu);
 /* Makes a call that takes memory on the device, and again if the pool may have been in its way. */
 #define WITH_ROOM(gpu, call) ((call) || ((gpu)->host->error->kind == ERROR_MEMORY && gpu_trim_pool(gpu) && (call)))
 
-/* At least `size` bytes, whose contents are lost at the next request of the same kind. */
+/* At least `size` bytes, whose contents are lost at the next request of the same kind. They count as written and read.
+ */
 void *gpu_scratch(Gpu *gpu, ScratchKind kind, size_t size);
 
 bool gpu_upload(Gpu *gpu, void *address, const void *host, size_t size);

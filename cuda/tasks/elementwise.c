@@ -5,8 +5,12 @@
 #include "ops/device/group.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { MOST_INPUTS = 3 };
+enum {
+    MOST_INPUTS = 3,
+    FEWEST_COLUMN_POINTS = 1 << 14, /* Below this, the kernel for rows is as quick. */
+};
 
 /* Loads the inputs, does `step` to them, and stores the result. Only the steps that it counts are filled. */
 static void make_group(Group *group, GroupRun *run, const Operand *inputs, int count, const Operand *output,
@@ -16,6 +20,7 @@ static void make_group(Group *group, GroupRun *run, const Operand *inputs, int c
     group->input_count = count;
     group->output_count = 1;
     group->has_rows = reduces;
+    group->has_columns = false;
     for (int i = 0; i < count; i++) {
         Dtype dtype = step.primitive == PRIMITIVE_COPY ? step.dtype : inputs[i].dtype;
         group->steps[i] = (Step){.kind = STEP_LOAD, .dtype = dtype, .immediate = inputs[i].immediate, .operand = i};
@@ -71,6 +76,19 @@ static void add_row_axes(GroupRun *run, const Operand *input, AxisSet axes) {
     }
 }
 
+/* Moves the one kept axis to the end, so that a thread can take several neighbouring results. */
+static void turn_to_columns(Group *group, GroupRun *run) {
+    int64_t *const lists[] = {run->sizes, run->strides[0], run->strides[1]};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        int64_t kept = lists[i][0];
+        memmove(lists[i], lists[i] + 1, (run->rank - 1) * sizeof kept);
+        lists[i][run->rank - 1] = kept;
+    }
+    run->column_rank = run->rank - 1;
+    group->has_rows = false;
+    group->has_columns = true;
+}
+
 bool gpu_reduce(Gpu *gpu, const Task *task) {
     const ReduceAttributes *attributes = task->attributes;
     const Operand *input = task->inputs;
@@ -91,6 +109,9 @@ bool gpu_reduce(Gpu *gpu, const Task *task) {
     }
     int kept = run.rank;
     add_row_axes(&run, input, attributes->axes);
+    bool keeps_innermost = kept == 1 && run.rank > kept && run.strides[0][0] == 1;
+    if (keeps_innermost && operand_count(input) >= FEWEST_COLUMN_POINTS && !dtype_is_complex(step.dtype))
+        turn_to_columns(&group, &run);
     if (run.rank > kept)
         return group_launch(gpu, &group, &run, run.rank - kept);
 

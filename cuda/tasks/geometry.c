@@ -103,7 +103,7 @@ void space_add_axis(GroupRun *run, int fixed, int64_t size, const int64_t *strid
         run->strides[operand][run->rank - 1] = strides[operand];
 }
 
-bool teams_arrange(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool across, int reductions) {
+static bool share_rows(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool across) {
     int64_t enough_blocks = (int64_t)gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
     int64_t size_log = ceiling_log(length / (rows < enough_blocks ? 1 : POINTS_PER_THREAD));
     size_log = smaller(size_log, BLOCK_THREADS_LOG);
@@ -118,7 +118,20 @@ bool teams_arrange(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool ac
                          (long long)rows);
     *teams =
         (Teams){.rows = rows, .length = length, .parts = parts, .tiles = tiles, .size_log = size_log, .across = across};
-    if (parts > 1)
-        teams->partials = gpu_scratch(gpu, SCRATCH_PARTIALS, reductions * rows * parts * sizeof(Slot));
-    return parts == 1 || teams->partials;
+    return true;
+}
+
+static bool take_partials(Gpu *gpu, Teams *teams, ScratchKind kind, size_t part_size) {
+    if (teams->parts > 1)
+        teams->partials = gpu_scratch(gpu, kind, teams->rows * teams->parts * part_size);
+    return teams->parts == 1 || teams->partials;
+}
+
+bool teams_arrange(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool across, int reductions) {
+    return share_rows(gpu, teams, rows, length, across) &&
+           take_partials(gpu, teams, SCRATCH_PARTIALS, reductions * sizeof(Slot));
+}
+
+bool teams_arrange_columns(Gpu *gpu, Teams *teams, int64_t columns, int64_t depth, size_t part_size) {
+    return share_rows(gpu, teams, columns, depth, true) && take_partials(gpu, teams, SCRATCH_COLUMN_PARTS, part_size);
 }

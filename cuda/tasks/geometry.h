@@ -35,3 +35,6 @@ void space_add_axis(GroupRun *run, int fixed, int64_t size, const int64_t *strid
 
 /* Shares `rows` rows of `length` points among threads, with room for the partial results of `reductions`. */
 bool teams_arrange(Gpu *gpu, Teams *teams, int64_t rows, int64_t length, bool across, int reductions);
+
+/* The same for columns, which lie across. The partial results of one take `part_size` bytes for each part. */
+bool teams_arrange_columns(Gpu *gpu, Teams *teams, int64_t columns, int64_t depth, size_t part_size);

@@ -14,6 +14,8 @@ enum {
     WIDEST_ACCESS = 16,
     FEWEST_VECTOR_POINTS = 1 << 14, /* Below this, a launch takes the same time without, and needs no new kernel. */
     LARGEST_ARGUMENT = 4096,
+    /* With a thousand rows under way, a longer one is reckoned to have left the L2 cache before its next pass. */
+    LONGEST_CACHED_ROW = 32 << 10,
 };
 
 typedef struct GroupArguments {
@@ -37,6 +39,11 @@ static bool moves_as_vector(const GroupRun *run, const Step *step, int lanes) {
     return strides[run->rank - 1] == 1 && distances % alignment == 0;
 }
 
+/* Such an operand, like a bias, comes from the cache. */
+static bool is_repeated(const GroupRun *run, const Step *step) {
+    return run->rank > 1 && run->strides[step->operand][0] == 0;
+}
+
 /* Lanes pay if most of what varies along the innermost axis can move as vectors. */
 static bool try_lanes(const Group *group, const GroupRun *run, int lanes, Premises *premises) {
     uint32_t vectors = 0;
@@ -44,9 +51,10 @@ static bool try_lanes(const Group *group, const GroupRun *run, int lanes, Premis
     if (run->sizes[run->rank - 1] % lanes != 0)
         return false;
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++) {
-        if (!is_transfer(step) || run->strides[step->operand][run->rank - 1] == 0)
+        bool is_column_sum = group->has_columns && step->per_row;
+        if (!is_transfer(step) || is_column_sum || run->strides[step->operand][run->rank - 1] == 0)
             continue;
-        if (lanes > LANES && dtype_size(step->dtype) * lanes > WIDEST_ACCESS)
+        if (lanes > LANES && dtype_size(step->dtype) * lanes > WIDEST_ACCESS && !is_repeated(run, step))
             return false;
         bool is_vector = moves_as_vector(run, step, lanes);
         vectors |= (uint32_t)is_vector << step->operand;
@@ -138,10 +146,78 @@ static bool launch_passes(Gpu *gpu, CUfunction function, const Passes *passes, G
     return !passes->stores_rows || launch(gpu, function, teams->tiles, arguments, size);
 }
 
+/* The parts of each column lie side by side, so that a group of rows sums them. */
+static bool sum_parts(Gpu *gpu, const Step *sum, void *parts, void *output, int64_t columns, int64_t part_count) {
+    const Group group = {
+        .step_count = 3,
+        .input_count = 1,
+        .output_count = 1,
+        .has_rows = true,
+        .steps = {{.kind = STEP_LOAD, .dtype = wide_dtype(sum->dtype)},
+                  {.kind = STEP_REDUCE, .primitive = sum->primitive, .dtype = sum->dtype, .per_row = true},
+                  {.kind = STEP_STORE, .dtype = sum->dtype, .per_row = true, .operand = 1, .arguments = {1}}},
+    };
+    const GroupRun run = {
+        .rank = 2, .sizes = {columns, part_count}, .addresses = {parts, output}, .strides = {{part_count, 1}, {1, 0}}};
+    return group_launch(gpu, &group, &run, 1);
+}
+
+static bool launch_columns(Gpu *gpu, const Group *group, const GroupRun *run, CUfunction function, int lanes,
+                           GroupArguments *arguments, size_t size) {
+    Teams *teams = &arguments->header.teams;
+    const int64_t depth = product_of(run->sizes, run->column_rank);
+    const int64_t columns = product_of(run->sizes + run->column_rank, run->rank - run->column_rank);
+    int sums = 0;
+    for (int i = 0; i < group->step_count; i++)
+        sums += group->steps[i].kind == STEP_REDUCE;
+    if (!teams_arrange_columns(gpu, teams, columns / lanes, depth, (size_t)sums * lanes * sizeof(uint64_t)) ||
+        !launch(gpu, function, (int64_t)teams->tiles * teams->parts, arguments, size))
+        return false;
+    uint64_t *parts = teams->partials;
+    for (const Step *step = group->steps; teams->parts > 1 && step < group->steps + group->step_count; step++) {
+        if (step->kind != STEP_STORE || !step->per_row)
+            continue;
+        if (!sum_parts(gpu, &group->steps[step->arguments[0]], parts, run->addresses[step->operand], columns,
+                       teams->parts))
+            return false;
+        parts += columns * teams->parts;
+    }
+    return true;
+}
+
+static const Step *argument_if(const Group *group, const Step *step, int argument, StepKind kind, Primitive primitive) {
+    const Step *found = step ? &group->steps[step->arguments[argument]] : NULL;
+    return found && found->kind == kind && found->primitive == primitive ? found : NULL;
+}
+
+/* Turns each sum of exp(x - max(x)) into a reduction of x by PRIMITIVE_EXP, which needs no earlier pass. */
+static void sum_exponentials_at_once(Group *group) {
+    for (Step *sum = group->steps; sum < group->steps + group->step_count; sum++) {
+        if (sum->kind != STEP_REDUCE || sum->primitive != PRIMITIVE_ADD)
+            continue;
+        const Step *power = argument_if(group, sum, 0, STEP_COMPUTE, PRIMITIVE_EXP);
+        const Step *shifted = argument_if(group, power, 0, STEP_COMPUTE, PRIMITIVE_SUBTRACT);
+        const Step *peak = argument_if(group, shifted, 1, STEP_REDUCE, PRIMITIVE_MAXIMUM);
+        if (peak && peak->arguments[0] == shifted->arguments[0] && peak->dtype == DTYPE_FLOAT32 &&
+            sum->dtype == DTYPE_FLOAT32) {
+            sum->primitive = PRIMITIVE_EXP;
+            sum->arguments[0] = peak->arguments[0];
+        }
+    }
+}
+
 bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_rank) {
     int64_t rows = 1, length = 1;
     for (int axis = 0; axis < run->rank; axis++)
         *(axis < run->rank - row_rank ? &rows : &length) *= run->sizes[axis];
+    const int64_t loaded = group->has_rows ? group_bytes(group, run, STEP_LOAD) : 0;
+    const bool outgrows_cache = loaded / rows > LONGEST_CACHED_ROW;
+    Group with_fewer_passes;
+    if (outgrows_cache) {
+        with_fewer_passes = *group;
+        sum_exponentials_at_once(&with_fewer_passes);
+        group = &with_fewer_passes;
+    }
     Premises premises = choose_premises(gpu, group, run, row_rank, rows * length);
     CUfunction function = group_kernel(gpu, group, premises);
     if (!function)
@@ -150,12 +226,16 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
     GroupArguments arguments;
     size_t size = describe_operands(group, run, row_rank, &arguments);
     Teams *teams = &arguments.header.teams;
+    if (group->has_columns)
+        return launch_columns(gpu, group, run, function, premises.lanes, &arguments, size);
     if (!group->has_rows) {
         teams->rows = rows * length / premises.lanes;
         return launch_over(gpu, function, teams->rows, &arguments, size);
     }
     Passes passes;
     group_find_passes(group, &passes);
+    if (outgrows_cache)
+        gpu->host->bytes_moved += loaded * (larger(passes.analysis.levels, passes.storing + 1) - 1);
     return teams_arrange(gpu, teams, rows, length / premises.lanes, rows_lie_across(group, run, row_rank),
                          passes.analysis.reductions) &&
            launch_passes(gpu, function, &passes, &arguments, size);

@@ -37,6 +37,8 @@ static const char *family_of(Dtype dtype) {
 }
 
 static const char *combine_of(const Step *step) {
+    if (step->primitive == PRIMITIVE_EXP)
+        return "AddExponentials";
     return combine_type(step->primitive == PRIMITIVE_ADD        ? COMBINE_ADD
                         : step->primitive == PRIMITIVE_MULTIPLY ? COMBINE_MULTIPLY
                         : step->primitive == PRIMITIVE_MAXIMUM  ? COMBINE_MAXIMUM
@@ -98,7 +100,8 @@ static void write_element_step(const Writer *writer, int index) {
     if (step->kind == STEP_REDUCE) {
         Dtype wide = wide_dtype(step->dtype);
         bool converts = wide != wide_dtype(writer->group->steps[step->arguments[0]].dtype);
-        buffer_printf(text, "        EACH_LANE r%d = %s::apply(r%d, ", index, combine_of(step), index);
+        const char *lane = writer->group->has_columns ? ".lanes[lane]" : "";
+        buffer_printf(text, "        EACH_LANE r%d%s = %s::apply(r%d%s, ", index, lane, combine_of(step), index, lane);
         if (converts)
             buffer_printf(text, "cast<%s>(", kernel_type(wide));
         write_widened(writer, step->arguments[0]);
@@ -188,6 +191,30 @@ static void write_rows(const Writer *writer) {
     buffer_append_text(writer->text, "    }\n");
 }
 
+static void write_columns(const Writer *writer) {
+    const Group *group = writer->group;
+    Buffer *text = writer->text;
+    buffer_append_text(text, "    const Teams &teams = a.header.teams;\n"
+                             "    const Member member = member_of(teams);\n");
+    write_uniform_steps(writer, 0);
+    for (int i = 0; i < group->step_count; i++) {
+        const char *wide = kernel_type(wide_dtype(group->steps[i].dtype));
+        if (group->steps[i].kind == STEP_REDUCE)
+            buffer_printf(text, "    Lanes<%s> r%d;\n    EACH_LANE r%d.lanes[lane] = %s::identity<%s>();\n", wide, i, i,
+                          combine_of(&group->steps[i]), wide);
+    }
+    buffer_append_text(text, "    NO_UNROLL FOR_EACH_IN_ROW(depth, teams, member) {\n"
+                             "        const At at = locate_point(a, depth * teams.rows + member.row);\n");
+    write_point(writer, 0);
+    buffer_append_text(text, "    }\n");
+    int slot = 0;
+    for (const Step *step = group->steps; step < group->steps + group->step_count; step++)
+        if (step->kind == STEP_STORE && step->per_row)
+            buffer_printf(text, "    finish_columns<%s, %s>(a, member, r%d, %d, %d);\n",
+                          combine_of(&group->steps[step->arguments[0]]), kernel_type(step->dtype), step->arguments[0],
+                          slot++, step->operand);
+}
+
 static void write_elementwise(const Writer *writer) {
     write_uniform_steps(writer, 0);
     buffer_append_text(writer->text, "    FOR_EACH(point, a.header.teams.rows) {\n"
@@ -202,12 +229,15 @@ void group_write_text(const Group *group, Premises premises, Buffer *text) {
     buffer_printf(text,
                   "%s#include \"cuda/kernels/%s.cuh\"\n"
                   "constexpr int OPERANDS = %d, LANES = %d, STRAIGHT_ROWS = %d;\n"
-                  "#include \"cuda/kernels/group.cuh\"\n"
+                  "#include \"cuda/kernels/group.cuh\"\n%s"
                   "KERNEL(" GROUP_KERNEL_NAME ", GroupArguments) {\n",
                   premises.long_index ? LONG_INDEX_TEXT : "", group->has_rows ? "combine" : "prelude",
-                  group->input_count + group->output_count, premises.lanes, premises.straight_rows);
+                  group->input_count + group->output_count, premises.lanes, premises.straight_rows,
+                  group->has_columns ? "#include \"cuda/kernels/columns.cuh\"\n" : "");
     if (group->has_rows)
         write_rows(&writer);
+    else if (group->has_columns)
+        write_columns(&writer);
     else
         write_elementwise(&writer);
     buffer_append_text(text, "}\n");

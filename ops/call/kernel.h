@@ -7,7 +7,7 @@
 bool kernel_run(Runtime *runtime, Device *device, const Task *task);
 
 /* Part of another kernel's work: `output = input`, or with COMBINE_ADD `output += input`. The output may be strided. */
-bool kernel_copy(Device *device, const Operand *output, const Operand *input, Combine combine);
+bool kernel_copy(Runtime *runtime, Device *device, const Operand *output, const Operand *input, Combine combine);
 
 bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run,
                       Site site);

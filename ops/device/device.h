@@ -60,7 +60,10 @@ typedef struct Step {
 /* A straight-line program, run at every point of a space. Unused fields are zero, so groups compare by their bytes. */
 typedef struct Group {
     uint8_t step_count, input_count, output_count; /* Operands are numbered inputs first, then outputs. */
-    bool has_rows;                                 /* Whether any step is a STEP_REDUCE. */
+    bool has_rows;                                 /* Whether any step is a STEP_REDUCE, along rows. */
+    /* Or whether any is, down columns: over the space's first axes. No step but its store then uses its value, and both
+     * are `per_row`. Only a device that `fuses_columns` is given such a group. */
+    bool has_columns;
     Step steps[GROUP_MAX_STEPS];
 } Group;
 
@@ -69,6 +72,7 @@ typedef struct Group {
  * stride of 0 there. Outputs are dense. An output may be exactly an input, which no later step loads. */
 typedef struct GroupRun {
     int rank;
+    int column_rank; /* With columns, how many axes make one. A column's result has strides of 0 on those. */
     int64_t sizes[MAX_RANK];
     void *addresses[GROUP_MAX_OPERANDS];
     int64_t strides[GROUP_MAX_OPERANDS][MAX_RANK];
@@ -92,6 +96,9 @@ typedef struct DeviceHost {
      * then cannot fail on the same layouts, until a device frees some scratch, which it counts in `scratch_epoch`. */
     bool rehearsing;
     uint64_t scratch_epoch;
+    /* What kernels have read and written. Each operand is counted once above the device, which may add what it moves
+     * besides. */
+    uint64_t bytes_moved;
     struct Pool *pool; /* Of the host's memory. */
     /* Adds to a counter of the device's own, for tensorc.stats(). `name` must last as long as the device. */
     void (*count)(struct DeviceHost *host, const char *name, uint64_t amount);
@@ -116,6 +123,7 @@ struct Device {
     const char *name;  /* "CPU" or "GPU". */
     int number, count; /* Of a GPU: which of the visible ones it is, and how many there are, */
     size_t capacity;   /* and its bytes of memory. */
+    bool fuses_columns;
     void (*close)(Device *device);
 
     bool (*run)(Device *device, const Task *task);
@@ -138,6 +146,8 @@ struct Device {
     bool (*begin_plan)(Device *device, void **memo);
     bool (*end_plan)(Device *device, void **memo);
     void (*forget)(Device *device, void *memo);
+    /* Between the two, a device may put off what it needs for its work, such as compiling. This does that now. */
+    bool (*prepare)(Device *device);
 
     /* Optional: collectives with the devices of other processes, never within a plan. One member makes a token, and
      * then all of them join with it. A process group lasts as long as the process. */

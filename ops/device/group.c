@@ -16,7 +16,7 @@ void group_analyse(const Group *group, GroupAnalysis *analysis) {
         analysis->reductions += reduces;
         analysis->level[index] = (uint8_t)(level + reduces);
         analysis->levels = (int)larger(analysis->levels, level + reduces);
-        bool is_per_row = group->has_rows && step->per_row;
+        bool is_per_row = (group->has_rows || group->has_columns) && step->per_row;
         analysis->is_uniform[index] = reduces || is_per_row || step->immediate || follows_uniforms;
     }
 }
@@ -29,4 +29,13 @@ void group_complete_pass(const Group *group, const GroupAnalysis *analysis, int 
         for (int k = 0; runs[index] && k < step_arity(step); k++)
             runs[step->arguments[k]] = !analysis->is_uniform[step->arguments[k]];
     }
+}
+
+int64_t group_bytes(const Group *group, const GroupRun *run, StepKind kind) {
+    int64_t bytes = 0;
+    for (const Step *step = group->steps; step < group->steps + group->step_count; step++)
+        if (step->kind == kind)
+            bytes += operand_bytes(
+                &(Operand){NULL, run->sizes, run->strides[step->operand], run->rank, step->dtype, step->immediate});
+    return bytes;
 }

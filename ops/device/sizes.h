@@ -30,3 +30,12 @@ static inline int64_t product_of(const int64_t *sizes, int count) {
 static inline int64_t operand_count(const Operand *operand) {
     return product_of(operand->sizes, operand->rank);
 }
+
+/* The size of its distinct elements: an axis along which it is broadcast does not count. */
+static inline int64_t operand_bytes(const Operand *operand) {
+    int64_t bytes = operand->immediate ? 0 : dtype_size(operand->dtype);
+    for (int axis = 0; axis < operand->rank; axis++)
+        if (operand->strides[axis] != 0)
+            bytes *= operand->sizes[axis];
+    return bytes;
+}

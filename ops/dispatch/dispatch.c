@@ -2,9 +2,10 @@
 
 #include "ops/dispatch/level.h"
 
-/* No pattern starts with an elementwise call, so most calls need not be looked at. */
+/* No pattern starts with an elementwise call but a cast, so most calls need not be looked at. */
 static inline bool may_be_in_pattern(const Runtime *runtime, const Call *call, bool has_origins) {
-    if (runtime->recording_depth == 0 || (!has_origins && primitive_is_elementwise(call->primitive)))
+    bool may_start = !primitive_is_elementwise(call->primitive) || call->primitive == PRIMITIVE_CAST;
+    if (runtime->recording_depth == 0 || (!has_origins && !may_start))
         return false;
     return runtime->fusion && !runtime->never_fuse && !runtime->rewriter.pauses;
 }

@@ -156,7 +156,7 @@ static bool rehearse(Run *run) {
     Runtime *runtime = run->runtime;
     const Plan *plan = run->plan;
     const RuntimeHooks hooks = runtime->hooks;
-    const uint64_t kernels = runtime->counters.kernels;
+    const uint64_t kernels = runtime->counters.kernels, bytes_moved = runtime->host.bytes_moved;
     runtime->hooks.ran = NULL;
     runtime->host.rehearsing = true;
     run->phase = PHASE_REHEARSAL;
@@ -166,6 +166,7 @@ static bool rehearse(Run *run) {
     run->phase = PHASE_FALLIBLE;
     runtime->host.rehearsing = false;
     runtime->counters.kernels = kernels;
+    runtime->host.bytes_moved = bytes_moved;
     runtime->hooks = hooks;
     run->plan->rehearsed = done ? signature_of(run) : 0;
     return done;

@@ -3,15 +3,19 @@
 /* Merging two groups can make a cycle through a node outside both. So each node first gets a stage, such that an edge
  * which cannot be fused always leads to a later one; nodes of one stage that fusable edges connect can then be merged
  * freely, and so can those that read all of one input. Such a family is cut into clusters, in recorded order, wherever
- * one kernel could not hold more. */
+ * one kernel could not hold more. A kernel works on rows or sums columns, never both: so in a family that does both,
+ * the column sums, and the nodes that only they need, make clusters of their own. */
 typedef struct Note {
     uint32_t stage, latest_stage;
-    uint32_t family;       /* A union-find forest. */
-    uint32_t open_cluster; /* Of a family's root. */
-    uint32_t uses_left;    /* By nodes that have not joined its cluster. */
-    uint32_t loaded_by;    /* One more than the last cluster that read all of it. */
+    uint32_t family;           /* A union-find forest. */
+    uint32_t open_clusters[2]; /* Of a family's root. The second is for columns. */
+    uint32_t uses_left;        /* By nodes that have not joined its cluster. */
+    uint32_t loaded_by;        /* One more than the last cluster that read all of it. */
     Dtype loaded_as;
     bool needed;
+    bool has_rows;                    /* Of a family's root. */
+    bool follows_rows;                /* It waits on a reduction of rows in its own stage. */
+    bool feeds_columns, feeds_others; /* What reads it in its own stage. */
 } Note;
 
 typedef struct Partitioner {
@@ -53,8 +57,9 @@ static bool same_work(const Plan *plan, const Node *a, const Node *b) {
         return false;
     for (int i = 0; i < primitive_arity(a->primitive); i++) {
         uint32_t one = a->first_edge + (uint32_t)i, other = b->first_edge + (uint32_t)i;
+        const Edge *first = &plan->edges[one], *second = &plan->edges[other];
         bool read_alike =
-            plan->edges[one].dtype == plan->edges[other].dtype && plan->edges[one].kind == plan->edges[other].kind;
+            first->dtype == second->dtype && first->kind == second->kind && first->widens == second->widens;
         if (plan->sources[one] != plan->sources[other] || !read_alike)
             return false;
     }
@@ -122,7 +127,8 @@ static void assign_stages(Partitioner *self) {
     for (uint32_t node = (uint32_t)self->plan->node_count; node-- > 0;) {
         if (!notes[node].needed)
             continue;
-        if (self->plan->nodes[node].fusable && notes[node].latest_stage != UINT32_MAX)
+        bool may_join_users = self->plan->nodes[node].fusable && !self->plan->nodes[node].columns;
+        if (may_join_users && notes[node].latest_stage != UINT32_MAX)
             notes[node].stage = notes[node].latest_stage;
         FOR_EDGES (edge, node)
             if (orders(self, edge, &source, &gap) && notes[source].latest_stage > notes[node].stage - gap)
@@ -144,17 +150,26 @@ static void merge_families(Note *notes, uint32_t node, uint32_t relative) {
     notes[family_of(notes, node)].family = root;
 }
 
+/* Whether one of the node's edges can be fused, and comes from its own stage. */
+static bool joins_stage(const Partitioner *self, uint32_t node, uint32_t edge, uint32_t *source) {
+    uint32_t gap;
+    return orders(self, edge, source, &gap) && gap == 0 && self->notes[*source].stage == self->notes[node].stage;
+}
+
 static void form_families(Partitioner *self) {
     Note *notes = self->notes;
-    for (uint32_t node = 0, source, gap; node < self->plan->node_count; node++) {
+    for (uint32_t node = 0, source; node < self->plan->node_count; node++) {
         notes[node].family = node;
-        notes[node].open_cluster = NO_NODE;
+        notes[node].open_clusters[0] = notes[node].open_clusters[1] = NO_NODE;
         if (!notes[node].needed || !self->plan->fusion)
             continue;
+        const Node *own = &self->plan->nodes[node];
+        notes[node].follows_rows = own->per_row && !node_reads_rows(own);
         FOR_EDGES (edge, node) {
-            bool is_fusable = orders(self, edge, &source, &gap) && gap == 0;
-            if (is_fusable && notes[source].stage == notes[node].stage)
-                merge_families(notes, node, source);
+            if (!joins_stage(self, node, edge, &source))
+                continue;
+            merge_families(notes, node, source);
+            notes[node].follows_rows |= notes[source].follows_rows;
         }
     }
 }
@@ -186,12 +201,40 @@ static bool join_siblings(Partitioner *self, Arena *arena) {
     return true;
 }
 
-static bool can_join(const Cluster *cluster, const Node *node) {
+static bool is_for_columns(const Partitioner *self, uint32_t node) {
+    const Node *own = &self->plan->nodes[node];
+    const Note *note = &self->notes[node];
+    return own->columns || (note->feeds_columns && !note->feeds_others && !own->per_row && !note->follows_rows);
+}
+
+static void find_column_work(Partitioner *self) {
+    Note *notes = self->notes;
+    for (uint32_t node = (uint32_t)self->plan->node_count, source; node-- > 0;) {
+        if (!notes[node].needed)
+            continue;
+        notes[family_of(notes, node)].has_rows |= self->plan->nodes[node].per_row;
+        bool feeds_columns = is_for_columns(self, node);
+        FOR_EDGES (edge, node)
+            if (joins_stage(self, node, edge, &source))
+                *(feeds_columns ? &notes[source].feeds_columns : &notes[source].feeds_others) = true;
+    }
+}
+
+static int count_casts(const Partitioner *self, uint32_t node) {
+    int casts = 0;
+    FOR_EDGES (edge, node)
+        casts += self->plan->edges[edge].widens;
+    return casts;
+}
+
+static bool can_join(const Cluster *cluster, const Node *node, int casts) {
     /* At worst, the node loads each of its inputs and stores its result. */
     int operands = cluster->loads + cluster->stores + NAMED_INPUTS + 1;
-    int steps = operands + cluster->members + 1;
+    int steps = operands + cluster->members + 1 + cluster->casts + casts;
     if (operands > GROUP_MAX_OPERANDS || steps > GROUP_MAX_STEPS)
         return false;
+    if (node->columns)
+        return !cluster->column_rank || cluster->column_rank == node->row_rank;
     if (node->primitive == PRIMITIVE_REDUCE)
         return !cluster->rows_only && (!cluster->row_rank || cluster->row_rank == node->row_rank);
     return node->per_row ? cluster->row_rank == node->row_rank : !cluster->rows_only;
@@ -207,8 +250,11 @@ static void join(Partitioner *self, uint32_t index, uint32_t node) {
     vertices[node].cluster = index;
     if (own->per_row)
         cluster->row_rank = own->row_rank;
+    if (own->columns)
+        cluster->column_rank = own->row_rank;
     if (!own->fusable)
         return;
+    cluster->casts += (uint8_t)count_casts(self, node);
     self->notes[node].uses_left = vertices[node].uses + own->live;
     cluster->stores++;
     FOR_EDGES (edge, node) {
@@ -236,8 +282,9 @@ static void cut_into_clusters(Partitioner *self) {
         if (!self->notes[node].needed)
             continue;
         const Node *own = &self->plan->nodes[node];
-        uint32_t *open = &self->notes[family_of(self->notes, node)].open_cluster;
-        if (*open == NO_NODE || !can_join(&partition->clusters[*open], own)) {
+        Note *root = &self->notes[family_of(self->notes, node)];
+        uint32_t *open = &root->open_clusters[root->has_rows && is_for_columns(self, node)];
+        if (*open == NO_NODE || !can_join(&partition->clusters[*open], own, count_casts(self, node))) {
             *open = partition->cluster_count++;
             partition->clusters[*open] = (Cluster){.first = node, .rows_only = node_reads_rows(own)};
         }
@@ -256,6 +303,8 @@ bool partition_recording(const Recording *recording, Plan *plan, Arena *arena, P
     form_families(&self);
     if (!join_siblings(&self, arena))
         return false;
+    if (plan->device->fuses_columns)
+        find_column_work(&self);
     cut_into_clusters(&self);
     return true;
 }

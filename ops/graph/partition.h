@@ -17,8 +17,9 @@ typedef struct Cluster {
     uint32_t first, last;
     uint8_t row_rank;
     bool rows_only;
+    uint8_t column_rank; /* How many axes its column sums reduce, or 0. */
     /* Bounds on what the group will need. */
-    uint8_t members, loads, stores;
+    uint8_t members, loads, casts, stores;
 } Cluster;
 
 typedef struct Partition {
@@ -29,8 +30,3 @@ typedef struct Partition {
 
 /* Also fills in the plan's `sources`. False if memory is out. */
 bool partition_recording(const Recording *recording, Plan *plan, Arena *arena, Partition *partition);
-
-/* Whether an edge reads all of its source in order, so that two such edges read the same. */
-static inline bool edge_is_whole(const Edge *edge) {
-    return edge->kind == EDGE_WHOLE || edge->kind == EDGE_FUSABLE;
-}

@@ -36,8 +36,9 @@
 typedef struct FusedLaunch {
     Group group;
     void *compiled;
-    uint8_t row_rank; /* How many of the space's last axes make a row. */
-    bool rows_only;   /* Every node has one value for each row, so the rows are the space. */
+    uint8_t row_rank;    /* How many of the space's last axes make a row. */
+    bool rows_only;      /* Every node has one value for each row, so the rows are the space. */
+    uint8_t column_rank; /* How many of its first axes make a column. */
     struct {
         uint32_t place;   /* An input's edge, or an output's node. */
         uint32_t reader;  /* The node that an input's edge leads to. */

@@ -83,14 +83,32 @@ static bool spreads_rows(const Recording *recording, uint32_t source, const Tens
     return input->offset == 0;
 }
 
-static inline bool could_fuse(const Node *consumer, const Node *producer, const Tensor *input) {
-    return consumer->fusable && producer->fusable && producer->dtype == input->dtype;
+static inline bool could_fuse(const Node *consumer, const Node *producer, Dtype dtype) {
+    return consumer->fusable && producer->fusable && !producer->columns && producer->dtype == dtype;
+}
+
+/* If `input` is promised as a float32 copy of a whole 16-bit tensor, the edge by which that is read. Otherwise NULL. */
+static inline const Edge *widening_edge(const Recording *recording, const Tensor *input) {
+    const Node *producer = &recording->nodes.items[input->data->node - 1];
+    if (LIKELY(producer->primitive != PRIMITIVE_CAST) || producer->dtype != DTYPE_FLOAT32 ||
+        input->dtype != DTYPE_FLOAT32)
+        return NULL;
+    const Edge *edge = &recording->edges.items[producer->first_edge];
+    return edge_is_whole(edge) && dtype_is_half(edge->dtype) && !edge->widens ? edge : NULL;
+}
+
+/* Points the edge at the 16-bit tensor itself, whose elements lie in the same order. Each kernel then widens them as it
+ * reads, and however many use the copy, it is never stored. */
+static inline void look_through_cast(const Recording *recording, const Tensor *input, Edge *edge) {
+    const Edge *narrow = widening_edge(recording, input);
+    if (narrow)
+        *edge = (Edge){.source = narrow->source, .dtype = narrow->dtype, .widens = true};
 }
 
 static inline void classify(const Recording *recording, const Node *consumer, const Tensor *input, const Shape *space,
                             Edge *edge) {
     const Node *producer = &recording->nodes.items[edge->source];
-    bool fuses = could_fuse(consumer, producer, input);
+    bool fuses = could_fuse(consumer, producer, edge->dtype);
     if (shape_equal(&input->shape, space) && tensor_is_whole(input)) {
         edge->same_shape = has_shape(recording->words.items + recording->details.items[edge->source].shape, space);
         edge->kind = fuses && edge->same_shape ? EDGE_FUSABLE : EDGE_WHOLE;
@@ -144,7 +162,7 @@ static void settle_rows(Recording *recording, Node *node, NodeDetail *detail) {
     }
 }
 
-static inline Node describe(const Call *call) {
+static inline Node describe(const Recording *recording, const Call *call) {
     Node node = {.primitive = call->primitive, .dtype = call->dtype};
     if (primitive_is_elementwise(call->primitive)) {
         node.fusable = !dtype_is_complex(call->dtype) && !dtype_is_complex(call->inputs[call->input_count - 1]->dtype);
@@ -155,8 +173,12 @@ static inline Node describe(const Call *call) {
         node.combine = reduce->combine;
         bool reduces_last_axes = (reduce->axes | all_axes(leading)) == all_axes(input->shape.rank);
         bool has_step = reduce->combine != COMBINE_MULTIPLY && !dtype_is_complex(call->dtype);
-        node.fusable = node.per_row = reduces_last_axes && has_step && tensor_count(input) > 0;
-        node.row_rank = node.fusable ? (uint8_t)(input->shape.rank - leading) : 0;
+        bool reduces_first_axes = (reduce->axes & (reduce->axes + 1)) == 0;
+        bool may_fuse = has_step && tensor_count(input) > 0;
+        node.per_row = may_fuse && reduces_last_axes;
+        node.columns = may_fuse && !reduces_last_axes && reduces_first_axes && recording->device->fuses_columns;
+        node.fusable = node.per_row || node.columns;
+        node.row_rank = node.fusable ? (uint8_t)__builtin_popcount(reduce->axes) : 0;
     }
     return node;
 }
@@ -198,8 +220,10 @@ static inline bool is_plain(const Runtime *runtime, const Recording *recording, 
         return false;
     for (int i = 0; i < call->input_count; i++) {
         const Tensor *input = call->inputs[i];
-        if (!input->data->immediate &&
-            (!is_dense_as(input, &call->shape) || recording->nodes.items[input->data->node - 1].per_row))
+        if (input->data->immediate)
+            continue;
+        bool has_rows = recording->nodes.items[input->data->node - 1].per_row;
+        if (!is_dense_as(input, &call->shape) || has_rows || widening_edge(recording, input))
             return false;
     }
     return true;
@@ -214,7 +238,7 @@ static inline void record_plain(Recording *recording, const Call *call, Data *re
         recording->plain_layout = push_layout(recording, &layout) + 1;
     }
     const uint32_t shared = recording->plain_layout - 1, first_edge = (uint32_t)recording->edges.count;
-    const Node node = describe(call);
+    const Node node = describe(recording, call);
     for (int i = 0; i < call->input_count; i++) {
         const Tensor *input = call->inputs[i];
         uint32_t source = NO_NODE, place = shared;
@@ -228,10 +252,10 @@ static inline void record_plain(Recording *recording, const Call *call, Data *re
             const Node *producer = &recording->nodes.items[source];
             uint32_t shape = recording->details.items[source].shape;
             same_shape = shape == shared || has_shape(recording->words.items + shape, &call->shape);
-            kind = same_shape && could_fuse(&node, producer, input) ? EDGE_FUSABLE : EDGE_WHOLE;
+            kind = same_shape && could_fuse(&node, producer, input->dtype) ? EDGE_FUSABLE : EDGE_WHOLE;
         }
         recording->layouts.items[first_edge + i] = place;
-        recording->edges.items[first_edge + i] = (Edge){source, kind, input->dtype, same_shape, 0};
+        recording->edges.items[first_edge + i] = (Edge){source, kind, input->dtype, same_shape, false};
     }
     recording->edges.count = recording->layouts.count = first_edge + (size_t)call->input_count;
     size_t number = recording->nodes.count;
@@ -258,16 +282,28 @@ static void record_further(Recording *recording, const Call *call) {
     }
 }
 
+/* A model's weights stay whether or not the graph is run, so they are no reason to run it. */
+static bool holds_too_much(Recording *recording) {
+    size_t held = 0;
+    for (size_t node = 0; node < recording->nodes.count; node++) {
+        const Data *data = recording->details.items[node].data;
+        if (recording->nodes.items[node].primitive == NODE_INPUT && data->references == 1)
+            held += data->size;
+    }
+    recording->input_bytes = held;
+    return held > INPUT_BYTE_BUDGET / 2;
+}
+
 /* An optimizer's update is never cut for its size: half of it could not be taken back, and its inputs are alive anyway.
  */
-static inline bool is_full(const Recording *recording) {
+static inline bool is_full(Recording *recording) {
     bool is_long = recording->edges.count > EDGE_BUDGET || recording->words.count > WORD_BUDGET;
-    bool is_large = is_long || recording->input_bytes > INPUT_BYTE_BUDGET;
-    return is_large && recording->journal.open_updates == 0;
+    bool may_be_large = is_long || recording->input_bytes > INPUT_BYTE_BUDGET;
+    return may_be_large && recording->journal.open_updates == 0 && (is_long || holds_too_much(recording));
 }
 
 static inline bool must_flush_before(const Runtime *runtime, const Call *call) {
-    const Recording *recording = runtime->recording;
+    Recording *recording = runtime->recording;
     if (UNLIKELY(recording->writes_precede_try) && descriptor_of(call->primitive)->fallible)
         return true;
     if (UNLIKELY(recording->device != runtime->device))
@@ -287,7 +323,7 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
         return true;
     }
 
-    Node node = describe(call);
+    Node node = describe(recording, call);
     node.first_edge = (uint32_t)recording->edges.count;
     NodeDetail *detail = start_detail(recording, result, &call->shape);
     detail->space = detail->shape;
@@ -306,6 +342,8 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
         } else {
             push_layout(recording, &input->layout);
             edge.source = input->data->node - 1;
+            if (node.fusable && runtime->fusion && !runtime->never_fuse)
+                look_through_cast(recording, input, &edge);
             classify(recording, &node, input, space, &edge);
             reads_rows |= recording->nodes.items[edge.source].per_row;
         }

@@ -19,14 +19,15 @@ typedef struct Node {
     uint32_t first_edge; /* Its edges end where the next node's begin. */
     Primitive primitive;
     Dtype dtype;
-    /* If it is a reduction of the last axes, is computed from one, or spreads one back out: how many axes. */
+    /* If it is a reduction of the last axes, is computed from one, or spreads one back out: how many axes.
+     * The same if it sums `columns`. */
     uint8_t row_rank;
     uint8_t combine : 3; /* Of a reduction. */
     bool fusable : 1;
     bool per_row : 1; /* It has one value for each of those rows. */
     bool live : 1;    /* Something outside refers to its result. Set by the flush. */
     bool saved : 1;   /* An input that a write has replaced, and that only the journal keeps. Set by the flush. */
-    uint8_t unused : 1;
+    bool columns : 1; /* It reduces the first axes. It can end a group, and nothing in that can use it. */
 } Node;
 
 typedef enum __attribute__((packed)) EdgeKind {
@@ -40,9 +41,9 @@ typedef enum __attribute__((packed)) EdgeKind {
 typedef struct Edge {
     uint32_t source;
     EdgeKind kind;
-    Dtype dtype;
+    Dtype dtype;     /* As it lies in memory. */
     bool same_shape; /* It is whole, and has the shape that the source was made or first used with. */
-    uint8_t unused;
+    bool widens;     /* The node computes on it as float32: see `look_through_cast`. */
 } Edge;
 
 /* Shapes lie in `words` as a rank and then sizes. */
@@ -66,12 +67,17 @@ typedef struct Recording {
     Array(uint32_t) layouts; /* For each edge, where its rank, sizes, strides and offset lie, or its number. */
     Array(int64_t) words;
     Device *device;
-    size_t input_bytes;
+    size_t input_bytes; /* No less than those of the inputs that only the recording kept, when that was last asked. */
     uint32_t plain_layout; /* One more than where the latest plain node's dense layout lies in `words`, or 0. */
     bool fallible;
     bool writes_precede_try; /* They must run before anything that can fail, or that would take them back. */
     Journal journal;
 } Recording;
+
+/* Whether an edge reads all of its source in order, so that two such edges read the same. */
+static inline bool edge_is_whole(const Edge *edge) {
+    return edge->kind == EDGE_WHOLE || edge->kind == EDGE_FUSABLE;
+}
 
 /* Whether its inputs, too, have one value for each row. */
 static inline bool node_reads_rows(const Node *node) {

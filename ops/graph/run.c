@@ -200,10 +200,11 @@ static void bind_input(const Run *run, const FusedLaunch *fused, int index, int 
 
 static bool bind_output(const Run *run, const FusedLaunch *fused, int index, int leading, GroupRun *bound) {
     uint32_t node = fused->operands[index].place;
-    int rank = run->plan->nodes[node].per_row ? leading : bound->rank;
-    int64_t count = fill_dense_strides(rank, bound->sizes, bound->strides[index]);
-    for (int axis = rank; axis < bound->rank; axis++)
+    int first = run->plan->nodes[node].columns ? fused->column_rank : 0;
+    int end = run->plan->nodes[node].per_row ? leading : bound->rank;
+    for (int axis = 0; axis < bound->rank; axis++)
         bound->strides[index][axis] = 0;
+    int64_t count = fill_dense_strides(end - first, bound->sizes + first, bound->strides[index] + first);
     bound->addresses[index] = place_result(run, node, count, replaced_by_output(run->plan, fused, index));
     return bound->addresses[index];
 }
@@ -229,7 +230,7 @@ static bool straighten_rows(const Run *run, const FusedLaunch *fused, int leadin
         *copies = copy;
         Operand from = {bound->addresses[i], bound->sizes, bound->strides[i], bound->rank, dtype, false};
         Operand to = {copy->address, bound->sizes, strides, bound->rank, dtype, false};
-        if (!kernel_copy(run->device, &to, &from, COMBINE_SET))
+        if (!kernel_copy(run->runtime, run->device, &to, &from, COMBINE_SET))
             return false;
         bound->addresses[i] = copy->address;
         memcpy(bound->strides[i], strides, sizeof strides);
@@ -241,6 +242,7 @@ static bool straighten_rows(const Run *run, const FusedLaunch *fused, int leadin
 static void merge_space(GroupRun *bound, int operand_count, int leading) {
     int leading_end = leading ? merge_axes(bound->sizes, bound->strides, operand_count, 0, leading, 0) : 0;
     bound->rank = merge_axes(bound->sizes, bound->strides, operand_count, leading, bound->rank, leading_end);
+    bound->column_rank = leading_end;
 }
 
 static bool run_group(const Run *run, const Launch *launch) {
@@ -262,7 +264,7 @@ static bool run_group(const Run *run, const Launch *launch) {
     bool rows_span_axes = group->has_rows && fused->row_rank > 1;
     bool done = !rows_span_axes || straighten_rows(run, fused, leading, &bound, &copies);
     if (done) {
-        merge_space(&bound, operand_count, group->has_rows ? leading : 0);
+        merge_space(&bound, operand_count, group->has_rows ? leading : fused->column_rank);
         Site site = run->details[launch->node].site;
         done = kernel_run_group(run->runtime, run->device, group, fused->compiled, &bound, site);
     }
@@ -313,7 +315,8 @@ static bool end_stretch(const Run *run, void **memo, bool done) {
 
 static bool run_fallible(Run *run, size_t commit) {
     bool has_overwrites = commit < run->plan->launches.count;
-    return run_launches(run, 0, commit) && (!has_overwrites || commit_reserve(run));
+    return run_launches(run, 0, commit) && (!has_overwrites || commit_reserve(run)) &&
+           (!run->device->prepare || run->device->prepare(run->device));
 }
 
 static bool run_committed(Run *run, size_t commit) {

@@ -11,8 +11,9 @@ typedef struct Scheduler {
     const Recording *recording;
     Plan *plan;
     Partition partition;
-    uint32_t *uses_left; /* For each node, by the launches that are still to come. */
-    uint8_t *step_of;    /* For each node of the group being written. */
+    uint32_t *uses_left;    /* For each node, by the launches that are still to come. */
+    uint8_t *step_of;       /* For each node of the group being written. */
+    uint32_t *next_sibling; /* For each node: see `find_siblings`. 0 is none. */
     Visit *stack;
     bool *seen, *is_late; /* For each cluster. */
 } Scheduler;
@@ -43,6 +44,21 @@ static uint8_t load(Scheduler *self, FusedLaunch *fused, uint32_t node, uint32_t
     return push_step(group, step);
 }
 
+/* The step that has the value of step `narrow` as float32. */
+static uint8_t widen(Group *group, uint8_t narrow) {
+    for (uint8_t i = narrow; i < group->step_count; i++) {
+        const Step *step = &group->steps[i];
+        bool is_cast = step->kind == STEP_COMPUTE && step->primitive == PRIMITIVE_CAST;
+        if (is_cast && step->dtype == DTYPE_FLOAT32 && step->arguments[0] == narrow)
+            return i;
+    }
+    return push_step(group, (Step){.kind = STEP_COMPUTE,
+                                   .primitive = PRIMITIVE_CAST,
+                                   .dtype = DTYPE_FLOAT32,
+                                   .per_row = group->steps[narrow].per_row,
+                                   .arguments = {narrow}});
+}
+
 static void compute(Scheduler *self, FusedLaunch *fused, uint32_t node) {
     static const Primitive combining[] = {
         [COMBINE_ADD] = PRIMITIVE_ADD, [COMBINE_MAXIMUM] = PRIMITIVE_MAXIMUM, [COMBINE_MINIMUM] = PRIMITIVE_MINIMUM};
@@ -52,13 +68,16 @@ static void compute(Scheduler *self, FusedLaunch *fused, uint32_t node) {
     Step step = {.kind = reduces ? STEP_REDUCE : STEP_COMPUTE,
                  .primitive = reduces ? combining[own->combine] : own->primitive,
                  .dtype = own->dtype,
-                 .per_row = own->per_row && !fused->rows_only};
+                 .per_row = own->columns || (own->per_row && !fused->rows_only)};
     for (uint32_t edge = own->first_edge; edge < node_edges_end(self->recording, node); edge++) {
         uint32_t source = self->plan->sources[edge];
         bool inside = source != NO_NODE && vertices[source].cluster == vertices[node].cluster;
-        step.arguments[edge - own->first_edge] = inside ? self->step_of[source] : load(self, fused, node, edge);
+        uint8_t argument = inside ? self->step_of[source] : load(self, fused, node, edge);
+        step.arguments[edge - own->first_edge] =
+            self->plan->edges[edge].widens ? widen(&fused->group, argument) : argument;
     }
-    fused->group.has_rows |= reduces;
+    fused->group.has_rows |= reduces && !own->columns;
+    fused->group.has_columns |= own->columns;
     self->step_of[node] = push_step(&fused->group, step);
 }
 
@@ -88,7 +107,7 @@ static uint8_t replaceable_input(const Scheduler *self, const FusedLaunch *fused
     const Plan *plan = self->plan;
     const Group *group = &fused->group;
     /* Other devices may load a row again after they have stored part of it. */
-    if (group->has_rows && (store->per_row || plan->device != self->runtime->cpu))
+    if (store->per_row || (group->has_rows && plan->device != self->runtime->cpu))
         return NO_OPERAND;
     uint8_t first = NO_OPERAND;
     for (const Step *step = group->steps; step < store; step++) {
@@ -108,6 +127,7 @@ static void write_group(Scheduler *self, const Cluster *cluster, FusedLaunch *fu
     uint32_t outputs[GROUP_MAX_OPERANDS];
     fused->rows_only = cluster->rows_only;
     fused->row_rank = cluster->row_rank;
+    fused->column_rank = cluster->column_rank;
     for (uint32_t node = cluster->first; node != NO_NODE; node = self->partition.vertices[node].next) {
         compute(self, fused, node);
         if (dies_here(self, node))
@@ -176,7 +196,7 @@ static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
         return error_out_of_memory(&runtime->error);
     Launch *launch = &plan->launches.items[plan->launches.count++];
     *launch = (Launch){.node = cluster->first, .deaths_end = (uint32_t)plan->deaths.count};
-    if (cluster->members == 1) {
+    if (cluster->members == 1 && cluster->casts == 0) {
         launch->in_place = can_run_in_place(self, cluster->first);
         for (int i = 0; i + 1 < primitive_result_count(plan->nodes[launch->node].primitive); i++)
             launch->unused_results |= (self->partition.vertices[launch->node + 1 + i].cluster == NO_NODE) << i;
@@ -206,6 +226,47 @@ static uint32_t next_producer(const Scheduler *self, Visit *visit) {
     }
 }
 
+/* The left side of a matmul that takes all of that, and whose other operands are at hand from the start; or NO_NODE. */
+static uint32_t left_of_projection(const Scheduler *self, uint32_t node) {
+    const Plan *plan = self->plan;
+    uint32_t first = plan->nodes[node].first_edge;
+    bool will_run = self->partition.vertices[node].cluster != NO_NODE;
+    if (plan->nodes[node].primitive != PRIMITIVE_MATMUL || !will_run || !edge_is_whole(&plan->edges[first]))
+        return NO_NODE;
+    for (uint32_t edge = first + 1; edge < node_edges_end(self->recording, node); edge++)
+        if (plan->nodes[plan->sources[edge]].primitive != NODE_INPUT)
+            return NO_NODE;
+    return plan->sources[first];
+}
+
+/* Links the projections of each tensor, such as attention's three. Side by side, a GPU can run them as one launch. */
+static bool find_siblings(Scheduler *self, Arena *arena) {
+    uint32_t *latest = arena_allocate(arena, self->plan->node_count, sizeof *latest);
+    for (uint32_t node = 0; latest && node < self->plan->node_count; node++) {
+        uint32_t left = left_of_projection(self, node);
+        if (left == NO_NODE)
+            continue;
+        if (latest[left])
+            self->next_sibling[latest[left]] = node;
+        latest[left] = node;
+    }
+    return latest != NULL;
+}
+
+static bool launch_with_siblings(Scheduler *self, const Cluster *cluster) {
+    if (!launch_cluster(self, cluster))
+        return false;
+    for (uint32_t node = self->next_sibling[cluster->first]; node; node = self->next_sibling[node]) {
+        uint32_t sibling = self->partition.vertices[node].cluster;
+        if (self->seen[sibling])
+            break;
+        self->seen[sibling] = true;
+        if (!launch_cluster(self, &self->partition.clusters[sibling]))
+            return false;
+    }
+    return true;
+}
+
 /* Launches a cluster, after all that it waits on. */
 static bool launch_with_producers(Scheduler *self, uint32_t root) {
     const Cluster *clusters = self->partition.clusters;
@@ -221,7 +282,7 @@ static bool launch_with_producers(Scheduler *self, uint32_t root) {
         if (next != NO_NODE)
             continue;
         depth--;
-        if (!launch_cluster(self, &clusters[self->stack[depth].cluster]))
+        if (!launch_with_siblings(self, &clusters[self->stack[depth].cluster]))
             return false;
     } while (depth > 0);
     return true;
@@ -234,7 +295,7 @@ static bool is_safe(const Plan *plan, const Cluster *cluster) {
     Primitive primitive = plan->nodes[cluster->first].primitive;
     if (cluster->members == 1)
         return primitive_is_elementwise(primitive) || primitive == PRIMITIVE_UPDATE;
-    return cluster->row_rank <= 1 || cluster->rows_only;
+    return (cluster->row_rank <= 1 || cluster->rows_only) && !cluster->column_rank;
 }
 
 static bool reads_saved_input(const Scheduler *self, uint32_t node) {
@@ -321,11 +382,15 @@ static bool schedule(Scheduler *self, Arena *arena) {
     size_t count = self->plan->node_count;
     self->uses_left = arena_allocate(arena, count, sizeof *self->uses_left);
     self->step_of = arena_allocate(arena, count, sizeof *self->step_of);
+    self->next_sibling = arena_allocate(arena, count, sizeof *self->next_sibling);
     self->stack = arena_allocate(arena, count, sizeof *self->stack);
     self->seen = arena_allocate(arena, count, sizeof *self->seen);
     self->is_late = arena_allocate(arena, count, sizeof *self->is_late);
-    bool has_memory = self->uses_left && self->step_of && self->stack && self->seen && self->is_late;
+    bool has_memory =
+        self->uses_left && self->step_of && self->next_sibling && self->stack && self->seen && self->is_late;
     if (!has_memory || !partition_recording(self->recording, self->plan, arena, &self->partition))
+        return error_out_of_memory(&self->runtime->error);
+    if (self->plan->device != self->runtime->cpu && !find_siblings(self, arena))
         return error_out_of_memory(&self->runtime->error);
     for (size_t node = 0; node < count; node++)
         self->uses_left[node] = self->partition.vertices[node].uses;

@@ -21,7 +21,6 @@ static bool infer_update(Runtime *runtime, Call *call) {
 }
 
 static bool run_update(Runtime *runtime, Device *device, const Task *task) {
-    (void)runtime;
     const UpdateAttributes *update = task->attributes;
     const Layout *region = &update->region;
     Operand part = {(char *)task->output.address + region->offset * dtype_size(task->output.dtype),
@@ -30,7 +29,7 @@ static bool run_update(Runtime *runtime, Device *device, const Task *task) {
                     region->shape.rank,
                     task->output.dtype,
                     false};
-    return kernel_copy(device, &part, &task->inputs[1], update->combine);
+    return kernel_copy(runtime, device, &part, &task->inputs[1], update->combine);
 }
 
 static Tensor *update_gradient(Runtime *runtime, Backward *backward) {
@@ -140,14 +139,13 @@ static bool infer_concatenate(Runtime *runtime, Call *call) {
 }
 
 static bool run_concatenate(Runtime *runtime, Device *device, const Task *task) {
-    (void)runtime;
     const JoinAttributes *join = task->attributes;
     int64_t step = task->output.strides[join->axis] * dtype_size(task->output.dtype);
     for (int i = 0; i < task->input_count; i++) {
         Operand part = task->output;
         part.address = (char *)part.address + join->starts[i] * step;
         part.sizes = task->inputs[i].sizes;
-        if (!kernel_copy(device, &part, &task->inputs[i], COMBINE_SET))
+        if (!kernel_copy(runtime, device, &part, &task->inputs[i], COMBINE_SET))
             return false;
     }
     return true;

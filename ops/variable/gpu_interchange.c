@@ -19,7 +19,7 @@ Tensor *tensor_copy_from_gpu(Runtime *runtime, Dtype dtype, const Shape *shape, 
     int64_t count = shape_count(shape), stride = 1;
     Operand from = {address, &count, &stride, 1, dtype, false}, to = from;
     to.address = tensor ? data_allocate(runtime, tensor->data, gpu) : NULL;
-    if (to.address && (!count || kernel_copy(gpu, &to, &from, COMBINE_SET)) && gpu->synchronize(gpu))
+    if (to.address && (!count || kernel_copy(runtime, gpu, &to, &from, COMBINE_SET)) && gpu->synchronize(gpu))
         return tensor;
     tensor_release(runtime, tensor);
     return NULL;

@@ -133,6 +133,7 @@ NATIVE(stats) {
 #undef X
     int64_t allocations = (int64_t)(allocator.system_allocations + counters.device_allocations);
     filled = filled && dict_set_text(vm, dict, "allocations", value_int(allocations)) &&
+             dict_set_text(vm, dict, "bytes_moved", value_int((int64_t)vm_runtime(vm)->host.bytes_moved)) &&
              dict_set_text(vm, dict, "live_bytes", value_int((int64_t)allocator.live_bytes)) &&
              dict_set_text(vm, dict, "peak_bytes", value_int((int64_t)allocator.peak_bytes));
     for (size_t i = 0; filled && i < COUNT_OF(counters.of_devices) && counters.of_devices[i].name; i++)
