@@ -54,7 +54,7 @@ test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(PLAN_PROGRAMS) $(BUILD)/tests/unit/v
 	@LD_LIBRARY_PATH=$(BUILD) $(BUILD)/emulate $(BUILD)/tests/unit/vm/test_host_tensors gpu
 	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
 	@tests/gpu/environment $(BUILD)
-	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc
+	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc tests/gpu/fusion.tc
 	@TENSORC_CUDA_DISABLE=thresholds $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/cudnn.tc
 	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
 	@$(GPU_COMPILE) tests/gpu/spilling.cu
@@ -95,3 +95,10 @@ ifeq ($(CHECKED),$(BUILD))
 	@$(MAKE) $(if $(findstring -j,$(MAKEFLAGS)),,-j$$(nproc)) $(GPU_PROGRAMS) $(if $(EMULATE),emulator)
 endif
 	@$(if $(EMULATE),$(CHECKED)/emulate) tests/gpu/check $(CHECKED) $(BUILD)/gpu-check $(STAGE)
+
+# It needs no GPU, and a few seconds.
+TRAFFIC_WORKLOADS ?= gpt-train resnet-train mobilenet-train encoder-infer llama-decode
+.PHONY: bench-traffic
+bench-traffic: $(BUILD)/tensorc emulator
+	@for workload in $(TRAFFIC_WORKLOADS); do TENSORC_EMULATOR_DRY=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu \
+	    tests/models/traffic.py $$workload graph gpu bfloat16 || exit; done

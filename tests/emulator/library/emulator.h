@@ -19,6 +19,12 @@
 /* A number from the environment variable TENSORC_EMULATOR_`name`. */
 uint64_t setting(const char *name, uint64_t otherwise);
 
+/* With TENSORC_EMULATOR_DRY=1 the emulator has an H100's size, checks calls, and compiles and runs nothing. Downloads
+ * give zeros. That is enough to count a full-size model's launches, bytes and memory. */
+static inline bool is_dry(void) {
+    return setting("DRY", false);
+}
+
 /* Says why on stderr, and gives `status`. */
 __attribute__((format(printf, 2, 3))) int refuse(int status, const char *format, ...);
 

@@ -23,7 +23,7 @@ static size_t round_up(size_t size, size_t unit) {
 }
 
 static bool heap_create(void) {
-    size_t size = (size_t)16 << 30;
+    size_t size = (size_t)(is_dry() ? 256 : 16) << 30;
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     void *start = mmap(NULL, size, PROT_NONE, flags, -1, 0);
     void *granules = mmap(NULL, size / GRANULE * sizeof *heap.granules, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -90,7 +90,7 @@ static Block *block_remove(Block **link, const void *start) {
 }
 
 static size_t capacity(void) {
-    return setting("MEMORY", (size_t)4 << 30);
+    return setting("MEMORY", (size_t)(is_dry() ? 80 : 4) << 30);
 }
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device __attribute__((unused))) {
@@ -116,8 +116,10 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
     Block *block = block_new(link, heap.start + offset, size);
     heap.used = offset + span > heap.used ? offset + span : heap.used;
     allocated += size;
-    mark_granules(block, true);
-    poison(block);
+    if (!is_dry()) {
+        mark_granules(block, true);
+        poison(block);
+    }
     *address = (CUdeviceptr)block->start;
     return CUDA_SUCCESS;
 }
@@ -130,7 +132,8 @@ CUresult cuMemFree(CUdeviceptr address) {
     if (!block)
         return refuse(CUDA_ERROR_INVALID_VALUE, "cuMemFree: %p was not allocated", (void *)address);
     allocated -= block->size;
-    mark_granules(block, false);
+    if (!is_dry())
+        mark_granules(block, false);
     return CUDA_SUCCESS;
 }
 
@@ -193,6 +196,8 @@ static CUresult submit_transfer(Transfer transfer, CUstream stream, const char *
     if (!is_valid(&transfer))
         return refuse(CUDA_ERROR_INVALID_VALUE, "%s: %zu bytes do not lie in one block of device or pinned memory",
                       function, transfer.size);
+    if (is_dry() && transfer.pinned && !transfer.to_device)
+        memset(transfer.pinned, 0, transfer.size);
     transfer.work = (Work){run_transfer, sizeof transfer};
     return stream_submit(stream, &transfer.work, function);
 }

@@ -46,8 +46,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
         return refuse(CUDA_ERROR_INVALID_IMAGE, "the image was not made by the emulator's NVRTC");
     if (header->architecture != setting("ARCHITECTURE", 90))
         return refuse(CUDA_ERROR_NO_BINARY_FOR_GPU, "the image is for sm_%u", header->architecture);
-    void *library = load_library(header + 1, header->size);
-    if (!library)
+    void *library = is_dry() ? NULL : load_library(header + 1, header->size);
+    if (!library && !is_dry())
         return refuse(CUDA_ERROR_INVALID_IMAGE, "cannot load a kernel: %s", dlerror());
     *module = object_new(MODULE, sizeof **module);
     (*module)->library = library;
@@ -57,7 +57,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 CUresult cuModuleUnload(CUmodule module) {
     IN_CONTEXT;
     REQUIRE_HANDLE(module, MODULE);
-    dlclose(module->library);
+    if (module->library)
+        dlclose(module->library);
     object_end(module);
     return CUDA_SUCCESS;
 }
@@ -67,7 +68,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     REQUIRE_HANDLE(module, MODULE);
     char symbol[128];
     snprintf(symbol, sizeof symbol, "%s_description", name);
-    const KernelDescription *description = dlsym(module->library, symbol);
+    static const KernelDescription of_dry_run = {.most_threads = LARGEST_BLOCK};
+    const KernelDescription *description = module->library ? dlsym(module->library, symbol) : &of_dry_run;
     if (!description)
         return refuse(CUDA_ERROR_NOT_FOUND, "the module has no kernel %s", name);
     if (description->argument_size > LARGEST_ARGUMENT ||

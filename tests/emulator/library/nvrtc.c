@@ -75,7 +75,7 @@ static void keep_source(const char *source) {
 
 nvrtcResult nvrtcVersion(int *major, int *minor) {
     *major = CUDA_VERSION / 1000;
-    *minor = 999; /* No real release shares a cache entry with this one. */
+    *minor = is_dry() ? 998 : 999; /* No real release shares a cache entry with this one. */
     return NVRTC_SUCCESS;
 }
 
@@ -92,6 +92,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *result, const char *source, const c
     if (!mkdtemp(program->folder) || !definition || sscanf(definition, "\nKERNEL(%63[^,]", kernel) != 1)
         return NVRTC_ERROR_PROGRAM_CREATION_FAILURE;
     keep_source(source);
+    if (is_dry())
+        return NVRTC_SUCCESS;
     snprintf(whole, sizeof whole, "#include \"device.cuh\"\n#include \"kernel.cu\"\nEMULATOR_DESCRIBE(%s)\n", kernel);
     bool written = write_file(program, "whole.cc", whole) && write_file(program, "device.cuh", device_text) &&
                    write_file(program, "kernel.cu", source) &&
@@ -140,6 +142,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const ch
     }
     if (program->architecture < 75 || program->architecture > 121)
         return NVRTC_ERROR_INVALID_OPTION;
+    if (is_dry()) {
+        program->library = (Contents){allocate_or_exit(1), 1};
+        return NVRTC_SUCCESS;
+    }
     bool compiled = run_compiler(program);
     program->log = read_file(program, "log");
     program->library = read_file(program, "library");

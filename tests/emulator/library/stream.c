@@ -93,6 +93,8 @@ CUresult forbid_capture(const char *function) {
 
 CUresult stream_submit(CUstream stream, const Work *work, const char *function) {
     REQUIRE(object_check(stream, STREAM, function));
+    if (!stream->capture && is_dry())
+        return CUDA_SUCCESS;
     if (!stream->capture) {
         if (stream->submitted - stream->finished == LONGEST_QUEUE)
             REQUIRE(run_until(stream, stream->finished + LONGEST_QUEUE / 2));
