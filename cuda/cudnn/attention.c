@@ -8,7 +8,7 @@
 #include "cuda/tasks/geometry.h"
 
 /* An estimate: our kernels do fewer multiply-adds in the time of a few launches, which cuDNN cannot better. */
-#define LEAST_WORK 0x1p27
+#define LEAST_WORK 0x1p29
 
 /* A fill above this may leave hidden keys some weight, so that every row would have to be done again. */
 #define HIGHEST_FILL (-1e3)

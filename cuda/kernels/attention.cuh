@@ -1,91 +1,96 @@
 /* Attention by the online softmax, which ops/cpu/kernels/attention.c explains. A block takes one tile of queries. */
 #pragma once
 
-#include "cuda/kernels/attention_tiles.cuh"
-
-template <typename Combine, typename Real> DEVICE Real combine_in_tile_row(Real value) {
-    UNROLL for (int distance = 1; distance < SIDE; distance *= 2) {
-        value = Combine::apply(value, exchange_in_warp(value, distance));
-    }
-    return value;
-}
+#include "cuda/kernels/attention_plain_cores.cuh"
+#include "cuda/kernels/attention_tensor_cores.cuh"
 
 /* After cuDNN: whether all of a tile's rows can stand, in which case this writes their statistics. */
-template <typename Real> DEVICE bool accept_rows(const Head &head, const Piece &piece) {
+template <typename Cores> DEVICE bool accept_rows(const Head &head, const Piece &piece) {
     const Index query = piece.first + (Index)threadIdx.x;
-    const bool has_row = threadIdx.x < TILE<Real> && query < head.a.queries.size;
+    const bool has_row = threadIdx.x < Cores::ROWS && query < head.a.queries.size;
     const float logsumexp = has_row ? logsumexp_at(head, query) : 0;
     if (__syncthreads_or(has_row && !is_plain_row(head.a, logsumexp)))
         return false;
     if (has_row && piece.start == 0)
-        statistics_at<Real>(head, query) = {logsumexp, 1};
+        statistics_at<typename Cores::Real>(head, query) = {logsumexp, 1};
     return true;
 }
 
-template <typename T, typename Bias, int CHUNKS> DEVICE void attend(const AttentionArguments &a) {
+/* Turns this thread's products in its row `i` into weights, and gives what the row's sums so far must be scaled by.
+ * `own` has the total of this thread's columns alone. */
+template <typename Bias, typename Cores, typename Real>
+DEVICE Real weigh_row(Tiles<Cores> &tiles, const Head &head, Marking marking, Index query, Index key, int i,
+                      Share<Cores> &weights, Statistics<Real> &own) {
+    const int row = Cores::row(i);
+    uint32_t dropped = 0;
+    Real peak = own.peak;
+    FOR_BELOW(j, Cores::HELD_COLUMNS) {
+        const int mark = mark_at<Cores::COLUMNS>(tiles, marking, row, Cores::column(j));
+        weights.at[i][j] = score_of<Bias>(head, weights.at[i][j], mark, query + row, key + Cores::column(j));
+        peak = Peak::apply(peak, weights.at[i][j]);
+        dropped |= (mark & DROPPED) << j;
+    }
+    peak = combine_neighbours<Peak, Cores::ROW_THREADS>(peak);
+    if (Cores::column(0) == 0)
+        tiles.peaks[row] = peak;
+    const Real shift = shift_for(peak), decay = exponential(own.peak - shift);
+    own = {peak, own.total * decay};
+    FOR_BELOW(j, Cores::HELD_COLUMNS) {
+        const Real weight = exponential(weights.at[i][j] - shift);
+        own.total += weight;
+        weights.at[i][j] = dropped >> j & DROPPED ? 0 : weight;
+    }
+    return decay;
+}
+
+template <typename Cores, int CHUNKS>
+DEVICE void scale_row(Share<Cores> (&sums)[CHUNKS], int i, typename Cores::Real factor) {
+    FOR_BELOW(chunk, CHUNKS) FOR_BELOW(j, Cores::HELD_COLUMNS) {
+        sums[chunk].at[i][j] *= factor;
+    }
+}
+
+template <typename T, typename Bias, template <typename> class CoresFor, int CHUNKS>
+DEVICE void attend(const AttentionArguments &a) {
+    using Cores = CoresFor<T>;
     using Real = Wide<T>;
-    constexpr int N = SPAN<Real>;
-    __shared__ Tiles<Real> tiles;
+    __shared__ Tiles<Cores> tiles;
     /* Under a causal mask the last queries cost the most, so they start first. */
-    const Piece piece = piece_at<Real, CHUNKS>(a.by_queries, (Index)(gridDim.x - 1 - blockIdx.x));
+    const Piece piece = piece_at<Cores, CHUNKS>(a.by_queries, (Index)(gridDim.x - 1 - blockIdx.x));
     const Head head = head_at(a, piece.head);
-    if (a.logsumexps && accept_rows<Real>(head, piece))
+    if (a.logsumexps && accept_rows<Cores>(head, piece))
         return;
 
-    Share<Real> sums[CHUNKS] = {};
-    Real peaks[N], totals[N] = {}; /* A total is of this thread's columns alone. */
-    FOR_BELOW(i, N) {
-        peaks[i] = -INFINITY;
+    Share<Cores> sums[CHUNKS] = {};
+    Statistics<Real> rows[Cores::HELD_ROWS];
+    FOR_BELOW(i, Cores::HELD_ROWS) {
+        rows[i] = {-INFINITY, 0};
     }
-    if (threadIdx.x < TILE<Real>)
+    if (threadIdx.x < Cores::ROWS)
         tiles.peaks[threadIdx.x] = -INFINITY;
     __syncthreads();
 
-    const Index end = clamped(piece.first + TILE<Real> + a.lookahead, a.keys);
-    NO_UNROLL for (Index key = clamped(piece.first - a.lookback, a.keys); key < end; key += TILE<Real>) {
-        const Marking marking = mark_tile(tiles, head, piece.first, key);
+    const Index end = clamped(piece.first + Cores::ROWS + a.lookahead, a.keys);
+    NO_UNROLL for (Index key = clamped(piece.first - a.lookback, a.keys); key < end; key += Cores::COLUMNS) {
+        const Marking marking = mark_tile<Cores::ROWS, Cores::COLUMNS>(tiles, head, piece.first, key);
         if (marking == NOTHING_COUNTS)
             continue;
-        Share<Real> weights =
-            tile_products(tiles, rows_of<T>(head, HEAD_QUERY, piece.first), rows_of<T>(head, HEAD_KEY, key));
-        FOR_BELOW(i, N) {
-            const int row = tile_row<Real>(i);
-            int marks[N];
-            Real peak = peaks[i];
-            FOR_BELOW(j, N) {
-                marks[j] = marking == MARKED ? tiles.marks[row][tile_column(j)] : 0;
-                weights.at[i][j] =
-                    score_of<Bias>(head, weights.at[i][j], marks[j], piece.first + row, key + tile_column(j));
-                peak = Peak::apply(peak, weights.at[i][j]);
-            }
-            peak = combine_in_tile_row<Peak>(peak);
-            const Real shift = shift_for(peak), decay = exponential(peaks[i] - shift);
-            peaks[i] = peak;
-            if (tile_column(0) == 0)
-                tiles.peaks[row] = peak;
-            totals[i] *= decay;
-            FOR_BELOW(j, N) {
-                const Real weight = exponential(weights.at[i][j] - shift);
-                totals[i] += weight;
-                weights.at[i][j] = marks[j] & DROPPED ? 0 : weight;
-                FOR_BELOW(chunk, CHUNKS) {
-                    sums[chunk].at[i][j] *= decay;
-                }
-            }
+        Share<Cores> weights =
+            Cores::products(tiles.room, rows_of<T>(head, HEAD_QUERY, piece.first), rows_of<T>(head, HEAD_KEY, key));
+        FOR_BELOW(i, Cores::HELD_ROWS) {
+            scale_row<Cores>(sums, i, weigh_row<Bias>(tiles, head, marking, piece.first, key, i, weights, rows[i]));
         }
-        add_weighted(tiles, sums, weights, rows_of<T>(head, HEAD_VALUE, key), piece.start);
+        Cores::add_weighted(tiles.room, sums, weights, rows_of<T>(head, HEAD_VALUE, key), piece.start);
     }
 
-    FOR_BELOW(i, N) {
-        const Index query = piece.first + tile_row<Real>(i);
-        const Real total = combine_in_tile_row<Add>(totals[i]), factor = inverse_total(a, total) * (Real)a.kept_scale;
-        if (query < a.queries.size && piece.start == 0 && tile_column(0) == 0)
-            statistics_at<Real>(head, query) = {peaks[i], total};
-        FOR_BELOW(chunk, CHUNKS) FOR_BELOW(j, N) {
-            sums[chunk].at[i][j] *= factor;
-        }
+    FOR_BELOW(i, Cores::HELD_ROWS) {
+        const Index query = piece.first + Cores::row(i);
+        const Real total = combine_neighbours<Add, Cores::ROW_THREADS>(rows[i].total);
+        if (query < a.queries.size && piece.start == 0 && Cores::column(0) == 0)
+            statistics_at<Real>(head, query) = {rows[i].peak, total};
+        scale_row<Cores>(sums, i, inverse_total(a, total) * (Real)a.kept_scale);
     }
-    store_sums(rows_of<T>(head, HEAD_OUTPUT, piece.first), piece.start, sums, false);
+    store_sums<Cores>(rows_of<T>(head, HEAD_OUTPUT, piece.first), piece.start, sums, false);
 }
 
 /* cuDNN reads each example's number of queries, and of keys, from the device. */

@@ -19,9 +19,11 @@ enum {
 };
 
 enum {
-    ATTENTION_TILE_BYTES = 256, /* Of one side of a tile of scores: 64 floats, or 32 doubles. */
-    DECODING_ROWS = 4,          /* The queries that a block of the decoding kernel takes, */
-    DECODING_WIDTH = 256,       /* and its widest head. */
+    PLAIN_TILE_BYTES = 256, /* Of one side of a tile of scores: 64 floats, or 32 doubles. */
+    TENSOR_TILE_ROWS = 128, /* Of a tile on tensor cores. */
+    TENSOR_TILE_COLUMNS = 64,
+    DECODING_ROWS = 4,    /* The queries that a block of the decoding kernel takes, */
+    DECODING_WIDTH = 256, /* and its widest head. */
 };
 
 typedef struct HeadMatrix {

@@ -9,7 +9,7 @@
 #ifdef __CUDA_ARCH__
 #define IN_REGISTERS UNROLL
 #else
-#define IN_REGISTERS _Pragma("GCC unroll 8")
+#define IN_REGISTERS _Pragma("GCC unroll 16")
 #endif
 #define FOR_BELOW(i, count) IN_REGISTERS for (int i = 0; i < (count); i++)
 
@@ -35,6 +35,14 @@ struct Peak {
         return score > peak ? score : peak;
     }
 };
+
+/* Gives each of THREADS neighbours the combination of their values. The whole warp must call it. */
+template <typename Combine, int THREADS, typename Real> DEVICE Real combine_neighbours(Real value) {
+    UNROLL for (int distance = 1; distance < THREADS; distance *= 2) {
+        value = Combine::apply(value, exchange_in_warp(value, distance));
+    }
+    return value;
+}
 
 DEVICE Index clamped(Index place, Index limit) {
     return place < 0 ? 0 : place < limit ? place : limit;

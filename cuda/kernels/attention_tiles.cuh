@@ -1,55 +1,20 @@
-/* The two matmuls on a square tile of scores, in shared memory and registers.
+/* A block's tile of scores: its rows are the queries, or the keys, whose results the block makes, and its columns are
+ * some of the others.
  *
- * The threads of a block form a square of SIDE by SIDE. With a SPAN of 4, as floats have, thread (y, x) holds the
- * scores of rows 4y to 4y + 3 at columns x, x + 16, x + 32 and x + 48; and of each chunk of 64 columns of a result, the
- * same rows at columns 4x to 4x + 3. Every read of shared memory is then of 16 bytes, and meets no bank conflict. */
+ * The tile's two matmuls are done by a `Cores`, which is PlainCores or TensorCores. That gives:
+ *
+ *     ROWS, COLUMNS                  the tile's size. A chunk of a result has as many columns
+ *     HELD_ROWS, HELD_COLUMNS        the size of a thread's Share of either
+ *     row, column, result_column     where that share lies. ROW_THREADS neighbouring threads have the same rows
+ *     products(room, left, right)    left @ right.T
+ *     add_weighted(room, sums, weights, terms, start)     sums += weights @ terms, for the columns from `start` on
+ *
+ * The whole block must call the last two, which use `room` in shared memory, and start with a barrier. */
 #pragma once
 
 #include "cuda/kernels/attention_scores.cuh"
 
-enum { SIDE = 16 };
-static_assert(SIDE * SIDE == BLOCK_THREADS, "the threads form a square");
-
-template <typename Real> constexpr int TILE = ATTENTION_TILE_BYTES / sizeof(Real);
-template <typename Real> constexpr int SPAN = TILE<Real> / SIDE;
-
-template <typename Real> struct alignas(16) Vector { Real items[SPAN<Real>]; };
-
-/* Each row has one spare vector, so that neighbouring rows start in different banks. */
-template <typename Real, int WIDTH> struct Panel {
-    Vector<Real> vectors[TILE<Real>][WIDTH / SPAN<Real> + 1];
-    __device__ __forceinline__ Real &at(int row, int column) {
-        return vectors[row][column / SPAN<Real>].items[column % SPAN<Real>];
-    }
-};
-
-template <typename Real> struct Tiles {
-    static constexpr int SIZE = TILE<Real>, DEPTH = SIZE / 2;
-    union {
-        Panel<Real, DEPTH> factors[2];
-        Panel<Real, SIZE> terms;
-    };
-    Panel<Real, SIZE> weights;
-    uint8_t marks[SIZE][SIZE + 4]; /* By query and key. */
-    Real peaks[SIZE];              /* Of the queries. */
-};
-
-/* A thread's share of a tile, or of one chunk of a result. */
-template <typename Real> struct Share { Real at[SPAN<Real>][SPAN<Real>]; };
-
-template <typename Real> DEVICE int tile_row(int i) {
-    return (int)threadIdx.x / SIDE * SPAN<Real> + i;
-}
-
-DEVICE int tile_column(int j) {
-    return (int)threadIdx.x % SIDE + j * SIDE;
-}
-
-template <typename Real> DEVICE int result_column(int chunk, int j) {
-    return chunk * TILE<Real> + (int)threadIdx.x % SIDE * SPAN<Real> + j;
-}
-
-/* The rows of a matrix from `first` on. It has `count` in all. */
+/* The rows of a matrix from `first` on. It has `count` in all. What lies beyond it is read as 0. */
 template <typename T> struct Rows {
     Matrix<T> matrix;
     Index first, count, width;
@@ -64,83 +29,26 @@ template <typename T> DEVICE Rows<T> rows_of(const Head &head, int operand, Inde
             are_keys || are_queries ? a.key_width : a.value_width};
 }
 
-/* What lies beyond the matrix becomes 0. */
-template <typename T, int WIDTH>
-DEVICE void load_panel(Panel<Wide<T>, WIDTH> &panel, const Rows<T> &rows, Index start) {
-    const int column = (int)threadIdx.x % WIDTH;
-    UNROLL for (int step = 0; step < TILE<Wide<T>>; step += BLOCK_THREADS / WIDTH) {
-        const int row = step + (int)threadIdx.x / WIDTH;
-        bool is_inside = rows.first + row < rows.count && start + column < rows.width;
-        panel.at(row, column) = is_inside ? widen(rows.matrix.at(rows.first + row, start + column)) : 0;
-    }
-}
+template <typename Cores> using Share = typename Cores::Share;
 
-/* left @ right.T. The whole block must call it, and so for the rest. */
-template <typename T>
-DEVICE Share<Wide<T>> tile_products(Tiles<Wide<T>> &tiles, const Rows<T> &left, const Rows<T> &right) {
-    using Real = Wide<T>;
-    constexpr int N = SPAN<Real>, DEPTH = Tiles<Real>::DEPTH;
-    Share<Real> products = {};
-    NO_UNROLL for (Index start = 0; start < left.width; start += DEPTH) {
-        __syncthreads();
-        load_panel(tiles.factors[0], left, start);
-        load_panel(tiles.factors[1], right, start);
-        __syncthreads();
-        const int depth = (int)clamped(left.width - start, DEPTH), row = tile_row<Real>(0), column = tile_column(0);
-        for (int step = 0; step * N < depth; step++) {
-            Vector<Real> lefts[N], rights[N];
-            FOR_BELOW(i, N) {
-                lefts[i] = tiles.factors[0].vectors[row + i][step];
-                rights[i] = tiles.factors[1].vectors[column + i * SIDE][step];
-            }
-            FOR_BELOW(k, N) FOR_BELOW(i, N) FOR_BELOW(j, N) {
-                products.at[i][j] = multiply_add(lefts[i].items[k], rights[j].items[k], products.at[i][j]);
-            }
-        }
-    }
-    return products;
-}
+#define FOR_EACH_HELD(i, j) FOR_BELOW(i, Cores::HELD_ROWS) FOR_BELOW(j, Cores::HELD_COLUMNS)
 
-/* sums += weights @ terms, for the columns of the terms from `start` on. */
-template <typename T, int CHUNKS>
-DEVICE void add_weighted(Tiles<Wide<T>> &tiles, Share<Wide<T>> (&sums)[CHUNKS], const Share<Wide<T>> &weights,
-                         const Rows<T> &terms, Index start) {
-    using Real = Wide<T>;
-    constexpr int N = SPAN<Real>;
-    const int depth = (int)clamped(terms.count - terms.first, TILE<Real>), row = tile_row<Real>(0), x = tile_column(0);
-    __syncthreads();
-    FOR_BELOW(i, N) FOR_BELOW(j, N) {
-        tiles.weights.at(row + i, tile_column(j)) = weights.at[i][j];
-    }
-    FOR_BELOW(chunk, CHUNKS) {
-        if (start + chunk * TILE<Real> >= terms.width)
-            continue;
-        if (chunk > 0)
-            __syncthreads();
-        load_panel(tiles.terms, terms, start + chunk * TILE<Real>);
-        __syncthreads();
-        if (start + result_column<Real>(chunk, 0) >= terms.width)
-            continue;
-        Share<Real> sum = sums[chunk];
-        for (int step = 0; step * N < depth; step++) {
-            Vector<Real> lefts[N], rights[N];
-            FOR_BELOW(i, N) {
-                lefts[i] = tiles.weights.vectors[row + i][step];
-                rights[i] = tiles.terms.vectors[step * N + i][x];
-            }
-            FOR_BELOW(k, N) FOR_BELOW(i, N) FOR_BELOW(j, N) {
-                sum.at[i][j] = multiply_add(lefts[i].items[k], rights[k].items[j], sum.at[i][j]);
-            }
-        }
-        sums[chunk] = sum;
-    }
-}
+/* Four marks make a word, and each query has four spare, so that neighbours start in different banks. */
+enum { MARK_RUN = 4 };
 
-template <typename T, int CHUNKS>
-DEVICE void store_sums(const Rows<T> &result, Index start, const Share<Wide<T>> (&sums)[CHUNKS], bool adds) {
-    using Real = Wide<T>;
-    FOR_BELOW(chunk, CHUNKS) FOR_BELOW(i, SPAN<Real>) FOR_BELOW(j, SPAN<Real>) {
-        const Index row = result.first + tile_row<Real>(i), column = start + result_column<Real>(chunk, j);
+template <typename Cores> struct Tiles {
+    typename Cores::Room room;
+    uint32_t marks[Cores::ROWS * (Cores::COLUMNS / MARK_RUN + 1)];
+    typename Cores::Real peaks[Cores::ROWS]; /* Of the queries. */
+};
+
+template <typename Cores, int CHUNKS>
+DEVICE void store_sums(const Rows<typename Cores::Element> &result, Index start, const Share<Cores> (&sums)[CHUNKS],
+                       bool adds) {
+    using T = typename Cores::Element;
+    FOR_BELOW(chunk, CHUNKS) FOR_EACH_HELD(i, j) {
+        const Index row = result.first + Cores::row(i),
+                    column = start + chunk * Cores::COLUMNS + Cores::result_column(j);
         if (row < result.count && column < result.width) {
             T &element = result.matrix.at(row, column);
             element = narrow<T>(adds ? sums[chunk].at[i][j] + widen(element) : sums[chunk].at[i][j]);
@@ -150,25 +58,34 @@ DEVICE void store_sums(const Rows<T> &result, Index start, const Share<Wide<T>> 
 
 enum Marking { NOTHING_COUNTS, UNMARKED, MARKED };
 
-/* Fills in the marks of the tile that starts at this query and key, unless they would all be 0. */
-template <typename Real> DEVICE Marking mark_tile(Tiles<Real> &tiles, const Head &head, Index query, Index key) {
-    constexpr int LAST = TILE<Real> - 1, RUN = TILE<Real> * TILE<Real> / BLOCK_THREADS;
+/* Fills in the marks of so many QUERIES and KEYS, from this query and key on, unless they would all be 0. */
+template <int QUERIES, int KEYS, typename Cores>
+DEVICE Marking mark_tile(Tiles<Cores> &tiles, const Head &head, Index query, Index key) {
+    constexpr int RUNS = KEYS / MARK_RUN;
     const AttentionArguments &a = head.a;
-    bool is_whole = query + LAST < a.queries.size && key + LAST < a.keys;
-    bool is_in_band = key >= query + LAST - a.lookback && key + LAST <= query + a.lookahead;
+    bool is_whole = query + QUERIES <= a.queries.size && key + KEYS <= a.keys;
+    bool is_in_band = key >= query + QUERIES - 1 - a.lookback && key + KEYS - 1 <= query + a.lookahead;
     if (is_whole && is_in_band && !a.matrices[HEAD_MASK].address && a.least_kept == 0)
         return UNMARKED;
 
-    const int row = (int)threadIdx.x * RUN / TILE<Real>, first = (int)threadIdx.x * RUN % TILE<Real>;
-    const int weightless = hidden_keys_vanish(a, tiles.peaks[row]) ? OUTSIDE | HIDDEN : OUTSIDE;
+    const int run = (int)threadIdx.x % RUNS;
     bool counts = false;
-    Draws draws;
-    NO_UNROLL for (int column = first; column < first + RUN; column++) {
-        const int mark = mark_of(head, query + row, key + column, &draws);
-        tiles.marks[row][column] = (uint8_t)mark;
-        counts |= !(mark & weightless);
+    NO_UNROLL for (int row = (int)threadIdx.x / RUNS; row < QUERIES; row += BLOCK_THREADS / RUNS) {
+        const int weightless = hidden_keys_vanish(a, tiles.peaks[row]) ? OUTSIDE | HIDDEN : OUTSIDE;
+        uint32_t marks = 0;
+        Draws draws;
+        NO_UNROLL for (int i = 0; i < MARK_RUN; i++) {
+            const int mark = mark_of(head, query + row, key + run * MARK_RUN + i, &draws);
+            marks |= mark << 8 * i;
+            counts |= !(mark & weightless);
+        }
+        tiles.marks[row * (RUNS + 1) + run] = marks;
     }
     return __syncthreads_or(counts) ? MARKED : NOTHING_COUNTS;
+}
+
+template <int KEYS, typename Cores> DEVICE int mark_at(const Tiles<Cores> &tiles, Marking marking, int query, int key) {
+    return marking == MARKED ? ((const uint8_t *)tiles.marks)[query * (KEYS + MARK_RUN) + key] : 0;
 }
 
 /* A block's work: some rows of one head, and the first of their result's columns. */
@@ -176,8 +93,8 @@ struct Piece {
     Index head, first, start;
 };
 
-template <typename Real, int CHUNKS> DEVICE Piece piece_at(const Tiling &tiling, Index block) {
+template <typename Cores, int CHUNKS> DEVICE Piece piece_at(const Tiling &tiling, Index block) {
     Index tile = divide(&block, tiling.slices);
     const Index head = divide(&tile, tiling.tiles);
-    return {head, tile * TILE<Real>, block * CHUNKS * TILE<Real>};
+    return {head, tile * Cores::ROWS, block * CHUNKS * Cores::COLUMNS};
 }

@@ -12,6 +12,7 @@
 
 enum {
     VECTOR_BYTES = 16,
+    TENSOR_CORE_ARCHITECTURE = 80,          /* The first with the instructions that our kernels use. */
     DECODING_BLOCKS_PER_MULTIPROCESSOR = 4, /* As many as its shared memory lets run together. */
     MOST_PARTS = 32,                        /* One block merges them all. */
 };
@@ -97,36 +98,63 @@ static void launcher_init(Launcher *launcher, Gpu *gpu, const AttentionWork *wor
     describe_heads(&launcher->arguments, work);
 }
 
-/* The template takes the types of the operands and of the bias, and a number up to 8. */
-static bool launch_instance(const Launcher *launcher, const Template *template, int64_t number, int64_t blocks) {
-    static const char *const numerals[] = {[1] = "1", [2] = "2", [4] = "4", [8] = "8"};
+/* The template takes the types of the operands and of the bias, and then `rest`. */
+static bool launch_instance(const Launcher *launcher, const Template *template, const char *rest, int64_t blocks) {
     const Operand *bias = &launcher->work->operands[HEAD_BIAS];
     CUfunction kernel =
         kernel_instance(launcher->gpu, template, larger(launcher->reach, blocks), kernel_type(launcher->dtype),
-                        kernel_type(bias->rank ? bias->dtype : launcher->dtype), numerals[number]);
+                        kernel_type(bias->rank ? bias->dtype : launcher->dtype), rest);
     return launch(launcher->gpu, kernel, blocks, &launcher->arguments, sizeof launcher->arguments);
 }
 
-static int64_t tile_size(const Launcher *launcher) {
-    return ATTENTION_TILE_BYTES / dtype_size(wide_dtype(launcher->dtype));
+static bool has_vector_rows(const Operand *operand) {
+    const int last = operand->rank - 1;
+    uint64_t counts = operand->sizes[last];
+    for (int axis = 0; axis < last; axis++)
+        counts |= operand->sizes[axis] > 1 ? operand->strides[axis] : 0;
+    uint64_t bytes = (uintptr_t)operand->address | counts * dtype_size(operand->dtype);
+    return operand->strides[last] == 1 && bytes % VECTOR_BYTES == 0;
 }
 
-/* How many tiles' widths of its results a block keeps in registers. Wider ones take more blocks. */
-static int64_t chunks_for(const Launcher *launcher, int64_t width) {
-    return width > tile_size(launcher) ? 2 : 1;
+static bool suits_tensor_cores(const Launcher *launcher) {
+    const Gpu *gpu = launcher->gpu;
+    const Operand *operands = launcher->work->operands;
+    if (!dtype_is_half(launcher->dtype) || gpu->compiler.architecture < TENSOR_CORE_ARCHITECTURE ||
+        !gpu->features.vectors)
+        return false;
+    return has_vector_rows(&operands[HEAD_QUERY]) && has_vector_rows(&operands[HEAD_KEY]) &&
+           has_vector_rows(&operands[HEAD_VALUE]) &&
+           (!launcher->work->is_gradient || has_vector_rows(&operands[HEAD_OUTPUT_GRADIENT]));
 }
 
-static Tiling tiling_of(const Launcher *launcher, int64_t rows, int64_t width, int64_t chunks) {
-    int64_t tiles = divide_up(rows, tile_size(launcher)), slices = divide_up(width, chunks * tile_size(launcher));
+/* A block's rows, and the columns of their results that it keeps in registers. Wider results take more blocks. */
+typedef struct BlockShape {
+    int64_t rows, columns;
+    const char *template_arguments;
+} BlockShape;
+
+static BlockShape choose_block(const Launcher *launcher, int64_t width) {
+    if (suits_tensor_cores(launcher)) {
+        bool takes_two = width > TENSOR_TILE_COLUMNS && !launcher->work->is_gradient; /* That has no registers left. */
+        return (BlockShape){TENSOR_TILE_ROWS, TENSOR_TILE_COLUMNS << takes_two,
+                            takes_two ? "TensorCores, 2" : "TensorCores, 1"};
+    }
+    int64_t side = PLAIN_TILE_BYTES / dtype_size(wide_dtype(launcher->dtype));
+    bool takes_two = width > side;
+    return (BlockShape){side, side << takes_two, takes_two ? "PlainCores, 2" : "PlainCores, 1"};
+}
+
+static Tiling tiling_of(const Launcher *launcher, BlockShape block, int64_t rows, int64_t width) {
+    int64_t tiles = divide_up(rows, block.rows), slices = divide_up(width, block.columns);
     return (Tiling){divider_for(tiles), divider_for(slices), launcher->heads * tiles * slices};
 }
 
 static bool attend_by_tiles(Launcher *launcher) {
     static const Template template = {"attention", "attend", "AttentionArguments"};
     AttentionArguments *a = &launcher->arguments;
-    int64_t chunks = chunks_for(launcher, a->value_width);
-    a->by_queries = tiling_of(launcher, a->queries.size, a->value_width, chunks);
-    return launch_instance(launcher, &template, chunks, a->by_queries.blocks);
+    BlockShape block = choose_block(launcher, a->value_width);
+    a->by_queries = tiling_of(launcher, block, a->queries.size, a->value_width);
+    return launch_instance(launcher, &template, block.template_arguments, a->by_queries.blocks);
 }
 
 static bool prepare_rows(const Launcher *launcher) {
@@ -140,19 +168,11 @@ static bool prepare_rows(const Launcher *launcher) {
 static bool differentiate(Launcher *launcher) {
     static const Template template = {"attention_gradient", "differentiate", "AttentionArguments"};
     AttentionArguments *a = &launcher->arguments;
-    int64_t width = larger(a->key_width, a->value_width), chunks = chunks_for(launcher, width);
-    a->by_keys = tiling_of(launcher, a->keys, width, chunks);
-    a->by_queries = tiling_of(launcher, a->queries.size, a->key_width, chunks);
-    return launch_instance(launcher, &template, chunks, a->by_keys.blocks + a->by_queries.blocks);
-}
-
-static bool has_vector_rows(const Operand *operand) {
-    const int last = operand->rank - 1;
-    uint64_t counts = operand->sizes[last];
-    for (int axis = 0; axis < last; axis++)
-        counts |= operand->sizes[axis] > 1 ? operand->strides[axis] : 0;
-    uint64_t bytes = (uintptr_t)operand->address | counts * dtype_size(operand->dtype);
-    return operand->strides[last] == 1 && bytes % VECTOR_BYTES == 0;
+    int64_t width = larger(a->key_width, a->value_width);
+    BlockShape block = choose_block(launcher, width);
+    a->by_keys = tiling_of(launcher, block, a->keys, width);
+    a->by_queries = tiling_of(launcher, block, a->queries.size, a->key_width);
+    return launch_instance(launcher, &template, block.template_arguments, a->by_keys.blocks + a->by_queries.blocks);
 }
 
 static uint32_t *find_arrivals(Gpu *gpu, int64_t count) {
@@ -184,6 +204,7 @@ static bool split_keys(Launcher *launcher, int64_t tiles) {
 
 static bool decode(Launcher *launcher) {
     static const Template template = {"attention_decoding", "decode", "AttentionArguments"};
+    static const char *const numerals[] = {[1] = "1", [2] = "2", [4] = "4", [8] = "8"};
     const Operand *operands = launcher->work->operands;
     AttentionArguments *a = &launcher->arguments;
     bool has_vectors = has_vector_rows(&operands[HEAD_KEY]) && has_vector_rows(&operands[HEAD_VALUE]);
@@ -199,7 +220,8 @@ static bool decode(Launcher *launcher) {
         decoding->row_threads_log++;
     int64_t tiles = a->rows / decoding->sharers * decoding->tiles.size;
     launcher->reach = larger(launcher->reach, tiles * DECODING_ROWS);
-    return split_keys(launcher, tiles) && launch_instance(launcher, &template, lanes, tiles * decoding->parts.size);
+    return split_keys(launcher, tiles) &&
+           launch_instance(launcher, &template, numerals[lanes], tiles * decoding->parts.size);
 }
 
 bool attention_run(Gpu *gpu, const AttentionWork *work) {

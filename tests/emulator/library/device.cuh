@@ -38,6 +38,8 @@ extern const volatile struct EmulatorPosition { EmulatorCoordinate thread, block
 void emulator_barrier();
 int emulator_vote(int vote);
 unsigned emulator_shuffle(unsigned mask, unsigned value, unsigned source);
+void emulator_ldmatrix(const void *row, bool transposes, unsigned pairs[4]);
+void emulator_mma(bool is_bfloat16, float sums[4], const unsigned a[4], unsigned b0, unsigned b1);
 void emulator_store(const void *address, size_t size);
 float float_from_float16(unsigned short bits) asm("emulator_from_float16");
 unsigned short float16_from_float(float value) asm("emulator_to_float16");

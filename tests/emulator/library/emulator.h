@@ -138,3 +138,11 @@ bool work_is_launch(const Work *work);
 /* threads.c */
 
 void run_grid(const Launch *launch);
+
+enum { WARP = 32 };
+
+/* For a kernel's thread: waits for the rest of its warp. The last to come calls `act` on the `own` of all the lanes. */
+void meet_warp(void *own, void (*act)(void *const lanes[WARP]));
+
+/* Faults unless the bytes are the running kernel's shared memory, and aligned to their size. */
+void check_shared(const void *address, size_t size);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <ucontext.h>
 
-enum { WARP = 32, STACK_SIZE = 64 << 10, STORES_BETWEEN_PAUSES = 61, POISON = 0xf7 };
+enum { STACK_SIZE = 64 << 10, STORES_BETWEEN_PAUSES = 61, POISON = 0xf7 };
 
 /* A place that __builtin_longjmp can go back to. Unlike swapcontext, that makes no system call. */
 typedef struct Fiber {
@@ -18,8 +18,7 @@ typedef struct Fiber {
 
 typedef struct Warp {
     unsigned arrived;
-    uint32_t offered[WARP], received[WARP];
-    unsigned sources[WARP];
+    void *lanes[WARP];
     Fiber *waiting[WARP];
 } Warp;
 
@@ -182,25 +181,38 @@ EXPORT int emulator_vote(int vote) {
     return outcome;
 }
 
-EXPORT uint32_t emulator_shuffle(unsigned mask, uint32_t value, unsigned source) {
-    unsigned lane = current->thread % WARP;
+void meet_warp(void *own, void (*act)(void *const lanes[WARP])) {
     Warp *warp = &warps[current->thread / WARP];
+    warp->lanes[current->thread % WARP] = own;
+    warp->waiting[warp->arrived++] = current;
+    if (warp->arrived == WARP) {
+        act(warp->lanes);
+        for (unsigned i = 0; i < WARP; i++)
+            add_to(&ready, warp->waiting[i]);
+        warp->arrived = 0;
+    }
+    suspend();
+}
+
+typedef struct Exchange {
+    uint32_t offered, source, received;
+} Exchange;
+
+static void exchange(void *const lanes[WARP]) {
+    for (unsigned i = 0; i < WARP; i++) {
+        Exchange *own = lanes[i];
+        own->received = ((const Exchange *)lanes[own->source])->offered;
+    }
+}
+
+EXPORT uint32_t emulator_shuffle(unsigned mask, uint32_t value, unsigned source) {
     if (mask != UINT32_MAX || source >= WARP) {
         lose_context(CUDA_ERROR_LAUNCH_FAILED, "only shuffles within a whole warp are emulated");
         suspend();
     }
-    warp->offered[lane] = value;
-    warp->sources[lane] = source;
-    warp->waiting[warp->arrived++] = current;
-    if (warp->arrived == WARP) {
-        for (unsigned i = 0; i < WARP; i++) {
-            warp->received[i] = warp->offered[warp->sources[i]];
-            add_to(&ready, warp->waiting[i]);
-        }
-        warp->arrived = 0;
-    }
-    suspend();
-    return warp->received[lane];
+    Exchange own = {value, source, 0};
+    meet_warp(&own, exchange);
+    return own.received;
 }
 
 static inline bool is_within(uintptr_t address, size_t size, const void *start, size_t length) {
@@ -220,6 +232,12 @@ __attribute__((cold)) static void fault(const char *verb, uintptr_t address, siz
 
 static inline bool is_local(uintptr_t address, size_t size) {
     return is_within(address, size, stacks + (current - fibers) * STACK_SIZE, STACK_SIZE);
+}
+
+void check_shared(const void *address, size_t size) {
+    if ((uintptr_t)address % size != 0 ||
+        !is_within((uintptr_t)address, size, kernel->shared_start, kernel->shared_end - kernel->shared_start))
+        fault("wants aligned shared memory, but reads", (uintptr_t)address, size);
 }
 
 EXPORT void emulator_load(uintptr_t address, size_t size) {

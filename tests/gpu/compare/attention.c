@@ -250,7 +250,14 @@ void compare_attention(void) {
         compare_attributes(dtype, 5, 3, 3, 1);
         compare_layouts(dtype, 2, 300);
         compare_layouts(dtype, 11, 20);
-        compare_attention_both_ways(attention_case("wide", dtype, SHAPE(3, 130), 70, 260));
+        if (takes_all())
+            compare_attention_both_ways(attention_case("wide", dtype, SHAPE(3, 130), 70, 260));
+    }
+    /* Rows of whole vectors take 16-bit floats to tensor cores. */
+    for (int dtype = DTYPE_BFLOAT16; dtype >= (takes_all() ? DTYPE_FLOAT16 : DTYPE_BFLOAT16); dtype--) {
+        compare_attributes(dtype, 135, 200, 72, 24);
+        compare_attention_both_ways(
+            attention_case("on tensor cores", dtype, SHAPE(2, 9, 8), 70, takes_all() ? 136 : 64));
     }
     for (int dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64 && takes_all(); dtype++) {
         AttentionCase c = attention_case("with another bias", DTYPE_BFLOAT16, SHAPE(2, 1, 9, 8), 12, 8);

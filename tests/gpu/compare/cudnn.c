@@ -215,6 +215,9 @@ static void compare_other_types(void) {
     AttentionCase c = grouped_case(DTYPE_FLOAT16, 20, 30);
     c.bias = over_scores(&c, DTYPE_FLOAT32, 4 | 8 | 16);
     EXPECT_CALLS(2, compare_attention_both_ways(c));
+    c = half_case("with misaligned queries", 2, 20, 30, 8);
+    c.query = sliced(sample(DTYPE_BFLOAT16, SHAPE(2, 2, 20, 9), ORDINARY), 3, 1, 8, 1);
+    EXPECT_CALLS(2, compare_attention_both_ways(c));
     for (int64_t width = 64; width <= 256; width *= 2)
         EXPECT_CALLS(2, compare_attention_both_ways(half_case("wide", 1, 130, 200, width)));
     c = with_length(grouped_case(DTYPE_BFLOAT16, 4, 64), 33);
@@ -231,7 +234,7 @@ static void compare_attentions(void) {
     EXPECT_CALLS(2, compare_attention_both_ways(causal_case()));
     compare_masks();
     AttentionCase c = grouped_case(DTYPE_BFLOAT16, 20, 30);
-    c.query = sliced(sample(DTYPE_BFLOAT16, SHAPE(2, 2, 3, 20, 9), ORDINARY), 4, 1, 8, 1);
+    c.query = swapped(sample(DTYPE_BFLOAT16, SHAPE(2, 3, 2, 20, 8), ORDINARY), 1, 2);
     c.attention.lookahead = 0;
     EXPECT_CALLS(2, compare_attention_both_ways(c));
     compare_decoding();
