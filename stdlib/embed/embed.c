@@ -3,7 +3,7 @@
  *     embed IMAGES PATHS SOURCE...
  *
  * writes the images one after another to IMAGES. It prints the rows of the tables of library.c: the modules, sorted by
- * name, and their lazy names. PATHS lists the import paths that have no file. */
+ * name, and their lazy names. PATHS lists the import paths and names that have no file. */
 #include "lang/compiler/compiler.h"
 #include "stdlib/embed/units.h"
 

@@ -106,7 +106,7 @@ static bool check_names(const Units *units, const Unit *unit) {
     return passed;
 }
 
-/* ---- Import paths that have no file ---- */
+/* ---- Import paths that have no file, and hidden names ---- */
 
 /* The module that the first `length` bytes of a path import as, or NULL. */
 static Unit *follow_path(const Units *units, const char *path, size_t length) {
@@ -122,23 +122,64 @@ static Unit *follow_path(const Units *units, const char *path, size_t length) {
     return unit;
 }
 
+typedef struct PathLine {
+    const Units *units;
+    const char *file;
+    uint32_t number;
+} PathLine;
+
+static Unit *required_module(const PathLine *line, const char *path, size_t length) {
+    Unit *unit = follow_path(line->units, path, length);
+    if (!unit)
+        errx(1, "%s:%u: error: there is no module %.*s", line->file, line->number, (int)length, path);
+    return unit;
+}
+
+static void add_submodule(Unit *parent, const char *name, const Unit *module) {
+    name = unit_text(parent, name, strlen(name));
+    unit_bind(parent, (Binding){.name = name, .module = module->name, .kind = LAZY_PATH, .is_lazy = true});
+}
+
+/* What a module has of its own wins. A source with a `__getattr__` may have any name. */
+static void add_hidden(const PathLine *line, Unit *unit, const char *name, const Unit *source) {
+    if (find_binding(unit, name) || find_submodule(line->units, unit->name, name))
+        return;
+    if (!find_binding(source, name) && !find_binding(source, "__getattr__"))
+        errx(1, "%s:%u: error: %s has no '%s'", line->file, line->number, source->name, name);
+    name = unit_text(unit, name, strlen(name));
+    unit_bind(unit,
+              (Binding){.name = name, .module = source->name, .original = name, .kind = LAZY_HIDDEN, .is_lazy = true});
+}
+
+/* One of `PATH = MODULE`, `PATH: submodules` and `PATH < MODULE: names`. */
+static void add_line(const PathLine *line, char *text) {
+    char path[MAX_NAME_LENGTH], sign, other[MAX_NAME_LENGTH];
+    int fields = sscanf(text, "%255[^ :\n] %c %255[^ :\n]", path, &sign, other);
+    if (fields < 1 || path[0] == '#')
+        return;
+    char *names = strchr(text, ':'), *dot = strrchr(path, '.');
+    if (fields != 3 || !strchr("=:<", sign) || (sign == '=' ? !dot : !names))
+        errx(1, "%s:%u: error: this is none of the forms that the file's opening lists", line->file, line->number);
+    const Unit *source = sign == ':' ? NULL : required_module(line, other, strlen(other));
+    if (sign == '=') {
+        add_submodule(required_module(line, path, (size_t)(dot - path)), dot + 1, source);
+        return;
+    }
+    Unit *unit = required_module(line, path, strlen(path));
+    for (char *rest, *name = strtok_r(names + 1, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest))
+        if (source)
+            add_hidden(line, unit, name, source);
+        else
+            add_submodule(unit, name, find_submodule(line->units, unit->name, name) ?: unit);
+}
+
 static void add_paths(const Units *units, const char *paths_file) {
     FILE *file = fopen(paths_file, "r");
     if (!file)
         err(1, "%s", paths_file);
-    char line[2 * MAX_NAME_LENGTH], path[MAX_NAME_LENGTH], target[MAX_NAME_LENGTH];
-    for (uint32_t number = 1; fgets(line, sizeof line, file); number++) {
-        int fields = sscanf(line, "%255s = %255s", path, target);
-        if (fields < 1 || path[0] == '#')
-            continue;
-        const char *dot = strrchr(path, '.');
-        Unit *parent = dot ? follow_path(units, path, (size_t)(dot - path)) : NULL;
-        const Unit *module = fields == 2 ? units_find(units, target) : parent;
-        if (!parent || !module)
-            errx(1, "%s:%u: error: there is no such module", paths_file, number);
-        const char *name = unit_text(parent, dot + 1, strlen(dot + 1));
-        unit_bind(parent, (Binding){.name = name, .module = module->name, .kind = LAZY_PATH, .is_lazy = true});
-    }
+    char text[2 * MAX_NAME_LENGTH];
+    for (PathLine line = {units, paths_file, 1}; fgets(text, sizeof text, file); line.number++)
+        add_line(&line, text);
     fclose(file);
 }
 

@@ -53,7 +53,8 @@ static Value evaluate(VM *vm, Value module, const char *expression) {
 
 static Value row_value(VM *vm, Value module, Rows rows, const LazyRow *row) {
     switch (row->kind) {
-    case LAZY_IMPORT: return vm_import_from(vm, rows.texts + row->module, rows.texts + row->original);
+    case LAZY_IMPORT:
+    case LAZY_HIDDEN: return vm_import_from(vm, rows.texts + row->module, rows.texts + row->original);
     case LAZY_EXPRESSION: return evaluate(vm, module, rows.texts + row->original);
     default: return vm_import(vm, rows.texts + row->module);
     }
@@ -85,7 +86,7 @@ static Value list_names(VM *vm, Value module, bool only_public) {
     if (value_is_empty(listed))
         return listed;
     for (const LazyRow *row = rows.first; row != rows.end && !vm_failed(vm); row++) {
-        if (row->kind != LAZY_PATH &&
+        if (row->kind < LAZY_HIDDEN &&
             !list_append_owned(vm, as_list(listed), str_from_text(vm, rows.texts + row->name)))
             break;
     }
@@ -112,6 +113,8 @@ NATIVE(lazy_get_attribute) {
     if (!row)
         return attribute_is_missing(vm, self, name, NULL);
     Value value = adapted(vm, self, row_value(vm, self, rows, row));
+    if (row->kind == LAZY_HIDDEN)
+        return value;
     bool kept = !value_is_empty(value) && dict_set_str(vm, globals_of(self), vm_prefer_interned(vm, name), value);
     return kept ? value : after_releasing(vm, value, VALUE_EMPTY);
 }

@@ -8,6 +8,7 @@ typedef enum LazyKind {
     LAZY_MODULE,        /* `import module as name` */
     LAZY_LISTED_MODULE, /* The same, but `import *` takes it. */
     LAZY_EXPRESSION,    /* `name = original` */
+    LAZY_HIDDEN,        /* As LAZY_IMPORT, but neither `dir` nor `import *` has it. */
     LAZY_PATH,          /* A submodule `name` that has no file, and imports as `module`. Any other kind hides it. */
 } LazyKind;
 

@@ -1,4 +1,4 @@
-/* The module `_observer`, which gathers what `--dump-graph` and `--profile` show.
+/* The module `_observer`, which gathers what `--dump-graph`, `--profile` and a script's profiler show.
  * Its hooks run in the middle of an operation, so they run no script code, and drop what they cannot store. */
 #include "stdlib/tensor/array.h"
 
@@ -122,7 +122,17 @@ NATIVE(watch_graphs) {
 NATIVE(watch_kernels) {
     if (args[0].integer && !observer_of(vm)->events && !(observer_of(vm)->events = list_new(vm, 0)))
         return VALUE_EMPTY;
+    bool was_watching = vm_runtime(vm)->hooks.ran != NULL;
     vm_runtime(vm)->hooks.ran = note_kernel;
+    return value_bool(was_watching);
+}
+
+NATIVE(forget_kernels) {
+    Observer *observer = observer_of(vm);
+    vm_runtime(vm)->hooks.ran = NULL;
+    dict_clear(vm, observer->totals);
+    if (observer->events)
+        list_clear(vm, observer->events);
     return VALUE_NONE;
 }
 
@@ -158,6 +168,7 @@ const ModuleSpec observer_module = {
     .name = "_observer",
     .functions = (const NativeSpec[]){{"watch_graphs", watch_graphs, ""},
                                       {"watch_kernels", watch_kernels, "with_events: bool"},
+                                      {"forget_kernels", forget_kernels, ""},
                                       {"seen_graphs", seen_graphs, ""},
                                       {"seen_kernels", seen_kernels, ""},
                                       {0}},

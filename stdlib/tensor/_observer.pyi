@@ -6,7 +6,12 @@ Place: TypeAlias = tuple[str, int]
 Row: TypeAlias = tuple[int, int, str, str, str, bool, str, Place | None]  # As DumpedNode in ops/tensor/state.h.
 
 def watch_graphs() -> None: ...
-def watch_kernels(with_events: bool) -> None: ...
+def watch_kernels(with_events: bool) -> bool:
+    """Time each kernel from now on. Gives whether that was being done already."""
+
+def forget_kernels() -> None:
+    """Stop timing kernels, and drop what was seen."""
+
 def seen_graphs() -> tuple[
     dict[tuple[tuple[Row, ...], Place], tuple[int, tuple[str, ...]]], dict[tuple[int, int], tuple[int, float]]
 ]:
