@@ -13,22 +13,27 @@ multiprocessing nn.probability.bijector nn.probability.bnn_layers numpy parallel
 parallel._cost_model_context scipy scipy.fft scipy.linalg scipy.optimize""".split()
 
 
+def is_instance(value):
+    return type(value).__module__.startswith("mindspore") and not isinstance(value, type)
+
+
+def names_in(module):
+    found = {name: value for name, value in vars(module).items() if name[:2] != "__"}
+    return {name: describe(value) for name, value in found.items() if callable(value) or is_instance(value)}
+
+
 def describe(value):
     is_primitive = isinstance(value, type) and issubclass(value, mindspore.ops.Primitive)
     kind = "primitive" if is_primitive else "class" if isinstance(value, type) else "function"
-    is_instance = type(value).__module__.startswith("mindspore") and kind == "function"
-    return kind, "" if is_instance else str(getattr(value, "__module__", None))
+    if is_instance(value):
+        return "instance", ""
+    return kind, str(getattr(value, "__module__", None))
 
 
 for name in ON_DEMAND:
     importlib.import_module(f"mindspore.{name}")
 tree = {
-    path: {
-        "is_package": hasattr(module, "__path__"),
-        "names": {
-            name: describe(value) for name, value in vars(module).items() if callable(value) and name[:2] != "__"
-        },
-    }
+    path: {"is_package": hasattr(module, "__path__"), "names": names_in(module)}
     for path, module in list(sys.modules.items())
     if re.match(r"mindspore\b", path)
 }

@@ -26,6 +26,15 @@ SKIPPED = re.compile(
 SUPPLIED_ONLY = re.compile(r"\._c_expression$|\.auto_generate|\._csr_ops|\._quant_ops|\._thor_ops|\._custom_grad")
 # Their private names are spelt as ours are, and mean other things.
 NAMESAKES = re.compile(r"\.(mint|hal|boost)\b")
+SHARED_OBJECTS = (
+    "_cell_graph_executor",
+    "tensor_operator_registry",
+    "U",
+    "IO",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "qint4x2",
+)
 LEAKED_FUNCTIONS = "constexpr", "_primexpr", "initializer", "jit"
 
 
@@ -49,6 +58,8 @@ def target_of(path):
 
 def is_wanted(path, name, kind, origin):
     """A module's own public names, its private classes, and the private functions that MindSpore itself imports."""
+    if kind == "instance":
+        return path == "mindspore" or (name in SHARED_OBJECTS and ".common" in path)
     if not origin.startswith("mindspore") or SKIPPED.search(origin) or SUPPLIED_ONLY.search(path):
         return False
     is_own = origin == path or (tree[path]["is_package"] and origin.startswith(path))
