@@ -77,19 +77,20 @@ static void attend_to_tile(const Worker *worker, const Tile *tile) {
                                   .a = dense_stream(scores.values, TILE_STRIDE), .b = values, .c = sums, .adds = true});
 }
 
-/* Keys that the mask hides from all these queries come last, and are passed over if they would weigh nothing. */
+/* Keys that are hidden from all these queries come last, and are passed over if they would weigh nothing. */
 static void attend_to_keys(const Worker *worker, Tile tile) {
     const Heads *heads = worker->heads;
     int64_t in_band = tile.keys.count = keys_in_band(heads, &tile);
-    int64_t shown = keys_unmasked(heads, &tile, &worker->scores);
-    if (heads->attention->fill != -INFINITY)
+    const HiddenKeys hidden = hidden_keys(heads, &tile, &worker->scores);
+    int64_t shown = hidden.first;
+    if (hidden.ceiling != -INFINITY)
         shown = smaller(in_band, round_up(shown, heads->kernels->panel_width));
     tile.keys.count = shown;
     attend_to_tile(worker, &tile);
 
     const char *statistics = worker->statistics + 2 * (tile.queries.first - worker->block.first) * heads->size;
     tile.keys = (Span){tile.keys.first + shown, in_band - shown};
-    if (tile.keys.count > 0 && !masked_keys_vanish(heads, statistics, tile.queries.count))
+    if (tile.keys.count > 0 && !hidden_keys_vanish(heads, hidden, statistics, tile.queries.count))
         attend_to_tile(worker, &tile);
 }
 

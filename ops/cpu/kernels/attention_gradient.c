@@ -68,8 +68,9 @@ static void differentiate_tile(Worker *worker, Tile tile) {
     int64_t row = tile.head * heads->queries + tile.queries.first;
     char *statistics = (char *)inputs[ATTENTION_STATISTICS].address + 2 * row * heads->size;
     tile.keys.count = keys_in_band(heads, &tile);
-    if (heads->attention->has_mask && masked_keys_vanish(heads, statistics, tile.queries.count))
-        tile.keys.count = keys_unmasked(heads, &tile, &worker->scores);
+    const HiddenKeys hidden = hidden_keys(heads, &tile, &worker->scores);
+    if (hidden_keys_vanish(heads, hidden, statistics, tile.queries.count))
+        tile.keys.count = hidden.first;
     if (tile.keys.count == 0)
         return;
 

@@ -122,9 +122,7 @@ static Stream mask_of(const Heads *heads, const Tile *tile, const ScoreRoom *roo
     return dense_block(heads, &mask, tile->queries, tile->keys, DTYPE_BOOL, room->mask);
 }
 
-int64_t keys_unmasked(const Heads *heads, const Tile *tile, const ScoreRoom *room) {
-    if (!heads->attention->has_mask || tile->keys.count == 0)
-        return tile->keys.count;
+static HiddenKeys masked_keys(const Heads *heads, const Tile *tile, const ScoreRoom *room) {
     Stream mask = mask_of(heads, tile, room);
     int64_t count = 0;
     /* From the last row, which under a causal mask sees the most. */
@@ -134,16 +132,83 @@ int64_t keys_unmasked(const Heads *heads, const Tile *tile, const ScoreRoom *roo
             memrchr(line + count, !heads->attention->mask_hides, (size_t)(tile->keys.count - count));
         count = last_shown ? last_shown + 1 - line : count;
     }
-    return count;
+    return (HiddenKeys){count, heads->attention->fill};
 }
 
-bool masked_keys_vanish(const Heads *heads, const char *statistics, int64_t rows) {
+static double number_at(Dtype dtype, const char *numbers, int64_t place) {
+    return scalar_to_double(scalar_load(dtype, numbers + place * dtype_size(dtype)));
+}
+
+/* The MAXIMUM or MINIMUM of each row, in the computing dtype. */
+static void reduce_rows(const Heads *heads, Primitive primitive, char *results, const HeadMatrix *matrix,
+                        int64_t rows) {
+    Call call = {.vectors = &heads->cpu->vectors,
+                 .primitive = primitive,
+                 .from = matrix->dtype,
+                 .to = heads->dtype,
+                 .streams = {dense_stream(results, 1), matrix->stream}};
+    call_prepare_reduction(&call);
+    call.loop(&call, rows, matrix->width);
+}
+
+static double extreme_of(const Heads *heads, Primitive primitive, const char *numbers, int64_t count) {
+    _Alignas(double) char result[sizeof(double)];
+    reduce_rows(heads, primitive, result, &(HeadMatrix){dense_stream(numbers, count), heads->dtype, count}, 1);
+    return number_at(heads->dtype, result, 0);
+}
+
+/* In some rows of the queries or of the keys. NaN if they have one. */
+static double largest_magnitude(const Heads *heads, int input, int64_t head, Span rows, char *room) {
+    HeadMatrix matrix = head_matrix(heads, input, head);
+    matrix.stream = stream_at(matrix.stream, matrix.dtype, rows.first, 0);
+    reduce_rows(heads, PRIMITIVE_MAXIMUM, room, &matrix, rows.count);
+    double highest = extreme_of(heads, PRIMITIVE_MAXIMUM, room, rows.count);
+    reduce_rows(heads, PRIMITIVE_MINIMUM, room, &matrix, rows.count);
+    return fmax(highest, -extreme_of(heads, PRIMITIVE_MINIMUM, room, rows.count));
+}
+
+/* Additive masks hide with minus infinity, or with -1e9, or with as little as -1e4. */
+static const double HIDING_BIAS = -5000;
+
+static HiddenKeys biased_keys(const Heads *heads, const Tile *tile, char *room) {
+    const HeadMatrix bias = head_matrix(heads, ATTENTION_BIAS, tile->head);
+    const Stream block = stream_at(bias.stream, bias.dtype, tile->queries.first, tile->keys.first);
+    int64_t first = tile->keys.count;
+    const char *corner = stream_at(block, bias.dtype, tile->queries.count - 1, first - 1).address;
+    if (!(number_at(bias.dtype, corner, 0) < HIDING_BIAS))
+        return (HiddenKeys){first, -INFINITY};
+
+    reduce_rows(heads, PRIMITIVE_MAXIMUM, room, &(HeadMatrix){transposed(block), bias.dtype, tile->queries.count},
+                first);
+    while (first > 0 && number_at(heads->dtype, room, first - 1) < HIDING_BIAS)
+        first--;
+    const Span hidden = {tile->keys.first + first, tile->keys.count - first};
+    if (hidden.count == 0)
+        return (HiddenKeys){first, -INFINITY};
+
+    double highest_bias = extreme_of(heads, PRIMITIVE_MAXIMUM, room + first * heads->size, hidden.count);
+    double largest_term = largest_magnitude(heads, ATTENTION_QUERY, tile->head, tile->queries, room) *
+                          largest_magnitude(heads, ATTENTION_KEY, tile->head, hidden, room);
+    double ceiling = highest_bias + fabs(heads->attention->scale) * largest_term * (double)heads->key_width;
+    /* A score is rounded, which near the lowest float is by far more than the distance at which weights vanish. */
+    return (HiddenKeys){first, ceiling * (1 - 1e-5)};
+}
+
+HiddenKeys hidden_keys(const Heads *heads, const Tile *tile, const ScoreRoom *room) {
+    if (heads->attention->has_mask && tile->keys.count > 0)
+        return masked_keys(heads, tile, room);
+    /* For a few queries, bounding the products costs as much as finding them. */
+    if (heads->attention->has_bias && tile->keys.count > 0 && tile->queries.count > FEW_QUERIES)
+        return biased_keys(heads, tile, room->values);
+    return (HiddenKeys){tile->keys.count, -INFINITY};
+}
+
+bool hidden_keys_vanish(const Heads *heads, HiddenKeys hidden, const char *statistics, int64_t rows) {
     /* exp gives 0 below minus this, in float64 too. */
     enum { VANISHING_DISTANCE = 750 };
-    double fill = heads->attention->fill;
-    for (int64_t row = 0; row < rows && fill != -INFINITY; row++) {
-        double peak = scalar_to_double(scalar_load(heads->dtype, statistics + 2 * row * heads->size));
-        if (!(peak - fill > VANISHING_DISTANCE))
+    for (int64_t row = 0; row < rows && hidden.ceiling != -INFINITY; row++) {
+        double peak = number_at(heads->dtype, statistics, 2 * row);
+        if (!(peak - hidden.ceiling > VANISHING_DISTANCE))
             return false;
     }
     return true;

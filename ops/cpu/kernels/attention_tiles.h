@@ -95,11 +95,16 @@ ScoreRoom carve_scores(Carver *carver, const Heads *heads);
 /* How many of the tile's keys come before those that the band hides from all its queries. 0 if it hides them all. */
 int64_t keys_in_band(const Heads *heads, const Tile *tile);
 
-/* How many come before those that the mask hides from them all. */
-int64_t keys_unmasked(const Heads *heads, const Tile *tile, const ScoreRoom *room);
+/* A tile's last keys, which its mask or a very low bias hides from all its queries. */
+typedef struct HiddenKeys {
+    int64_t first;  /* Counted from the tile's. */
+    double ceiling; /* None of their scores is higher. */
+} HiddenKeys;
 
-/* Whether masked keys have a weight of exactly 0 for each of `rows` queries with these statistics. */
-bool masked_keys_vanish(const Heads *heads, const char *statistics, int64_t rows);
+HiddenKeys hidden_keys(const Heads *heads, const Tile *tile, const ScoreRoom *room);
+
+/* Whether they have a weight of exactly 0 for each of `rows` queries with these statistics. */
+bool hidden_keys_vanish(const Heads *heads, HiddenKeys hidden, const char *statistics, int64_t rows);
 
 /* Multiplies the tile's queries by its keys, and fetches what goes with the products. */
 ScoreTile score_tile(const Heads *heads, const Tile *tile, Stream queries, Panels keys, const ScoreRoom *room);
