@@ -30,6 +30,14 @@ static void multiply_block(const Job *job, const Gemm *gemm) {
         job->kernels->multiply(gemm);
 }
 
+/* Dense rows are widened faster than they come from the far caches, so the next are asked for in good time. */
+static void fetch_rows(const Job *job, Stream rows, int64_t count, int64_t depth) {
+    enum { LINE_BYTES = 64 };
+    for (int64_t row = 0; row < count; row++)
+        for (int64_t byte = 0; byte < depth * dtype_size(job->stored); byte += LINE_BYTES)
+            __builtin_prefetch(stream_at(rows, job->stored, row, 0).address + byte, 0, 2);
+}
+
 static void multiply_packing_a(const Job *job, const Gemm *whole, Stream a, char *packed) {
     Gemm gemm = *whole;
     gemm.a = packed;
@@ -39,6 +47,9 @@ static void multiply_packing_a(const Job *job, const Gemm *whole, Stream a, char
         gemm.rows = smaller(job->packed_rows, whole->rows - row);
         block_convert(job->vectors, job->dtype, dense_stream(packed, gemm.a_row_stride), job->stored,
                       stream_at(a, job->stored, row, 0), gemm.rows, gemm.depth);
+        int64_t next = row + gemm.rows;
+        if (a.column_stride == 1)
+            fetch_rows(job, stream_at(a, job->stored, next, 0), smaller(gemm.rows, whole->rows - next), gemm.depth);
         gemm.c = (char *)whole->c + row * whole->c_row_stride * dtype_size(job->dtype);
         if (whole->addend.address)
             gemm.addend = stream_at(whole->addend, job->dtype, row, 0);

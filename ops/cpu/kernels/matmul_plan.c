@@ -7,7 +7,7 @@ enum {
     WIDE_BLOCK_DEPTH = 512, /* Processors with 64-byte vectors all have an L2 cache of 1 MiB or more. */
     BLOCK_COLUMNS = 256,
     BLOCK_ROWS = 96,    /* Of a column-major a, packed at a time. */
-    WIDENED_ROWS = 24,  /* The same for a 16-bit a, whose rows then stay near the L1 cache. */
+    WIDENED_ROWS = 12,  /* The same for a 16-bit a, whose rows then stay near the L1 cache. */
     ROUNDED_ROWS = 512, /* Of a tile that is summed in scratch memory, and then rounded to 16 bits. */
     DOTTED_DEPTH = 1 << 14,
     DOTTED_COLUMNS = 64,     /* So that they stay in the L2 cache from one strip of rows to the next. */
@@ -22,7 +22,7 @@ enum {
     COMPACT_BYTES = 128 << 10, /* One that spans no more is in the L2 cache, so whole blocks of it can be so read. */
     FAR_BYTES = 512 << 10, /* A larger b comes from memory, so slowly that the multiplying is best done meanwhile. */
     FEW_ROWS = 12,         /* Two strips. With no more, packing b costs more than it saves; */
-    STREAMED_ROWS = 48,    /* or with no more than this, if b is far. */
+    STREAMED_ROWS = 24,    /* or with no more than this, if b is far. */
     TURNED_ROWS = 192,     /* With no more, and a far b that is column-major, it is a that is packed, */
     TURNED_RATIO = 4,      /* if b is so many times larger on both its axes. */
     DOTTED_ROWS = 2,       /* So few rows are always done by dots, where the layouts allow. */
@@ -125,6 +125,12 @@ static int64_t widest_tile(const Job *job) {
     return job->strategy == STRATEGY_PACKED ? BLOCK_COLUMNS : 4 * BLOCK_COLUMNS;
 }
 
+/* Narrower tiles pack no more of b. They only read a more often, which costs nothing while it is in the L2 cache. */
+static bool narrows_for_free(const Job *job) {
+    bool is_a_near = span_of(job, job->tile_rows) <= FAR_BYTES / 2;
+    return job->strategy == STRATEGY_PACKED && !job->packed_rows && is_a_near && job->tile_columns > column_grain(job);
+}
+
 /* Each tile packs for itself, so where there is packing, fewer are better if they leave no thread idle for long. */
 static bool are_enough(const Job *job, int64_t matrices, int64_t tiles, int threads) {
     if (threads == 1 || tiles >= TILES_PER_THREAD * threads)
@@ -132,7 +138,7 @@ static bool are_enough(const Job *job, int64_t matrices, int64_t tiles, int thre
     double taken = (double)round_up(tiles, threads) * (double)(job->tile_rows * job->tile_columns);
     double needed = (double)(matrices * job->whole.rows * job->whole.columns);
     bool packs = job->strategy == STRATEGY_ROWS || (job->packed_rows && job->strategy != STRATEGY_DOTS) || packs_b(job);
-    return packs && taken <= (1 + TOLERATED_IDLENESS) * needed;
+    return packs && !narrows_for_free(job) && taken <= (1 + TOLERATED_IDLENESS) * needed;
 }
 
 /* Along its longer side, if it can be. False if it is as small as it may be. */
@@ -141,7 +147,7 @@ static bool halve_tile(Job *job, bool tiles_are_scarce) {
     int64_t shortest = tiles_are_scarce ? SHORTEST_SCARCE_TILE : SHORTEST_TILE;
     bool can_narrow = job->tile_columns > grain;
     bool can_shorten = job->tile_rows > shortest && job->strategy != STRATEGY_TURNED;
-    bool is_wide = 2 * job->tile_columns > job->tile_rows;
+    bool is_wide = 2 * job->tile_columns > job->tile_rows || narrows_for_free(job);
     if (can_narrow && (is_wide || !can_shorten))
         job->tile_columns = round_up(divide_up(job->tile_columns, 2), grain);
     else if (can_shorten)

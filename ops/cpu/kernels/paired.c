@@ -140,7 +140,7 @@ static int summed_axis(const Task *task, int input) {
 
 /* Whether a matmul would copy one side for the sake of a few lines of the other. */
 static bool is_spent_on_copying(const Task *task) {
-    enum { FEW_LINES = 48 };
+    enum { FEW_LINES = 24 };
     const Operand *output = &task->output;
     for (int input = 0; input < 2 && task->primitive == PRIMITIVE_MATMUL; input++) {
         const Operand *side = &task->inputs[input];
