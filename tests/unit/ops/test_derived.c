@@ -1,27 +1,12 @@
 /* What is derived from a tensor's memory: when it is kept, and when it goes. */
-#include "tests/unit/unit.h"
+#include "tests/unit/ops/fixture.h"
 
 #include "ops/device/derived.h"
 #include "ops/primitives/shorthand.h"
-#include "ops/runtime.h"
 #include "ops/tensor/data.h"
 #include "ops/variable/variable.h"
 
 enum { SIZE = 1 << 20 };
-
-static int open_runtime(void **state) {
-    static Allocator allocator;
-    allocator_init(&allocator, true);
-    return (*state = runtime_new(&allocator, &(Error){0})) == NULL;
-}
-
-static int close_runtime(void **state) {
-    Allocator *allocator = ((Runtime *)*state)->allocator;
-    runtime_free(*state);
-    bool leaked = allocator->live_bytes != 0 || allocator->idle_bytes != 0;
-    allocator_finish(allocator);
-    return leaked;
-}
 
 static Derived *find(Runtime *runtime, Tensor *source, int64_t key) {
     assert_non_null(tensor_read(runtime, source));
@@ -77,7 +62,6 @@ TEST(one_source_keeps_only_a_few) {
 }
 
 int main(void) {
-#define WITH_RUNTIME(test) cmocka_unit_test_setup_teardown(test, open_runtime, close_runtime)
     const struct CMUnitTest tests[] = {
         WITH_RUNTIME(it_is_kept_from_the_second_request_until_a_write),
         WITH_RUNTIME(it_gives_way_under_the_limit_unless_the_running_kernel_has_it),

@@ -1,8 +1,7 @@
 /* The tensor layer alone: failed allocations, ownership of memory, and long tapes and graphs. */
-#include "tests/unit/unit.h"
+#include "tests/unit/ops/fixture.h"
 
 #include "ops/primitives/shorthand.h"
-#include "ops/runtime.h"
 #include "ops/transform/batch.h"
 #include "ops/transform/tape.h"
 #include "ops/variable/variable.h"
@@ -82,20 +81,6 @@ TEST(each_allocation_may_fail_and_the_runtime_goes_on) {
     }
 }
 
-static int open_runtime(void **state) {
-    static Allocator allocator;
-    allocator_init(&allocator, true);
-    return (*state = runtime_new(&allocator, &(Error){0})) == NULL;
-}
-
-static int close_runtime(void **state) {
-    Allocator *allocator = ((Runtime *)*state)->allocator;
-    runtime_free(*state);
-    bool leaked = allocator->live_bytes != 0;
-    allocator_finish(allocator);
-    return leaked;
-}
-
 static double total(Runtime *runtime, Tensor *tensor) {
     Scalar sum;
     assert_true(tensor_item(runtime, REDUCE(ADD, tensor, all_axes(MAX_RANK)), &sum));
@@ -166,7 +151,6 @@ TEST(a_million_steps_need_no_stack_in_either_mode) {
 }
 
 int main(void) {
-#define WITH_RUNTIME(test) cmocka_unit_test_setup_teardown(test, open_runtime, close_runtime)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_allocation_may_fail_and_the_runtime_goes_on),
         WITH_RUNTIME(pinned_memory_stays_put_and_earlier_readers_keep_the_old_value),
