@@ -254,6 +254,11 @@ static bool start(Gpu *gpu) {
            leave(gpu, DRIVER(gpu, cuStreamCreate, &gpu->stream, CU_STREAM_NON_BLOCKING) && gpu_memory_open(gpu));
 }
 
+static bool fuses_columns(Combine combine, Dtype dtype, int64_t rows, int64_t columns) {
+    (void)combine, (void)dtype, (void)rows, (void)columns;
+    return true;
+}
+
 __attribute__((visibility("default"))) DeviceOpener tensorc_open_device;
 
 Device *tensorc_open_device(DeviceHost *host) {
@@ -265,7 +270,7 @@ Device *tensorc_open_device(DeviceHost *host) {
     gpu->host = host;
     gpu->device = (Device){
         .name = "GPU",
-        .fuses_columns = true,
+        .fuses_columns = fuses_columns,
         .close = close_device,
         .run = run,
         .compile = compile,

@@ -2,7 +2,7 @@
 
 #include "ops/device/attributes.h"
 #include "ops/device/group.h"
-#include "ops/device/sizes.h"
+#include "ops/device/window.h"
 
 #include <time.h>
 
@@ -56,7 +56,12 @@ static int64_t task_bytes(const Task *task) {
             bytes += operand_bytes(&inputs[i]);
     for (int i = 1; i < primitive_result_count(task->primitive); i++)
         bytes += operand_bytes(&task->further_outputs[i - 1]);
-    return bytes;
+    return bytes + (task->epilogue && task->epilogue->residual ? operand_bytes(&task->output) : 0);
+}
+
+bool kernel_hand_over(Runtime *runtime, Device *device, const Task *task) {
+    runtime->host.bytes_moved += (uint64_t)task_bytes(task);
+    return device->run(device, task);
 }
 
 static inline bool run_task(Runtime *runtime, Device *device, const Task *task) {
@@ -67,9 +72,7 @@ static inline bool run_task(Runtime *runtime, Device *device, const Task *task) 
         !kernel_copy(runtime, device, &task->output, &task->inputs[0], COMBINE_SET))
         return false;
     runtime->may_yet_fail |= descriptor->fallible && device != runtime->cpu;
-    if (!descriptor->run)
-        runtime->host.bytes_moved += (uint64_t)task_bytes(task);
-    bool done = descriptor->run ? descriptor->run(runtime, device, task) : device->run(device, task);
+    bool done = (descriptor->run ? descriptor->run : kernel_hand_over)(runtime, device, task);
     runtime->host_pool.kernel++;
     return done;
 }

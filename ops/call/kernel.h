@@ -6,6 +6,9 @@
 /* Runs and counts one primitive. The inputs of an elementwise one need only broadcast to its output. */
 bool kernel_run(Runtime *runtime, Device *device, const Task *task);
 
+/* Gives the device a task that is not elementwise. A descriptor's `run` may end so. */
+bool kernel_hand_over(Runtime *runtime, Device *device, const Task *task);
+
 /* Part of another kernel's work: `output = input`, or with COMBINE_ADD `output += input`. The output may be strided. */
 bool kernel_copy(Runtime *runtime, Device *device, const Operand *output, const Operand *input, Combine combine);
 

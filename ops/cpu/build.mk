@@ -4,6 +4,7 @@ CPU_SETS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 
 CPU_FLAGS_baseline := -DVECTOR_BYTES=16
 CPU_FLAGS_avx2 := -DVECTOR_BYTES=32 -mavx2 -mfma -mf16c -mbmi2
 CPU_FLAGS_avx512 := -DVECTOR_BYTES=64 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c -mbmi2
+CPU_FLAGS_pairs := $(CPU_FLAGS_avx512) -mavx512bf16 -DREALS_ARE_PAIRS
 CPU_FLAGS_vnni := $(CPU_FLAGS_avx512) -mavx512vnni
 
 CPU_OBJECTS := $(BUILD)/objects/ops/cpu
@@ -11,7 +12,9 @@ CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/%,$(call sources_i
 CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
 CORE_OBJECTS += $(if $(filter avx512,$(CPU_SETS)),$(CPU_OBJECTS)/vector/bfloat16.o)
 QUANTIZED_OBJECTS := $(patsubst %,$(CPU_OBJECTS)/vector/quantized_%.o,$(subst avx512,vnni,$(CPU_SETS)))
-CORE_OBJECTS += $(QUANTIZED_OBJECTS)
+PIXEL_BUILDS := $(foreach set,$(CPU_SETS),$(set)_32 $(set)_64) $(if $(filter avx512,$(CPU_SETS)),pairs_32)
+PIXEL_OBJECTS := $(PIXEL_BUILDS:%=$(CPU_OBJECTS)/vector/pixels_%.o)
+CORE_OBJECTS += $(QUANTIZED_OBJECTS) $(PIXEL_OBJECTS)
 
 CPU_MATH := -fno-math-errno -fno-trapping-math
 $(CPU_OBJECTS)/loops/%.o: FILE_FLAGS := $(CPU_MATH) -ffp-contract=off -ftree-vectorize -Wno-unknown-pragmas
@@ -39,6 +42,12 @@ $(QUANTIZED_OBJECTS): $(CPU_OBJECTS)/vector/quantized_%.o: ops/cpu/vector/quanti
 	@mkdir -p $(@D)
 	@echo "  CC    $< ($*)"
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -ftree-vectorize $(CPU_FLAGS_$*) -DQUANTIZED_TABLE=quantized_$* -c $< -o $@
+
+$(PIXEL_OBJECTS): $(CPU_OBJECTS)/vector/pixels_%.o: ops/cpu/vector/pixel_kernels.c
+	@mkdir -p $(@D)
+	@echo "  CC    $< ($*)"
+	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
+	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DPIXEL_TABLE=pixels_$* -c $< -o $@
 
 # It needs the flags above. All but a few lines of it are checked as part of kernels.c.
 TIDY_SKIP += ops/cpu/vector/bfloat16.c

@@ -1,4 +1,5 @@
-#include "ops/cpu/fusion/program.h"
+#include "ops/cpu/fusion/columns.h"
+#include "ops/cpu/kernels/pixels.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,17 +57,25 @@ bool cpu_find_vectors(const char *name, VectorSet *vectors) {
     if (has_avx512 && (!name || strcmp(name, "avx512") == 0)) {
         *vectors = (VectorSet){.float32 = &vector_avx512_32, .float64 = &vector_avx512_64};
         vectors->quantized = __builtin_cpu_supports("avx512vnni") ? &quantized_vnni : &quantized_avx2;
-        if (__builtin_cpu_supports("avx512bf16"))
+        vectors->pixels = &pixels_avx512_32;
+        vectors->pixels64 = &pixels_avx512_64;
+        if (__builtin_cpu_supports("avx512bf16")) {
             vectors->use_bfloat16_pairs = vector_use_bfloat16_pairs;
+            vectors->multiply_pixel_pairs = pixels_multiply_pairs;
+        }
         return true;
     }
     if (has_avx2 && (!name || strcmp(name, "avx2") == 0)) {
         *vectors = (VectorSet){.float32 = &vector_avx2_32, .float64 = &vector_avx2_64, .quantized = &quantized_avx2};
+        vectors->pixels = &pixels_avx2_32;
+        vectors->pixels64 = &pixels_avx2_64;
         return true;
     }
 #endif
     *vectors =
         (VectorSet){.float32 = &vector_baseline_32, .float64 = &vector_baseline_64, .quantized = &quantized_baseline};
+    vectors->pixels = &pixels_baseline_32;
+    vectors->pixels64 = &pixels_baseline_64;
     return !name || strcmp(name, "baseline") == 0;
 }
 
@@ -86,7 +95,10 @@ Device *cpu_open(DeviceHost *host) {
     }
     *cpu = (Cpu){
         .device = {.name = "CPU",
+                   .takes_epilogues = true,
                    .close = close_cpu,
+                   .fuses_columns = cpu_fuses_columns,
+                   .prefers_channels_last = cpu_prefers_channels_last,
                    .run = run,
                    .compile = program_compile,
                    .run_group = program_run,

@@ -189,9 +189,14 @@ enum { MAX_WINDOW_RANK = 3 };
  * WINDOW_PICK(image, source) -> feature_map: the element of `source` where the window of `image` has its first maximum
  *     (NaN wins), or 0 for a window wholly outside. `source` may be `image` itself, or be int64 whatever `image` is.
  * WINDOW_PLACE(image, feature_map) -> image: the adjoint, which adds each element of `feature_map` at that place.
- * WINDOW_SUM(image) -> feature_map, and its adjoint WINDOW_SPREAD(feature_map) -> image. */
+ * WINDOW_SUM(image) -> feature_map, and its adjoint WINDOW_SPREAD(feature_map) -> image.
+ *
+ * With `channels_last`, which only dispatch sets, every image and feature map lies as (batch, ..., channels), the
+ * output too. Its sizes keep their order, and its strides tell. No input is then empty, and a `source` is the image
+ * itself. */
 typedef struct Window {
     int rank;
+    bool channels_last;
     int64_t groups;
     int64_t size[MAX_WINDOW_RANK], stride[MAX_WINDOW_RANK], dilation[MAX_WINDOW_RANK], padding[MAX_WINDOW_RANK];
     int64_t image[MAX_WINDOW_RANK], feature_map[MAX_WINDOW_RANK]; /* Their sizes on those axes. */

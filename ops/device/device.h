@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lang/base/allocator.h"
+#include "ops/device/attributes.h"
 #include "ops/device/collective.h"
 #include "ops/device/primitives.h"
 #include "ops/layout/dtype.h"
@@ -35,6 +36,7 @@ typedef struct Task {
     const Operand *further_outputs; /* Those after the first, of a primitive with several results. */
     /* NULL, or for each input NULL or the host's block that it lies in, and that keeps what is derived from it. */
     struct Block *const *blocks;
+    const struct Epilogue *epilogue; /* NULL, but for a channels-last CONVOLVE on a device that `takes_epilogues`. */
 } Task;
 
 enum { GROUP_MAX_STEPS = 96, GROUP_MAX_OPERANDS = 32 };
@@ -62,7 +64,7 @@ typedef struct Group {
     uint8_t step_count, input_count, output_count; /* Operands are numbered inputs first, then outputs. */
     bool has_rows;                                 /* Whether any step is a STEP_REDUCE, along rows. */
     /* Or whether any is, down columns: over the space's first axes. No step but its store then uses its value, and both
-     * are `per_row`. Only a device that `fuses_columns` is given such a group. */
+     * are `per_row`. A device is given only those that `fuses_columns` accepts. */
     bool has_columns;
     Step steps[GROUP_MAX_STEPS];
 } Group;
@@ -123,8 +125,14 @@ struct Device {
     const char *name;  /* "CPU" or "GPU". */
     int number, count; /* Of a GPU: which of the visible ones it is, and how many there are, */
     size_t capacity;   /* and its bytes of memory. */
-    bool fuses_columns;
+    bool takes_epilogues;
     void (*close)(Device *device);
+
+    /* These two cannot fail. Whether a group may end with a reduction down the columns of a matrix of that size. */
+    bool (*fuses_columns)(Combine combine, Dtype dtype, int64_t rows, int64_t columns);
+    /* Optional: whether a window primitive is better done channels-last. The window says how its input lies now. */
+    bool (*prefers_channels_last)(Device *device, Primitive primitive, const Window *window, Dtype dtype,
+                                  int64_t image_channels, int64_t feature_channels);
 
     bool (*run)(Device *device, const Task *task);
 

@@ -20,6 +20,10 @@ static inline int64_t round_up(int64_t a, int64_t b) {
     return (a + b - 1) / b * b;
 }
 
+static inline int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
 static inline int64_t product_of(const int64_t *sizes, int count) {
     int64_t product = 1;
     for (int axis = 0; axis < count; axis++)

@@ -8,6 +8,11 @@ typedef struct Slide {
     int64_t size, stride, dilation, padding, image, feature_map;
 } Slide;
 
+/* Taps that are so many apart meet the same pixels of the image, at different positions. */
+static inline int64_t slide_period(const Slide *slide) {
+    return slide->stride / greatest_common_divisor(slide->stride, slide->dilation);
+}
+
 /* A plane is one channel of one sample, and a tap is one position in the window. */
 typedef struct WindowGeometry {
     Slide slides[MAX_WINDOW_RANK]; /* A window of fewer axes gets outer ones of size 1. */
@@ -46,6 +51,25 @@ static inline Span span_inside(int64_t start, int64_t step, int64_t count, int64
     int64_t end = start + (count - 1) * step < limit ? count : divide_up(limit - start, step);
     return (Span){first, larger(0, end - first)};
 }
+
+/* One value for each channel of a feature map, of any float dtype. With no address, there are none. */
+typedef struct ChannelValues {
+    const void *address;
+    int64_t stride;
+    Dtype dtype;
+    bool immediate; /* As for an Operand. */
+} ChannelValues;
+
+/* What CONVOLVE may be asked to do to each element before it stores it, which covers an inference batch norm, a
+ * residual and ReLU or ReLU6:   minimum(maximum((sum + bias - mean) * scale + shift + residual, low), high) For 16-bit
+ * floats that is computed in float32, and rounded once. */
+typedef struct Epilogue {
+    ChannelValues mean, scale, shift;
+    const void *residual; /* NULL, or other memory that is laid out as the output is. */
+    double low, high;
+} Epilogue;
+
+#define PLAIN_EPILOGUE ((Epilogue){.low = -__builtin_inf(), .high = __builtin_inf()})
 
 /* The operands of a convolution or of either adjoint, by the part that each plays. */
 typedef struct Convolution {

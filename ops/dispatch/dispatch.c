@@ -1,5 +1,6 @@
 #include "ops/dispatch/dispatch.h"
 
+#include "ops/dispatch/channels_last.h"
 #include "ops/dispatch/level.h"
 
 /* No pattern starts with an elementwise call but a cast, so most calls need not be looked at. */
@@ -38,7 +39,7 @@ bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tenso
     return done;
 }
 
-static Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call) {
+Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call) {
     size_t mark = temporaries_mark(runtime);
     Tensor *const *given = call->inputs;
     Tensor *inputs[MAX_INPUTS];
@@ -78,12 +79,17 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call) {
             return result;
         }
     }
-    for (int i = 0; i < call->input_count; i++)
+    bool has_channels_last = false;
+    for (int i = 0; i < call->input_count; i++) {
         if (UNLIKELY(call->inputs[i]->batched))
             return refuse_escaped(runtime, call);
+        has_channels_last |= layout_has_channels_last(&call->inputs[i]->layout);
+    }
 
     const Descriptor *descriptor = descriptor_of(call->primitive);
     if (descriptor->perform)
         return descriptor->perform(runtime, call);
-    return descriptor->takes_strides ? execute(runtime, call) : execute_on_dense_inputs(runtime, call);
+    if (!descriptor->takes_strides)
+        return execute_on_dense_inputs(runtime, call);
+    return UNLIKELY(has_channels_last) ? execute_keeping_channels_last(runtime, call) : execute(runtime, call);
 }

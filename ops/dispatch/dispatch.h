@@ -26,3 +26,6 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call);
 
 /* The last step, for a call that a kernel can take as it is. It keeps no reference to the input tensors themselves. */
 Tensor *execute(Runtime *runtime, const Call *call);
+
+/* The same, after copying the inputs that are not row-major. */
+Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call);

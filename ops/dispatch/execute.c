@@ -80,7 +80,7 @@ static bool run_now(Runtime *runtime, const Call *call, Tensor *result) {
     }
     if (done) {
         Operand output = output_at(place_result(runtime, call, result), result);
-        Task task = {call->primitive, call->input_count, inputs, output, call->attributes, 0, further, NULL};
+        Task task = {call->primitive, call->input_count, inputs, output, call->attributes, 0, further, NULL, NULL};
         Block *blocks[MAX_INPUTS];
         if (!primitive_is_elementwise(call->primitive) && call->input_count <= MAX_INPUTS && !call->consumes) {
             for (int i = 0; i < call->input_count; i++)

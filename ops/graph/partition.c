@@ -303,8 +303,7 @@ bool partition_recording(const Recording *recording, Plan *plan, Arena *arena, P
     form_families(&self);
     if (!join_siblings(&self, arena))
         return false;
-    if (plan->device->fuses_columns)
-        find_column_work(&self);
+    find_column_work(&self);
     cut_into_clusters(&self);
     return true;
 }

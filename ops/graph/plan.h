@@ -51,6 +51,8 @@ typedef struct Launch {
     uint32_t deaths_end;    /* The plan's `deaths` up to here are not needed after it. */
     bool in_place;          /* The node's first input dies here, and the result may take its memory. */
     uint8_t unused_results; /* Bit i is set if nothing reads the further result i, which then dies here. */
+    /* For a convolution that only the next launch reads: as which of that group's inputs. Otherwise NO_OPERAND. */
+    uint8_t feeds;
     FusedLaunch *fused;
 } Launch;
 

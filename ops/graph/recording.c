@@ -176,7 +176,10 @@ static inline Node describe(const Recording *recording, const Call *call) {
         bool reduces_first_axes = (reduce->axes & (reduce->axes + 1)) == 0;
         bool may_fuse = has_step && tensor_count(input) > 0;
         node.per_row = may_fuse && reduces_last_axes;
-        node.columns = may_fuse && !reduces_last_axes && reduces_first_axes && recording->device->fuses_columns;
+        if (may_fuse && !reduces_last_axes && reduces_first_axes) {
+            int64_t columns = shape_count(&call->shape), rows = tensor_count(input) / columns;
+            node.columns = recording->device->fuses_columns(reduce->combine, call->dtype, rows, columns);
+        }
         node.fusable = node.per_row || node.columns;
         node.row_rank = node.fusable ? (uint8_t)__builtin_popcount(reduce->axes) : 0;
     }

@@ -4,6 +4,7 @@
 #include "ops/call/kernel.h"
 #include "ops/call/scratch.h"
 #include "ops/device/derived.h"
+#include "ops/graph/epilogue.h"
 
 #include <string.h>
 
@@ -137,7 +138,8 @@ static inline Block *steady_block(const Run *run, uint32_t edge) {
     return source->data ? data_steady_block(source->data) : source->block;
 }
 
-static bool run_node(const Run *run, const Launch *launch) {
+/* With an epilogue, the launch gives the `result` that the next one would have. */
+static bool run_node(const Run *run, const Launch *launch, const Epilogue *epilogue, uint32_t result) {
     const Node *node = &run->plan->nodes[launch->node];
     if (UNLIKELY(node->primitive == PRIMITIVE_RESULT))
         return true;
@@ -152,13 +154,14 @@ static bool run_node(const Run *run, const Launch *launch) {
 
     const int64_t *shape = run->words + detail->shape;
     Operand further[MAX_RESULTS - 1];
-    Task task = {node->primitive, input_count, inputs, .attributes = shape + 1 + shape[0], detail->site, further};
+    Task task = {node->primitive, input_count,         inputs, .attributes = shape + 1 + shape[0], detail->site,
+                 further,         .epilogue = epilogue};
     int64_t strides[MAX_RESULTS][MAX_RANK];
     uint32_t further_count = (uint32_t)primitive_result_count(node->primitive) - 1;
     bool placed = true;
     for (uint32_t i = 0; placed && i < further_count; i++)
         placed = place_output(run, launch->node + 1 + i, NO_NODE, strides[1 + i], &further[i]);
-    placed = placed && place_output(run, launch->node, replaced_by_node(run->plan, launch), strides[0], &task.output);
+    placed = placed && place_output(run, result, replaced_by_node(run->plan, launch), strides[0], &task.output);
 
     Block *blocks[MAX_INPUTS];
     if (!primitive_is_elementwise(node->primitive) && input_count <= MAX_INPUTS) {
@@ -176,7 +179,7 @@ static bool run_node(const Run *run, const Launch *launch) {
             run->runtime->error.site = detail->site;
         return false;
     }
-    fulfil(run, launch->node);
+    fulfil(run, result);
     for (uint32_t i = 0; i < further_count; i++)
         (launch->unused_results >> i & 1 ? bury : fulfil)(run, launch->node + 1 + i);
     return true;
@@ -278,7 +281,24 @@ static bool run_group(const Run *run, const Launch *launch) {
 }
 
 bool launch_run(const Run *run, const Launch *launch) {
-    return launch->fused ? run_group(run, launch) : run_node(run, launch);
+    return launch->fused ? run_group(run, launch) : run_node(run, launch, NULL, launch->node);
+}
+
+static bool find_epilogue(const Run *run, const Launch *launch, Epilogue *epilogue) {
+    const int64_t *shape = run->words + run->details[launch->node].shape;
+    const Window *window = (const Window *)(shape + 1 + shape[0]);
+    const FusedLaunch *fused = launch[1].fused;
+    if (!window->channels_last)
+        return false;
+    Operand inputs[GROUP_MAX_OPERANDS];
+    int64_t strides[MAX_RANK];
+    fill_dense_strides((int)shape[0], shape + 1, strides);
+    for (int i = 0; i < fused->group.input_count; i++)
+        if (i != launch->feeds)
+            describe_edge(run, fused->operands[i].place, &inputs[i]);
+    inputs[launch->feeds] =
+        (Operand){NULL, shape + 1, strides, (int)shape[0], run->plan->nodes[launch->node].dtype, false};
+    return epilogue_match(&fused->group, inputs, launch->feeds, epilogue);
 }
 
 static bool run_launches(const Run *run, size_t first, size_t end) {
@@ -288,8 +308,15 @@ static bool run_launches(const Run *run, size_t first, size_t end) {
     for (const Launch *launch = plan->launches.items + first; launch < plan->launches.items + end; launch++) {
         if (UNLIKELY(host_must_stop(host)))
             return host->overseer->report_stop(host);
-        if (!launch_run(run, launch))
+        Epilogue epilogue;
+        bool may_have_epilogue = UNLIKELY(launch->feeds != NO_OPERAND) && launch + 1 < plan->launches.items + end;
+        if (may_have_epilogue && find_epilogue(run, launch, &epilogue)) {
+            const FusedLaunch *fused = launch[1].fused;
+            if (!run_node(run, launch++, &epilogue, fused->operands[fused->group.input_count].place))
+                return false;
+        } else if (!launch_run(run, launch)) {
             return false;
+        }
         while (death < launch->deaths_end)
             bury(run, plan->deaths.items[death++]);
     }

@@ -15,7 +15,8 @@ typedef struct Scheduler {
     uint8_t *step_of;       /* For each node of the group being written. */
     uint32_t *next_sibling; /* For each node: see `find_siblings`. 0 is none. */
     Visit *stack;
-    bool *seen, *is_late; /* For each cluster. */
+    bool *seen, *is_late;  /* For each cluster. */
+    bool *awaits_epilogue; /* For each cluster: see `find_epilogues`. */
 } Scheduler;
 
 static uint8_t push_step(Group *group, Step step) {
@@ -189,14 +190,28 @@ static bool list_deaths(Scheduler *self, const Cluster *cluster) {
     return true;
 }
 
+/* The latest launch, if it is a convolution that the cluster may be the epilogue of. */
+static Launch *convolution_before(const Scheduler *self, const Cluster *cluster) {
+    const Plan *plan = self->plan;
+    const Vertex *vertices = self->partition.vertices;
+    Launch *latest = plan->launches.count > 0 ? &plan->launches.items[plan->launches.count - 1] : NULL;
+    if (!latest || !self->awaits_epilogue[vertices[latest->node].cluster])
+        return NULL;
+    for (uint32_t node = cluster->first; node != NO_NODE; node = vertices[node].next)
+        for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++)
+            if (plan->sources[edge] == latest->node)
+                return latest;
+    return NULL;
+}
+
 static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
     Runtime *runtime = self->runtime;
     Plan *plan = self->plan;
     if (!list_deaths(self, cluster) || !array_reserve(runtime->allocator, &plan->launches, 1))
         return error_out_of_memory(&runtime->error);
-    Launch *launch = &plan->launches.items[plan->launches.count++];
-    *launch = (Launch){.node = cluster->first, .deaths_end = (uint32_t)plan->deaths.count};
-    if (cluster->members == 1 && cluster->casts == 0) {
+    Launch *convolution = convolution_before(self, cluster), *launch = &plan->launches.items[plan->launches.count++];
+    *launch = (Launch){.node = cluster->first, .deaths_end = (uint32_t)plan->deaths.count, .feeds = NO_OPERAND};
+    if (cluster->members == 1 && cluster->casts == 0 && !convolution) {
         launch->in_place = can_run_in_place(self, cluster->first);
         for (int i = 0; i + 1 < primitive_result_count(plan->nodes[launch->node].primitive); i++)
             launch->unused_results |= (self->partition.vertices[launch->node + 1 + i].cluster == NO_NODE) << i;
@@ -206,6 +221,9 @@ static bool launch_cluster(Scheduler *self, const Cluster *cluster) {
     if (!launch->fused)
         return error_out_of_memory(&runtime->error);
     write_group(self, cluster, launch->fused);
+    for (uint8_t i = 0; convolution && i < launch->fused->group.input_count; i++)
+        if (plan->sources[launch->fused->operands[i].place] == convolution->node)
+            convolution->feeds = i;
     launch->fused->compiled = plan->device->compile(plan->device, &launch->fused->group);
     return launch->fused->compiled != NULL;
 }
@@ -364,6 +382,26 @@ static void place_commit(const Scheduler *self) {
 
 /* ---- The order ---- */
 
+/* A convolution that one elementwise kernel alone reads is put off until that needs it. The two then run side by side,
+ * after the small kernels that prepare a batch norm's scale, and may turn out to be one: see epilogue.h. */
+static void find_epilogues(Scheduler *self) {
+    const Plan *plan = self->plan;
+    const Vertex *vertices = self->partition.vertices;
+    for (uint32_t node = 0; node < plan->node_count; node++) {
+        uint32_t index = vertices[node].cluster;
+        if (index == NO_NODE || !plan->nodes[node].fusable || self->is_late[index] ||
+            self->partition.clusters[index].row_rank || self->partition.clusters[index].column_rank)
+            continue;
+        for (uint32_t edge = plan->nodes[node].first_edge; edge < node_edges_end(self->recording, node); edge++) {
+            uint32_t source = plan->sources[edge];
+            bool reads_convolution =
+                plan->edges[edge].same_shape && plan->nodes[source].primitive == PRIMITIVE_CONVOLVE;
+            if (reads_convolution && vertices[source].uses == 1 && !plan->nodes[source].live)
+                self->awaits_epilogue[vertices[source].cluster] = true;
+        }
+    }
+}
+
 /* Each cluster runs where its last node was recorded, or sooner if another needs it. Keeping near the script's own
  * order keeps near the memory that PyNative mode would hold. */
 static bool launch_all(Scheduler *self, bool late) {
@@ -371,7 +409,8 @@ static bool launch_all(Scheduler *self, bool late) {
     for (uint32_t node = 0; node < self->plan->node_count; node++) {
         uint32_t cluster = partition->vertices[node].cluster;
         bool ends_cluster = cluster != NO_NODE && partition->clusters[cluster].last == node;
-        bool is_due = ends_cluster && !self->seen[cluster] && self->is_late[cluster] == late;
+        bool is_due =
+            ends_cluster && !self->seen[cluster] && self->is_late[cluster] == late && !self->awaits_epilogue[cluster];
         if (is_due && !launch_with_producers(self, cluster))
             return false;
     }
@@ -386,8 +425,9 @@ static bool schedule(Scheduler *self, Arena *arena) {
     self->stack = arena_allocate(arena, count, sizeof *self->stack);
     self->seen = arena_allocate(arena, count, sizeof *self->seen);
     self->is_late = arena_allocate(arena, count, sizeof *self->is_late);
-    bool has_memory =
-        self->uses_left && self->step_of && self->next_sibling && self->stack && self->seen && self->is_late;
+    self->awaits_epilogue = arena_allocate(arena, count, sizeof *self->awaits_epilogue);
+    bool has_memory = self->awaits_epilogue && self->uses_left && self->step_of && self->next_sibling && self->stack &&
+                      self->seen && self->is_late;
     if (!has_memory || !partition_recording(self->recording, self->plan, arena, &self->partition))
         return error_out_of_memory(&self->runtime->error);
     if (self->plan->device != self->runtime->cpu && !find_siblings(self, arena))
@@ -395,6 +435,8 @@ static bool schedule(Scheduler *self, Arena *arena) {
     for (size_t node = 0; node < count; node++)
         self->uses_left[node] = self->partition.vertices[node].uses;
     find_late_clusters(self);
+    if (self->plan->fusion && self->plan->device->takes_epilogues)
+        find_epilogues(self);
     if (!launch_all(self, false) || !launch_all(self, true))
         return false;
     place_commit(self);

@@ -1,5 +1,6 @@
 /* The primitives that put a tensor together from parts, by strided copies. */
 #include "ops/call/kernel.h"
+#include "ops/dispatch/channels_last.h"
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
@@ -100,7 +101,11 @@ Tensor *tensor_overwrite(Runtime *runtime, Tensor *x, const Layout *region, Tens
         return give(runtime, mark, x);
     if (count == tensor_count(x) && layout_is_dense(region)) {
         values = RESHAPE(BROADCAST(values, &region->shape), &x->shape);
-        return give(runtime, mark, combine == COMBINE_ADD ? ADD(x, values) : KEEP(tensor_dense(runtime, values)));
+        if (combine == COMBINE_ADD)
+            return give(runtime, mark, ADD(x, values));
+        bool stays_as_it_lies =
+            values && layout_has_channels_last(&values->layout) && !layout_may_overlap(&values->layout);
+        return give(runtime, mark, stays_as_it_lies ? values : KEEP(tensor_dense(runtime, values)));
     }
     if (layout_may_overlap(region))
         return give(runtime, mark, overwrite_overlapping(runtime, x, region, values, combine));
@@ -125,7 +130,7 @@ Tensor *tensor_update(Runtime *runtime, Tensor *x, const View *view, Tensor *val
 
 /* CONCATENATE(parts...): each part begins at its own start along `axis`. */
 typedef struct JoinAttributes {
-    int64_t axis;
+    int64_t axis; /* First, for dispatch/channels_last.c. */
     int64_t starts[];
 } JoinAttributes;
 

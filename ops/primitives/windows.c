@@ -1,6 +1,10 @@
 /* Convolution and pooling. Each of these is linear in its last inputs, and its adjoints are among the others. */
+#include "ops/call/kernel.h"
+#include "ops/dispatch/channels_last.h"
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
+
+#include <string.h>
 
 /* What an input or a result is, which gives its shape. */
 typedef enum Role { NO_ROLE, IMAGE, FEATURE_MAP, WEIGHT, BIAS } Role;
@@ -112,6 +116,81 @@ static bool infer_window(Runtime *runtime, Call *call) {
     return shape_check(&call->shape, error);
 }
 
+static bool has_channels(Role role) {
+    return role == IMAGE || role == FEATURE_MAP;
+}
+
+static bool should_have_channels_last(const Runtime *runtime, const Call *call) {
+    Device *device = runtime->device;
+    Window window = *(const Window *)call->attributes;
+    bool is_possible = device->prefers_channels_last && dtype_is_float(call->dtype) && shape_count(&call->shape) > 0;
+    for (int i = 0; i < call->input_count; i++) {
+        const Tensor *input = call->inputs[i];
+        is_possible &= tensor_count(input) > 0 && input->dtype == call->dtype;
+        if (has_channels(roles_of(call->primitive)->inputs[i]))
+            window.channels_last |= layout_has_channels_last(&input->layout);
+    }
+    if (call->primitive == PRIMITIVE_WINDOW_PICK) {
+        const Tensor *image = call->inputs[0], *source = call->inputs[1];
+        is_possible &= image->data == source->data && image->offset == source->offset &&
+                       memcmp(image->strides, source->strides, (size_t)image->shape.rank * sizeof(int64_t)) == 0;
+    }
+    Extents extents = find_extents(call, &window);
+    return is_possible && device->prefers_channels_last(device, call->primitive, &window, call->dtype,
+                                                        extents.image_channels, extents.feature_channels);
+}
+
+/* A temporary that is dense as (batch, ..., channels). */
+static Tensor *with_channels_last(Runtime *runtime, Tensor *x) {
+    Tensor *moved = KEEP(tensor_move_axis(runtime, x, 1, -1));
+    if (moved && layout_is_dense(&moved->layout))
+        return x;
+    return KEEP(tensor_move_axis(runtime, UNARY(COPY, moved), -1, 1));
+}
+
+static Tensor *perform_window(Runtime *runtime, const Call *given) {
+    Call call = *given;
+    if (!should_have_channels_last(runtime, given))
+        return execute_on_dense_inputs(runtime, &call);
+
+    size_t mark = temporaries_mark(runtime);
+    const struct Roles *roles = roles_of(call.primitive);
+    Tensor *inputs[NAMED_INPUTS];
+    for (int i = 0; i < call.input_count; i++) {
+        if (i == 1 && call.primitive == PRIMITIVE_WINDOW_PICK)
+            inputs[i] = inputs[0];
+        else if (has_channels(roles->inputs[i]))
+            inputs[i] = with_channels_last(runtime, given->inputs[i]);
+        else
+            inputs[i] = KEEP(tensor_dense(runtime, given->inputs[i]));
+        if (!inputs[i])
+            return give(runtime, mark, NULL);
+    }
+    Window window = *(const Window *)given->attributes;
+    window.channels_last = true;
+    call.inputs = inputs;
+    call.attributes = &window;
+    Tensor *result = has_channels(roles->result) ? execute_into_channels_last(runtime, &call) : execute(runtime, &call);
+    temporaries_release(runtime, mark);
+    return result;
+}
+
+/* A channels-last output arrives as it lies, and is given the order of axes that the device expects. */
+static bool run_window(Runtime *runtime, Device *device, const Task *given) {
+    if (!((const Window *)given->attributes)->channels_last || !has_channels(roles_of(given->primitive)->result))
+        return kernel_hand_over(runtime, device, given);
+    Task task = *given;
+    int64_t sizes[MAX_RANK], strides[MAX_RANK];
+    for (int axis = 0, rank = task.output.rank; axis < rank; axis++) {
+        int place = axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+        sizes[axis] = given->output.sizes[place];
+        strides[axis] = given->output.strides[place];
+    }
+    task.output.sizes = sizes;
+    task.output.strides = strides;
+    return kernel_hand_over(runtime, device, &task);
+}
+
 #define WINDOW(name, ...)                                                                                              \
     KEEP(tensor_window(runtime, PRIMITIVE_##name, backward->attributes, COUNT_OF(((Tensor *[]){__VA_ARGS__})),         \
                        (Tensor *[]){__VA_ARGS__}))
@@ -155,7 +234,7 @@ static Tensor *batch_window(Runtime *runtime, const Batching *batching) {
 #define WINDOW_DESCRIPTOR(spelling, ...)                                                                               \
     {                                                                                                                  \
         .name = (spelling), .infer = infer_window, .gradient = window_gradient, .needs = {__VA_ARGS__},                \
-        .batch = batch_window                                                                                          \
+        .batch = batch_window, .perform = perform_window, .run = run_window                                            \
     }
 
 const Descriptor convolve_descriptor = WINDOW_DESCRIPTOR("convolution", FLOWS | SAVE_B, FLOWS | SAVE_A, FLOWS);

@@ -158,6 +158,11 @@ static bool is_chained(Primitive primitive) {
 #undef CASE
 }
 
+/* Such an operand stays in the cache. */
+static bool is_one_row(const GroupRun *operands, int operand) {
+    return operands->rank == 2 && operands->strides[operand][0] == 0;
+}
+
 /* Puts the latest call, that of step `index`, at the end of `chain` or at the start of a new one, if it can be in any.
  */
 static void extend_chain(Binder *binder, ChainStep *chain, int index) {
@@ -182,7 +187,8 @@ static void extend_chain(Binder *binder, ChainStep *chain, int index) {
                      binder->program->use_count[index] == 1 && !is_also_loaded(binder, store);
     for (int k = link->bypasses; k <= arity && binder->run->reach != REACH_NEAR_CACHE; k++) {
         int operand = binder->places[k ? step->arguments[k - 1] : index].operand;
-        if (operand != NOWHERE && streams[k].column_stride == 1 && !(binder->fetched >> operand & 1)) {
+        if (operand != NOWHERE && streams[k].column_stride == 1 && !(binder->fetched >> operand & 1) &&
+            !is_one_row(binder->run->operands, operand)) {
             link->fetches |= 1 << k;
             binder->fetched |= 1u << operand;
         }
@@ -237,6 +243,23 @@ static void bind_reduce(Binder *binder, int index) {
     call_prepare_reduction(&bound->call);
 }
 
+/* Each row of the tile is added to the share's sums in turn. */
+static void bind_column_sum(Binder *binder, int index) {
+    const Step *step = &binder->steps[index];
+    Dtype from = binder->steps[step->arguments[0]].dtype, family = dtype_family(step->dtype);
+    Place value = binder->places[step->arguments[0]], *sums = &binder->places[index];
+    if (from != family) {
+        Place narrow = value;
+        value = slot_place(binder, family, narrow.stream.row_stride != 0, narrow.stream.column_stride != 0);
+        add_elementwise(binder, PRIMITIVE_CAST, family, from, (const Place *[]){&value, &narrow});
+        binder->taken[value.slot] = false;
+    }
+    *sums = operand_place(binder, &binder->steps[binder->program->store[index]]);
+    ChainStep *bound = start_call(binder, PRIMITIVE_ADD, family, family, (const Place *[]){sums, sums, &value}, 3);
+    bound->extent = EXTENT_TILE;
+    call_prepare(&bound->call);
+}
+
 static void bind_store(Binder *binder, int index) {
     const Step *step = &binder->steps[index];
     const Place *value = &binder->places[step->arguments[0]];
@@ -274,7 +297,7 @@ void binding_make(Binding *binding, const Run *run, char *slots) {
         else if (step->kind == STEP_COMPUTE)
             bind_compute(&binder, index);
         else if (step->kind == STEP_REDUCE)
-            bind_reduce(&binder, index);
+            (group->has_columns ? bind_column_sum : bind_reduce)(&binder, index);
         else
             bind_store(&binder, index);
         for (int k = 0; k < step_arity(step); k++)
@@ -297,7 +320,7 @@ static void run_chain(const ChainStep *chain, const VectorKernels *kernels, int6
     }
 }
 
-void binding_run_tile(Binding *binding, const Run *run, const int64_t *index) {
+void binding_run_tile(Binding *binding, const Run *run, const int64_t *index, int64_t share_offset) {
     const GroupRun *operands = run->operands;
     const Group *group = run->program->group;
     char *origins[GROUP_MAX_OPERANDS];
@@ -305,6 +328,8 @@ void binding_run_tile(Binding *binding, const Run *run, const int64_t *index) {
         origins[operand] =
             (char *)operands->addresses[operand] +
             index_offset(index, operands->strides[operand], operands->rank) * run->program->operand_sizes[operand];
+    for (uint32_t sums = run->program->sums; sums; sums &= sums - 1)
+        origins[__builtin_ctz(sums)] += share_offset;
     for (const Link *link = binding->links; link < binding->links + binding->link_count; link++)
         *link->address = origins[link->operand];
     int64_t rows = tile_rows(&run->tiling, index), columns = tile_columns(&run->tiling, index);

@@ -47,5 +47,5 @@ static inline int64_t slots_size(const Run *run) {
 
 void binding_make(Binding *binding, const Run *run, char *slots);
 
-/* `index` is that of the tile's first point. */
-void binding_run_tile(Binding *binding, const Run *run, const int64_t *index);
+/* `index` is that of the tile's first point. Sums of columns go `share_offset` bytes past their operands. */
+void binding_run_tile(Binding *binding, const Run *run, const int64_t *index, int64_t share_offset);

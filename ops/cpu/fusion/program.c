@@ -14,6 +14,10 @@ static void find_uses(Program *program) {
         }
         if (step->kind == STEP_LOAD || step->kind == STEP_STORE)
             program->operand_sizes[step->operand] = (uint8_t)dtype_size(step->dtype);
+        if (step->kind == STEP_STORE && step->per_row && program->group->has_columns) {
+            program->operand_sizes[step->operand] = (uint8_t)dtype_size(dtype_family(step->dtype));
+            program->sums |= 1u << step->operand;
+        }
         if (step->kind == STEP_STORE && steps[step->arguments[0]].dtype == step->dtype)
             program->store[step->arguments[0]] = (uint8_t)index;
         program->element_size = larger(program->element_size, dtype_size(dtype_family(step->dtype)));

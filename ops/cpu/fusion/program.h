@@ -24,6 +24,7 @@ typedef struct Program {
     int64_t element_size;           /* The largest. */
     int work;                       /* For each point. */
     uint8_t operand_sizes[GROUP_MAX_OPERANDS];
+    uint32_t sums; /* The outputs that are sums of columns. Until the end they are kept in their dtype's family. */
 
     /* The calling thread's binding is kept from run to run, with what it was made for. */
     Binding *binding;

@@ -1,5 +1,6 @@
 /* Cuts a group's run into tiles and shares them among threads. */
 #include "ops/cpu/fusion/binding.h"
+#include "ops/cpu/fusion/columns.h"
 
 #include <string.h>
 
@@ -21,10 +22,10 @@ typedef struct Job {
     int64_t first_tile;
     Cell *partials; /* In a pass: for each tile of the row, for each reduction. */
     int reductions;
+    const Columns *columns;
 } Job;
 
-static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
-    Job *job = context;
+static void run_range(Job *job, int64_t begin, int64_t end, int thread, int64_t share_offset) {
     const Run *run = &job->run;
     char *slots = job->scratch + thread * job->thread_bytes;
     Binding *binding = thread == 0 ? run->program->binding : (Binding *)(slots + slots_size(run));
@@ -35,13 +36,28 @@ static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
     int64_t index[MAX_RANK];
     tiling_seek(&run->tiling, job->first_tile + begin, index);
     for (int64_t tile = begin; tile < end; tile++, tiling_advance(&run->tiling, index)) {
-        binding_run_tile(binding, run, index);
+        binding_run_tile(binding, run, index, share_offset);
         if (!run->pass)
             continue;
         Cell *partial = job->partials + tile * job->reductions;
         for (int step = 0; step < run->program->group->step_count; step++)
             if (run->program->group->steps[step].kind == STEP_REDUCE && run->pass->runs[step])
                 *partial++ = binding->partials[step];
+    }
+}
+
+static void run_tiles(void *context, int64_t begin, int64_t end, int thread) {
+    run_range(context, begin, end, thread, 0);
+}
+
+static void run_shares(void *context, int64_t begin, int64_t end, int thread) {
+    Job *job = context;
+    const Columns *columns = job->columns;
+    int64_t tiles = tiling_count(&job->run.tiling), each = tiles / columns->shares, longer = tiles % columns->shares;
+    for (int64_t share = begin; share < end; share++) {
+        int64_t first = share * each + smaller(share, longer);
+        columns_clear_share(columns, job->run.program, share);
+        run_range(job, first, first + each + (share < longer), thread, share * columns->share_bytes);
     }
 }
 
@@ -212,9 +228,12 @@ static bool renew_signature(Program *program, const Job *job) {
     return is_same;
 }
 
-bool program_run(Device *device, void *compiled, const GroupRun *operands) {
+bool program_run(Device *device, void *compiled, const GroupRun *given) {
     Cpu *cpu = (Cpu *)device;
     Program *program = compiled;
+    Columns columns;
+    bool is_by_columns = given->rank > 1 && columns_plan(&columns, cpu, program, given);
+    const GroupRun *operands = is_by_columns ? &columns.run : given;
     int64_t all = product_of(operands->sizes, operands->rank);
     Job job = {.run = {cpu, program, operands, NULL, choose_tiling(program, operands), 0,
                        (Reach)((all > NEAR_POINTS) + (all > CACHED_POINTS))}};
@@ -230,15 +249,23 @@ bool program_run(Device *device, void *compiled, const GroupRun *operands) {
     job.run.slot_bytes = align_up(points * program->element_size) + MEMORY_VECTOR_ALIGNMENT;
     job.thread_bytes = slots_size(&job.run) + align_up((int64_t)binding_size(program->group));
     int64_t partial_bytes = has_long_rows ? program->analysis.reductions * tiles * (int64_t)sizeof(Cell) : 0;
+    if (is_by_columns)
+        partial_bytes = columns.scratch_bytes;
     if (!(job.scratch = cpu_scratch(cpu, (size_t)(job.thread_bytes * threads + partial_bytes))))
         return false;
     if (UNLIKELY(cpu->host->rehearsing))
         return true;
     job.partials = (Cell *)(job.scratch + job.thread_bytes * threads);
+    if (is_by_columns)
+        columns_begin(&columns, program, (char *)job.partials);
+    job.is_bound[0] = !has_long_rows && renew_signature(program, &job);
     if (has_long_rows) {
         run_long_rows(cpu, &job, threads, tiles);
+    } else if (is_by_columns && program->sums) {
+        job.columns = &columns;
+        parallel_for(cpu, (int)smaller(threads, columns.shares), columns.shares, run_shares, &job);
+        columns_finish(&columns, cpu, program, given);
     } else {
-        job.is_bound[0] = renew_signature(program, &job);
         parallel_for(cpu, threads, tiles, run_tiles, &job);
     }
     program->is_bound = job.is_bound[0] && !has_long_rows && !cpu->abandoned;

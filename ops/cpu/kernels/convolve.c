@@ -34,6 +34,10 @@ static bool multiply_planes(Cpu *cpu, const Task *task, int64_t plane) {
 }
 
 static bool convolve(Cpu *cpu, const Task *task) {
+    const Window *window = task->attributes;
+    if (window->channels_last)
+        return (task->primitive == PRIMITIVE_CONVOLVE_WEIGHT ? cpu_convolve_pixels_weight : cpu_convolve_pixels)(cpu,
+                                                                                                                 task);
     if (cpu_can_pair(cpu, task))
         return cpu_run_paired(cpu, task, convolve);
     if (dtype_is_half(task->output.dtype))
@@ -43,12 +47,11 @@ static bool convolve(Cpu *cpu, const Task *task) {
         fill_with_bias(cpu, &task->output, convolution_of(task).bias);
         return true;
     }
-    const Window *window = task->attributes;
     WindowGeometry geometry = window_geometry(window);
     bool is_matmul = task->primitive != PRIMITIVE_CONVOLVE_WEIGHT && window->groups == 1 && geometry.is_pointwise;
     if (is_matmul && geometry.feature_plane >= SMALLEST_MATMUL_PLANE)
         return multiply_planes(cpu, task, geometry.feature_plane);
-    return (cpu_prefers_pixels(cpu, task) ? cpu_convolve_pixels : cpu_convolve_sheets)(cpu, task);
+    return cpu_convolve_sheets(cpu, task);
 }
 
 bool cpu_convolve(Cpu *cpu, const Task *task) __attribute__((alias("convolve")));

@@ -1,352 +1,428 @@
-/* Convolution and its two adjoints, as GEMMs over pixels: see pixels.h. There is one group, or one a channel. */
-#include "ops/cpu/kernels/pixels.h"
+/* Channels-last convolution, and its adjoint for the image: see pixels.h and filters.h.
+ *
+ * The positions are cut into *blocks*. A thread *stages* a block, which makes it the left side of a GEMM, and
+ * multiplies that by the panels of the filters. Pixels under a window of 1 are the rows as they lie. Other windows are
+ * unfolded, or go through Winograd's transform. */
+#include "ops/cpu/kernels/filters.h"
+#include "ops/cpu/space.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
-    /* A chunk of feature positions is done at a time. Its pixels should stay in the L2 cache. */
-    CHUNK_ELEMENTS = 1 << 15,
-    SHORTEST_CHUNK = 192, /* Each chunk fetches the whole weight, but for a depthwise one that is nothing. */
-    LONGEST_CHUNK = 384,
+    /* Filters that take no more than this stay in the L2 cache, and a block meets all their panels at once. */
+    NEAR_FILTER_BYTES = 256 << 10,
+    NEAR_BLOCK_BYTES = 64 << 10,
+    FEWEST_NEAR_ROWS = 12,
+    MOST_NEAR_ROWS = 96,
+    /* Larger ones pass by once for each block, a slice of a panel at a time, and the block stays. */
+    FAR_BLOCK_BYTES = 512 << 10,
+    FEWEST_FAR_ROWS = 96,
+    MOST_FAR_ROWS = 240,
+    SLICE_DEPTH = 512,
+
+    DEPTHWISE_ROWS = 48,
+
+    /* Winograd's transforms pay from so many channels on, and its larger filters from so many tiles on. */
+    FEWEST_WINOGRAD_CHANNELS = 32,
+    FEWEST_TILES_OF_2 = 16,
+    FEWEST_TILES_OF_4 = 48,
+    NEAR_TILES = 24,
+    FAR_TILES = 48,
+    FAR_TRANSFORM_BYTES = 2 << 20,
 };
+
+/* A thread's scratch memory, as offsets into it. */
+typedef struct Stage {
+    int64_t sources, results, rows; /* Tables. */
+    int64_t staged, sums;
+    int64_t bytes;
+} Stage;
 
 typedef struct Job {
     Cpu *cpu;
-    const VectorKernels *kernels;
-    const Operand *weight, *bias;
-    Primitive primitive;
-    Pixels pixels;
-    Dtype dtype;
-    bool is_depthwise;
-    int64_t image_channels, feature_channels, taps;
-    int64_t filters, depth; /* The weight, as a matrix. A depthwise one is a single row. */
-    int64_t run_taps, run;  /* How many taps, and elements, lie together in the pixels. */
-    int64_t positions, chunk, chunks, bunch, shares;
-    int64_t *tap_offsets;
-    char *arranged; /* The weight as the GEMMs read it, or each share's sum for it. */
-    char *scratch;
-    int64_t offset_bytes, feature_bytes, thread_bytes;
+    const Task *task;
+    const PixelKernels *kernels;
+    Filters filters;
+    Finish finish;
+    int64_t size; /* Of a float as it is computed. */
+    int threads;
+    char *zeros, *scratch;
+    Stage stage;
+
+    /* The phase that is being done. */
+    Sweep sources, results;
+    int64_t first_tap;
+    int64_t depth, row_stride;    /* Of a staged row. */
+    int64_t block, blocks, parts; /* A block's filters are done in so many parts: one, or one for each panel. */
+    bool is_near;
+    int64_t staged[MAX_THREADS]; /* Which block of which group each thread has. */
+    bool is_spoilt;              /* Winograd's method has met a number that is not finite. */
 } Job;
 
-/* A thread's scratch memory. */
-typedef struct Stage {
-    int64_t *offsets;
-    char *feature_map, *image;
-} Stage;
+/* One thread's work on one block. */
+typedef struct Work {
+    Span positions;
+    int64_t group;
+    char **sources, **results, **rows;
+    char *staged, *sums;
+} Work;
 
-static Stage stage_of(const Job *job, int thread) {
-    char *start = job->scratch + thread * job->thread_bytes;
-    return (Stage){(int64_t *)start, start + job->offset_bytes, start + job->offset_bytes + job->feature_bytes};
+/* ---- Blocks ---- */
+
+static int64_t points_of(const Job *job) {
+    return (int64_t)(job->filters.side + 2) * (job->filters.side + 2);
 }
 
-static char *element(const Job *job, const void *array, int64_t offset) {
-    return (char *)array + offset * dtype_size(job->dtype);
+static int64_t tile_sums_stride(const Job *job) {
+    return spread_stride(points_of(job) * job->kernels->panel_width, job->size);
 }
 
-/* Turns a filter from (channel, tap) to (tap, channel), or back. */
-static void turn_filter(const Job *job, int64_t filter, char *turned, bool restores) {
-    Stream own = dense_stream(element(job, job->weight->address, filter * job->depth), job->taps);
-    Stream other = {turned, 1, job->image_channels};
-    block_convert(job->pixels.vectors, job->dtype, restores ? own : other, job->dtype, restores ? other : own,
-                  job->image_channels, job->taps);
+static bool lies_as_rows(const Job *job) {
+    return job->sources.taps <= 1 && (job->filters.in_pairs || !dtype_is_half(job->finish.dtype));
 }
 
-/* For the adjoint, each run's columns are a matrix of their own. */
-static char *panels_of_run(const Job *job, int64_t tap) {
-    return element(job, job->arranged,
-                   tap / job->run_taps * round_up(job->run, job->kernels->panel_width) * job->filters);
+static Windows source_windows(const Job *job, const Work *work) {
+    int64_t channels = filters_tap_depth(&job->filters);
+    Dtype dtype = job->filters.in_pairs ? DTYPE_FLOAT32 : job->finish.dtype;
+    return (Windows){dtype, work->sources, work->positions.count, job->sources.taps, work->group * channels, channels};
 }
 
-/* Packs the weight into panels, a vector's worth of filters at a time. */
-static void arrange_filters(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    int64_t lanes = job->kernels->lanes, width = job->kernels->panel_width;
-    char *turned = stage_of(job, thread).image;
-    for (int64_t first = begin * lanes; first < end * lanes; first += lanes) {
-        int64_t count = smaller(lanes, job->filters - first);
-        for (int64_t i = 0; i < count; i++)
-            turn_filter(job, first + i, element(job, turned, i * job->depth), false);
-        if (job->primitive == PRIMITIVE_CONVOLVE) {
-            memset(element(job, turned, count * job->depth), 0,
-                   (size_t)((lanes - count) * job->depth * dtype_size(job->dtype)));
-            job->kernels->transpose(element(job, job->arranged, (first - first % width) * job->depth + first % width),
-                                    width, turned, job->depth, job->depth, lanes);
-            continue;
-        }
-        for (int64_t tap = 0; tap < job->taps; tap += job->run_taps)
-            job->kernels->pack(&(Gemm){.columns = job->run,
-                                       .depth = count,
-                                       .b = element(job, panels_of_run(job, tap), first * width),
-                                       .b_stride = width,
-                                       .b_panel_stride = job->filters * width},
-                               element(job, turned, tap * job->image_channels), job->depth);
-    }
-}
-
-static void run_depthwise(const Job *job, Stage stage, int64_t count, char *weight) {
-    job->kernels->convolve_channels(job->primitive,
-                                    &(Depthwise){count, job->taps, job->image_channels, stage.offsets, job->tap_offsets,
-                                                 stage.image, stage.feature_map, weight,
-                                                 job->bias ? job->bias->address : NULL, job->cpu});
-}
-
-static void multiply(const Job *job, Gemm *gemm) {
-    gemm->cpu = job->cpu;
-    if (!cpu_must_stop(job->cpu))
-        job->kernels->multiply(gemm);
-}
-
-static Span chunk_from(const Job *job, int64_t first, int64_t end) {
-    return (Span){first, smaller(job->chunk, end - first)};
-}
-
-static void stage_image(const Job *job, Stage stage, Span chunk) {
-    Span span = pixels_under(&job->pixels, chunk);
-    pixels_list_windows(&job->pixels, chunk, span.first, stage.offsets);
-    pixels_move_image(&job->pixels, span, stage.image, false);
-}
-
-static Stream staged_features(const Job *job, Stage stage) {
-    return (Stream){stage.feature_map, 1, job->feature_channels};
-}
-
-static void multiply_image(const Job *job, Stage stage, int64_t count) {
-    int64_t width = job->kernels->panel_width;
-    for (int64_t filter = 0; filter < job->filters; filter += width) {
-        Gemm gemm = {.rows = count,
-                     .columns = smaller(width, job->filters - filter),
-                     .depth = job->run,
-                     .a_rows = stage.offsets,
-                     .a_row_stride = 1,
-                     .a_depth_stride = 1,
-                     .b_stride = width,
-                     .c = element(job, stage.feature_map, filter),
-                     .c_row_stride = job->filters,
-                     .addend = {job->bias ? element(job, job->bias->address, filter) : NULL, 0, 1}};
-        for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
-            gemm.a = element(job, stage.image, job->tap_offsets[tap]);
-            gemm.b = element(job, job->arranged, filter * job->depth + tap * job->image_channels * width);
-            multiply(job, &gemm);
-            gemm.addend = dense_stream(gemm.c, job->filters);
-        }
-    }
-}
-
-static void convolve_chunks(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    Stage stage = stage_of(job, thread);
-    for (int64_t number = begin; number < end && !cpu_must_stop(job->cpu); number++) {
-        Span chunk = chunk_from(job, number * job->chunk, job->positions);
-        stage_image(job, stage, chunk);
-        if (job->is_depthwise)
-            run_depthwise(job, stage, chunk.count, job->arranged);
-        else
-            multiply_image(job, stage, chunk.count);
-        pixels_move_features(&job->pixels, chunk, staged_features(job, stage), true);
-    }
-}
-
-static void multiply_features(const Job *job, Stage stage, int64_t count) {
-    int64_t width = job->kernels->panel_width;
-    for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
-        for (int64_t column = 0; column < job->run; column += width) {
-            char *sums = element(job, stage.image, job->tap_offsets[tap] + column);
-            multiply(job, &(Gemm){.rows = count,
-                                  .columns = smaller(width, job->run - column),
-                                  .depth = job->filters,
-                                  .a = stage.feature_map,
-                                  .a_row_stride = job->filters,
-                                  .a_depth_stride = 1,
-                                  .b = element(job, panels_of_run(job, tap), column * job->filters),
-                                  .b_stride = width,
-                                  .c = sums,
-                                  .c_rows = stage.offsets,
-                                  .c_row_stride = 1,
-                                  .addend = dense_stream(sums, 1)});
-        }
-    }
-}
-
-/* Windows overlap, so one thread sums a bunch of whole images. */
-static void transpose_bunches(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    const Pixels *pixels = &job->pixels;
-    Stage stage = stage_of(job, thread);
-    for (int64_t image = begin * job->bunch; image < end * job->bunch && !cpu_must_stop(job->cpu);
-         image += job->bunch) {
-        int64_t images = smaller(job->bunch, pixels->image->sizes[0] - image);
-        int64_t last = (image + images) * pixels->feature_plane;
-        Span all = {image * pixels->padded_plane, images * pixels->padded_plane};
-        memset(stage.image, 0, (size_t)(all.count * job->image_channels * dtype_size(job->dtype)));
-        for (int64_t first = image * pixels->feature_plane; first < last && !cpu_must_stop(job->cpu);
-             first += job->chunk) {
-            Span chunk = chunk_from(job, first, last);
-            pixels_list_windows(pixels, chunk, all.first, stage.offsets);
-            pixels_move_features(pixels, chunk, staged_features(job, stage), false);
-            if (job->is_depthwise)
-                run_depthwise(job, stage, chunk.count, job->arranged);
-            else
-                multiply_features(job, stage, chunk.count);
-        }
-        pixels_move_image(pixels, all, stage.image, true);
-    }
-}
-
-/* Adds a chunk's part of the weight's gradient to `sums`, which the first chunk sets. */
-static void sum_chunk(const Job *job, Stage stage, Span chunk, char *sums, bool is_first) {
-    stage_image(job, stage, chunk);
-    pixels_move_features(&job->pixels, chunk,
-                         job->is_depthwise ? staged_features(job, stage) : dense_stream(stage.feature_map, chunk.count),
-                         false);
-    if (job->is_depthwise) {
-        memset(sums, 0, (size_t)(is_first * job->depth * dtype_size(job->dtype)));
-        run_depthwise(job, stage, chunk.count, sums);
+static void stage_block(const Job *job, const Work *work) {
+    sweep_list(&job->sources, work->positions, work->sources);
+    sweep_list(&job->results, work->positions, work->results);
+    if (job->filters.is_depthwise || lies_as_rows(job))
         return;
-    }
-    for (int64_t tap = 0; tap < job->taps; tap += job->run_taps) {
-        char *own = element(job, sums, tap * job->image_channels);
-        multiply(job, &(Gemm){.rows = job->filters,
-                              .columns = job->run,
-                              .depth = chunk.count,
-                              .a = stage.feature_map,
-                              .a_row_stride = chunk.count,
-                              .a_depth_stride = 1,
-                              .b = element(job, stage.image, job->tap_offsets[tap]),
-                              .b_offsets = stage.offsets,
-                              .b_panel_stride = job->kernels->panel_width,
-                              .c = own,
-                              .c_row_stride = job->depth,
-                              .addend = dense_stream(is_first ? NULL : own, job->depth)});
+    for (int64_t row = 0; row < work->positions.count; row++)
+        work->rows[row] = work->staged + row * job->row_stride * job->size;
+    Windows windows = source_windows(job, work);
+    if (job->filters.side) {
+        int64_t point_stride = round_up(windows.channels, job->kernels->lanes);
+        job->kernels->transform_images(&windows,
+                                       &(Tiles){job->filters.side, work->staged, job->row_stride, point_stride});
+    } else {
+        int64_t run = job->filters.groups == 1 ? sweep_run(&job->sources) : 1;
+        job->kernels->unfold(&windows, &(Unfolding){{0, job->depth}, run, job->zeros, work->staged, job->row_stride});
     }
 }
 
-static void sum_shares(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    for (int64_t share = begin; share < end; share++) {
-        int64_t first = job->chunks * share / job->shares;
-        int64_t last = job->chunks * (share + 1) / job->shares;
-        for (int64_t number = first; number < last && !cpu_must_stop(job->cpu); number++)
-            sum_chunk(job, stage_of(job, thread), chunk_from(job, number * job->chunk, job->positions),
-                      element(job, job->arranged, share * job->filters * job->depth), number == first);
+static PixelGemm gemm_of(const Job *job, const Work *work, Span filters) {
+    const Filters *all = &job->filters;
+    return (PixelGemm){.rows = work->positions.count,
+                       .columns = filters.count,
+                       .a = work->rows,
+                       .a_stride = 1,
+                       .b = all->packed + filters_panel_offset(all, work->group, filters.first) * job->size,
+                       .b_panel_stride = filters_depth(all) * job->kernels->panel_width,
+                       .b_is_far = !job->is_near,
+                       .sums = work->sums,
+                       .sums_stride = job->kernels->panel_width,
+                       .results = work->results,
+                       .first_channel = work->group * all->count + filters.first};
+}
+
+static void multiply_block(const Job *job, const Work *work, Span filters) {
+    void (*multiply)(const PixelGemm *) =
+        job->filters.in_pairs ? job->cpu->vectors.multiply_pixel_pairs : job->kernels->multiply;
+    PixelGemm gemm = gemm_of(job, work, filters);
+    gemm.b_first = job->first_tap * filters_tap_depth(&job->filters);
+    if (job->sources.taps == 1 && lies_as_rows(job)) {
+        gemm.a = work->sources;
+        gemm.a_offset = work->group * job->depth;
+    } else if (job->sources.taps == 0) {
+        gemm.a = work->results; /* It is never read. */
+    }
+    int64_t slices = job->is_near ? 1 : larger(1, divide_up(job->depth, SLICE_DEPTH));
+    for (int64_t left = job->depth; slices > 0; slices--, left -= gemm.depth) {
+        gemm.depth = divide_up(left, slices);
+        gemm.finish = slices == 1 ? &job->finish : NULL;
+        multiply(&gemm);
+        gemm.a_offset += gemm.depth;
+        gemm.b_first += gemm.depth;
+        gemm.adds_sums = true;
     }
 }
 
-static void finish_filters(void *context, int64_t begin, int64_t end, int thread) {
-    const Job *job = context;
-    Call call = {.vectors = job->pixels.vectors,
-                 .primitive = PRIMITIVE_ADD,
-                 .from = job->dtype,
-                 .to = job->dtype,
-                 .streams = {dense_stream(stage_of(job, thread).image, 1), {NULL, 1, job->filters * job->depth}}};
-    call_prepare_reduction(&call);
-    for (int64_t filter = begin; filter < end; filter++) {
-        call.streams[1].address = element(job, job->arranged, filter * job->depth);
-        call.loop(&call, job->depth, job->shares);
-        turn_filter(job, filter, call.streams[0].address, true);
+static void multiply_tiles(Job *job, const Work *work, Span filters) {
+    const PixelKernels *kernels = job->kernels;
+    Tiles sums = {job->filters.side, work->sums, tile_sums_stride(job), kernels->panel_width};
+    PixelGemm gemm = gemm_of(job, work, filters);
+    gemm.depth = job->filters.channels;
+    gemm.sums_stride = sums.tile_stride;
+    for (int64_t point = 0; point < points_of(job); point++) {
+        gemm.a_offset = point * round_up(gemm.depth, kernels->lanes);
+        gemm.b_first = point * gemm.depth;
+        gemm.sums = work->sums + point * sums.point_stride * job->size;
+        kernels->multiply(&gemm);
+    }
+    Windows results = {job->finish.dtype, work->results,      work->positions.count,
+                       job->results.taps, gemm.first_channel, filters.count};
+    if (!kernels->transform_sums(&results, &sums, &job->finish))
+        __atomic_store_n(&job->is_spoilt, true, __ATOMIC_RELAXED);
+}
+
+static void convolve_channels(const Job *job, const Work *work) {
+    int64_t channels = job->filters.groups, tap_bytes = round_up(channels, job->kernels->lanes) * job->size;
+    Windows windows = {job->finish.dtype, work->sources, work->positions.count, job->sources.taps, 0, channels};
+    job->kernels->convolve_channels(&windows, job->filters.packed + job->first_tap * tap_bytes, &job->finish,
+                                    work->results);
+}
+
+/* Items go by block, then group, then part. */
+static void run_items(void *context, int64_t begin, int64_t end, int thread) {
+    Job *job = context;
+    const Filters *all = &job->filters;
+    char *scratch = job->scratch + thread * job->stage.bytes;
+    Work work = {.sources = (char **)(scratch + job->stage.sources),
+                 .results = (char **)(scratch + job->stage.results),
+                 .rows = (char **)(scratch + job->stage.rows),
+                 .staged = scratch + job->stage.staged,
+                 .sums = scratch + job->stage.sums};
+    int64_t groups = all->is_depthwise ? 1 : all->groups;
+    for (int64_t item = begin; item < end && !cpu_must_stop(job->cpu); item++) {
+        int64_t number = item / job->parts, first = number / groups * job->block;
+        work.positions = (Span){first, smaller(job->block, job->sources.positions - first)};
+        work.group = number % groups;
+        if (job->staged[thread] != number)
+            stage_block(job, &work);
+        job->staged[thread] = number;
+
+        Span filters = {item % job->parts * job->kernels->panel_width, all->count};
+        if (!job->is_near)
+            filters.count = smaller(job->kernels->panel_width, all->count - filters.first);
+        if (all->is_depthwise)
+            convolve_channels(job, &work);
+        else if (all->side)
+            multiply_tiles(job, &work, filters);
+        else
+            multiply_block(job, &work, filters);
     }
 }
 
-static bool describe(Job *job, Cpu *cpu, const Task *task) {
-    const Window *window = task->attributes;
-    Convolution parts = convolution_of(task);
-    *job = (Job){.cpu = cpu,
-                 .kernels = vector_kernels(&cpu->vectors, task->output.dtype),
-                 .weight = parts.weight,
-                 .bias = parts.bias,
-                 .primitive = task->primitive,
-                 .dtype = task->output.dtype,
-                 .is_depthwise = window->groups > 1,
-                 .image_channels = parts.image->sizes[1],
-                 .feature_channels = parts.feature_map->sizes[1],
-                 .run_taps = window->dilation[window->rank - 1] == 1 ? window->size[window->rank - 1] : 1};
-    bool suits = pixels_plan(&job->pixels, &cpu->vectors, window, parts.image, parts.feature_map);
-    job->taps = job->pixels.taps;
-    job->positions = parts.feature_map->sizes[0] * job->pixels.feature_plane;
-    job->filters = job->is_depthwise ? 1 : job->feature_channels;
-    job->depth = job->taps * job->image_channels;
-    job->run = job->run_taps * job->image_channels;
-    return suits;
+/* ---- Phases ---- */
+
+static int64_t within(int64_t value, int64_t least, int64_t most) {
+    return larger(least, smaller(value, most));
 }
 
-bool cpu_prefers_pixels(Cpu *cpu, const Task *task) {
-    const Window *window = task->attributes;
-    Job job;
-    if (!describe(&job, cpu, task) || job.positions == 0)
-        return false;
-    if (job.is_depthwise)
-        return window->groups == job.image_channels && window->groups == job.feature_channels && window->groups >= 16;
-    if (job.image_channels < 16 || job.filters < 32 || job.run < 32)
-        return false;
-    const Slide *row = &job.pixels.slides[MAX_WINDOW_RANK - 1];
-    return task->primitive != PRIMITIVE_CONVOLVE ||
-           (job.positions >= 128 && (row->stride > 1 || row->feature_map < 24 || job.taps == 1));
+static int64_t wanted_rows(const Job *job, int64_t filter_bytes) {
+    if (job->filters.is_depthwise)
+        return DEPTHWISE_ROWS;
+    if (job->filters.side)
+        return filter_bytes > FAR_TRANSFORM_BYTES ? FAR_TILES : NEAR_TILES;
+    int64_t row_bytes = larger(1, job->depth) * job->size;
+    if (job->is_near)
+        return within(NEAR_BLOCK_BYTES / row_bytes, FEWEST_NEAR_ROWS, MOST_NEAR_ROWS);
+    return within(FAR_BLOCK_BYTES / row_bytes, FEWEST_FAR_ROWS, MOST_FAR_ROWS);
 }
 
-/* Gives how many pixels a thread may stage at once. */
-static int64_t choose_chunks(Job *job, int threads) {
-    const Pixels *pixels = &job->pixels;
-    int64_t spacing = divide_up(pixels->padded_plane, pixels->feature_plane), batch = pixels->image->sizes[0];
-    int64_t wanted = smaller(LONGEST_CHUNK, CHUNK_ELEMENTS / job->image_channels);
-    wanted = larger(larger(wanted, job->is_depthwise ? 1 : SHORTEST_CHUNK), pixels->reach / spacing);
-    if (job->primitive == PRIMITIVE_CONVOLVE_TRANSPOSED) {
-        job->bunch = smaller(divide_up(wanted, pixels->feature_plane), divide_up(batch, threads));
-        int64_t positions = job->bunch * pixels->feature_plane;
-        job->chunk = divide_up(positions, larger(1, positions / wanted));
-        return job->bunch * pixels->padded_plane;
+/* Gives the number of items. */
+static int64_t choose_blocks(Job *job) {
+    const Filters *all = &job->filters;
+    int64_t positions = job->sources.positions, groups = all->is_depthwise ? 1 : all->groups;
+    int64_t tap_depth = all->side ? round_up(all->channels, job->kernels->lanes) : filters_tap_depth(all);
+    job->depth = job->sources.taps * tap_depth;
+    job->row_stride = spread_stride(job->depth, job->size);
+    int64_t filter_bytes = job->depth * all->count * job->size;
+    job->is_near = all->is_depthwise || (!all->side && filter_bytes <= NEAR_FILTER_BYTES);
+    job->parts = job->is_near ? 1 : divide_up(all->count, job->kernels->panel_width);
+
+    int64_t wanted = wanted_rows(job, filter_bytes);
+    int64_t blocks = larger(1, (positions + wanted / 2) / wanted), items = blocks * groups * job->parts;
+    bool is_uneven = items % job->threads != 0 && items < 4 * (int64_t)job->threads;
+    if (is_uneven)
+        blocks = round_up(blocks, job->threads);
+    job->block = divide_up(positions, blocks);
+    if (blocks > 8 * (int64_t)job->threads)
+        job->block = round_up(job->block, 6);
+    job->blocks = divide_up(positions, job->block);
+    return job->blocks * groups * job->parts;
+}
+
+static void fill_channels(const Job *job, char *to, const ChannelValues *values, double otherwise) {
+    Dtype real = dtype_family(job->finish.dtype);
+    Stream from =
+        values->address ? (Stream){(char *)values->address, 0, values->stride} : (Stream){(char *)&otherwise, 0, 0};
+    block_convert(&job->cpu->vectors, real, dense_stream(to, 0), values->address ? values->dtype : DTYPE_FLOAT64, from,
+                  1, job->task->output.sizes[1]);
+}
+
+/* `vectors` has room for three rows of `row_bytes`. */
+static void prepare_finish(Job *job, char *vectors, int64_t row_bytes) {
+    const Task *task = job->task;
+    const Operand *bias = convolution_of(task).bias;
+    const Epilogue *epilogue = task->epilogue ? task->epilogue : &PLAIN_EPILOGUE;
+    Finish *finish = &job->finish;
+    finish->has_residual = epilogue->residual;
+    finish->residual_distance =
+        epilogue->residual ? (uintptr_t)epilogue->residual - (uintptr_t)task->output.address : 0;
+    finish->clamps = epilogue->low > -INFINITY || epilogue->high < INFINITY;
+    finish->low = epilogue->low;
+    finish->high = epilogue->high;
+    if (!bias && !epilogue->mean.address && !epilogue->scale.address && !epilogue->shift.address)
+        return;
+
+    char *offset = vectors, *scale = vectors + row_bytes, *shift = vectors + 2 * row_bytes;
+    memset(vectors, 0, (size_t)(3 * row_bytes));
+    if (bias)
+        fill_channels(job, offset, &(ChannelValues){bias->address, 1, bias->dtype, false}, 0);
+    if (epilogue->mean.address) {
+        fill_channels(job, scale, &epilogue->mean, 0);
+        Dtype real = dtype_family(finish->dtype);
+        Call call = {.vectors = &job->cpu->vectors, .primitive = PRIMITIVE_SUBTRACT, .from = real, .to = real};
+        call.streams[0] = call.streams[1] = dense_stream(offset, 0);
+        call.streams[2] = dense_stream(scale, 0);
+        call_prepare(&call);
+        call.loop(&call, 1, task->output.sizes[1]);
     }
-    job->chunk = divide_up(job->positions, round_up(larger(1, job->positions / wanted), threads));
-    job->chunks = divide_up(job->positions, job->chunk);
-    int64_t most = 0;
-    for (int64_t first = 0; first < job->positions; first += job->chunk)
-        most = larger(most, pixels_under(pixels, chunk_from(job, first, job->positions)).count);
-    return most;
+    fill_channels(job, scale, &epilogue->scale, 1);
+    if (epilogue->shift.address)
+        fill_channels(job, shift, &epilogue->shift, 0);
+    finish->offset = offset;
+    finish->scale = scale;
+    finish->shift = shift;
 }
 
-static bool allocate(Job *job, Cpu *cpu, int threads, int64_t staged_pixels) {
-    int64_t size = dtype_size(job->dtype), lanes = job->kernels->lanes, width = job->kernels->panel_width;
-    int64_t arranged = job->primitive == PRIMITIVE_CONVOLVE_WEIGHT ? job->shares * job->filters * job->depth
-                       : job->primitive == PRIMITIVE_CONVOLVE
-                           ? round_up(job->filters, width) * job->depth
-                           : job->filters * job->taps / job->run_taps * round_up(job->run, width);
-    int64_t tap_bytes = align_up(job->taps * (int64_t)sizeof(int64_t)), shared = tap_bytes + align_up(arranged * size);
-    job->offset_bytes = align_up(job->chunk * (int64_t)sizeof(int64_t));
-    job->feature_bytes = align_up(job->chunk * job->feature_channels * size);
-    job->thread_bytes = job->offset_bytes + job->feature_bytes +
-                        align_up((larger(staged_pixels, lanes * job->taps) * job->image_channels + lanes) * size);
-    char *scratch = cpu_scratch(cpu, (size_t)(shared + threads * job->thread_bytes));
+static bool allocate(Job *job) {
+    const int64_t pointer = sizeof(char *), rows = job->block;
+    bool stages = !job->filters.is_depthwise && !lies_as_rows(job);
+    int64_t sums_stride = job->filters.side ? tile_sums_stride(job) : job->kernels->panel_width;
+    Stage *stage = &job->stage;
+    stage->bytes = 0;
+    stage->sources = carve(&stage->bytes, rows * job->sources.taps * pointer);
+    stage->results = carve(&stage->bytes, rows * job->results.taps * pointer);
+    stage->rows = carve(&stage->bytes, rows * pointer);
+    stage->staged = carve(&stage->bytes, stages ? rows * job->row_stride * job->size : 0);
+    stage->sums = carve(&stage->bytes, job->is_near ? 0 : rows * sums_stride * job->size);
+
+    int64_t total = 0, row_bytes = align_up((job->task->output.sizes[1] + job->kernels->lanes) * job->size);
+    int64_t zeros = carve(&total, job->sources.pixel_bytes), vectors = carve(&total, 3 * row_bytes);
+    char *scratch = cpu_scratch(job->cpu, (size_t)(total + job->threads * stage->bytes));
     if (!scratch)
         return false;
-    job->tap_offsets = (int64_t *)scratch;
-    job->arranged = scratch + tap_bytes;
-    job->scratch = scratch + shared;
+    job->sources.outside = job->zeros = memset(scratch + zeros, 0, (size_t)job->sources.pixel_bytes);
+    job->scratch = scratch + total;
+    prepare_finish(job, scratch + vectors, row_bytes);
     return true;
 }
 
-static void share_out(Cpu *cpu, int threads, int64_t count, RangeBody *body, Job *job) {
-    parallel_for(cpu, (int)smaller(threads, count), count, body, job);
+/* `reads` slides over the input. `writes` has the same grid, and a window of 1 on the output. */
+static bool run_phase(Job *job, Slide reads[MAX_WINDOW_RANK], Slide writes[MAX_WINDOW_RANK]) {
+    int side = job->filters.side;
+    for (int axis = 1; side && axis < MAX_WINDOW_RANK; axis++) {
+        reads[axis].size = side + 2;
+        reads[axis].stride = writes[axis].stride = writes[axis].size = side;
+        reads[axis].feature_map = writes[axis].feature_map = divide_up(reads[axis].feature_map, side);
+    }
+    sweep_init(&job->sources, &job->task->inputs[0], reads, NULL);
+    sweep_init(&job->results, &job->task->output, writes, NULL);
+    if (job->sources.positions == 0)
+        return true;
+
+    const Filters *all = &job->filters;
+    double products = (double)job->sources.taps * (double)all->channels * (double)(all->count * all->groups);
+    double stores = (double)(job->results.taps * all->count * all->groups);
+    job->threads =
+        cpu_start_work(job->cpu, job->sources.positions * all->count, (products / 3 + stores) / (double)all->count);
+    int64_t items = choose_blocks(job);
+    job->threads = (int)smaller(job->threads, items);
+    if (!allocate(job))
+        return false;
+    for (int thread = 0; thread < job->threads; thread++)
+        job->staged[thread] = -1;
+    parallel_for(job->cpu, job->threads, items, run_items, job);
+    return true;
+}
+
+/* The convolution of the feature map that gives every stride-th pixel of the image, from pixel `phase` on. Gives the
+ * first tap of its class. */
+static int64_t phase_of_adjoint(const Slide *slide, int64_t phase, Slide *reads, Slide *writes) {
+    int64_t period = slide_period(slide), first = 0, grid = divide_up(slide->image - phase, slide->stride);
+    int64_t reach = phase + slide->padding;
+    while (first < smaller(period, slide->size) && (reach - first * slide->dilation) % slide->stride != 0)
+        first++;
+    int64_t taps = first < smaller(period, slide->size) ? divide_up(slide->size - first, period) : 0;
+    int64_t last = first + (taps - 1) * period;
+    *reads = (Slide){.size = taps,
+                     .stride = 1,
+                     .dilation = period * slide->dilation / slide->stride,
+                     .padding = taps ? (last * slide->dilation - reach) / slide->stride : 0,
+                     .image = slide->feature_map,
+                     .feature_map = grid};
+    *writes = (Slide){1, slide->stride, 1, -phase, slide->image, grid};
+    return first;
+}
+
+static bool run_phases(Job *job) {
+    if (!filters_pack(&job->filters, job->cpu))
+        return false;
+    const WindowGeometry geometry = window_geometry(job->task->attributes);
+    const Slide *slides = geometry.slides;
+    Slide reads[MAX_WINDOW_RANK], writes[MAX_WINDOW_RANK];
+    job->first_tap = 0;
+    if (!job->filters.is_adjoint) {
+        for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
+            reads[axis] = slides[axis];
+            writes[axis] = (Slide){1, 1, 1, 0, slides[axis].feature_map, slides[axis].feature_map};
+        }
+        return run_phase(job, reads, writes);
+    }
+    int64_t phase[MAX_WINDOW_RANK] = {0}, phases[] = {slides[0].stride, slides[1].stride, slides[2].stride};
+    for (int64_t left = product_of(phases, MAX_WINDOW_RANK); left > 0; left--) {
+        int64_t first[MAX_WINDOW_RANK];
+        for (int axis = 0; axis < MAX_WINDOW_RANK; axis++)
+            first[axis] = phase_of_adjoint(&slides[axis], phase[axis], &reads[axis], &writes[axis]);
+        bool has_taps = reads[0].size && reads[1].size && reads[2].size;
+        job->first_tap = has_taps ? filters_class_start(&job->filters, first) : 0;
+        if (!run_phase(job, reads, writes))
+            return false;
+        index_advance(phase, phases, MAX_WINDOW_RANK);
+    }
+    return true;
+}
+
+/* ---- The method ---- */
+
+/* The side of Winograd's tiles, or 0 if they would not pay. */
+static int choose_side(const Job *job, bool can_pair) {
+    const Filters *all = &job->filters;
+    const Window *window = job->task->attributes;
+    const int64_t *sizes = job->task->output.sizes;
+    bool suits = window->rank == 2 && job->finish.dtype != DTYPE_FLOAT64 &&
+                 smaller(all->channels, all->count) >= FEWEST_WINOGRAD_CHANNELS;
+    for (int axis = 0; suits && axis < 2; axis++)
+        suits = window->size[axis] == 3 && window->stride[axis] == 1 && window->dilation[axis] == 1;
+    if (!suits)
+        return 0;
+    int64_t direct = 9 * sizes[2] * sizes[3] / (can_pair ? 2 : 1);
+    int64_t of_2 = divide_up(sizes[2], 2) * divide_up(sizes[3], 2),
+            of_4 = divide_up(sizes[2], 4) * divide_up(sizes[3], 4);
+    /* Each must save a third of the multiplications, to pay for its transforms. */
+    if (sizes[0] * of_4 >= FEWEST_TILES_OF_4 && 36 * of_4 < 16 * of_2 && 3 * (36 * of_4) <= 2 * direct)
+        return 4;
+    return sizes[0] * of_2 >= FEWEST_TILES_OF_2 && 3 * (16 * of_2) <= 2 * direct ? 2 : 0;
 }
 
 bool cpu_convolve_pixels(Cpu *cpu, const Task *task) {
+    Dtype dtype = task->output.dtype;
     Job job;
-    describe(&job, cpu, task);
-    int threads = cpu_start_work(cpu, job.positions, (double)job.depth * (double)(job.filters + 4) / 3);
-    int64_t staged_pixels = choose_chunks(&job, threads);
-    job.shares = smaller(threads, job.chunks);
-    if (!allocate(&job, cpu, threads, staged_pixels))
-        return false;
-    pixels_list_taps(&job.pixels, job.tap_offsets);
-    if (job.primitive == PRIMITIVE_CONVOLVE_WEIGHT) {
-        share_out(cpu, threads, job.shares, sum_shares, &job);
-        share_out(cpu, threads, job.filters, finish_filters, &job);
-        return true;
+    job.cpu = cpu;
+    job.task = task;
+    job.kernels = pixel_kernels(cpu, dtype);
+    job.finish = (Finish){.dtype = dtype};
+    job.size = dtype_size(dtype_family(dtype));
+    job.is_spoilt = false;
+    Filters *filters = &job.filters;
+    filters_describe(filters, cpu, task);
+    bool can_pair = dtype == DTYPE_BFLOAT16 && cpu->vectors.multiply_pixel_pairs && filters->channels % 2 == 0 &&
+                    (uintptr_t)task->inputs[0].address % sizeof(float) == 0;
+    if ((filters->side = choose_side(&job, can_pair))) {
+        /* A tile spreads an infinity or a NaN to outputs whose windows do not have it. Then all is done again. */
+        bool done = run_phases(&job);
+        if (!done || !job.is_spoilt)
+            return done;
+        filters->side = 0;
     }
-    if (job.is_depthwise)
-        turn_filter(&job, 0, job.arranged, false);
-    else
-        share_out(cpu, threads, divide_up(job.filters, job.kernels->lanes), arrange_filters, &job);
-    if (job.primitive == PRIMITIVE_CONVOLVE)
-        share_out(cpu, threads, job.chunks, convolve_chunks, &job);
-    else
-        share_out(cpu, threads, divide_up(job.pixels.image->sizes[0], job.bunch), transpose_bunches, &job);
-    return true;
+    filters->in_pairs = can_pair;
+    return run_phases(&job);
 }

@@ -1,38 +1,65 @@
-/* The other way to convolve: with the channels along the vectors, where sheet.h has the positions.
+/* Convolution and pooling of channels-last images, with the channels along the vectors, where sheet.h has the
+ * positions.
  *
- * Part of the image is laid out, padded, as pixels, each with all its channels together. What a row of the window meets
- * at one feature position is then a dense run, so a table of the positions' offsets makes the runs the rows of a
- * matrix. No multiplication is wasted, however small the feature map or long the stride, but both arrays and the weight
- * are transposed. */
+ * All of it rests on a *sweep*: a grid of positions, numbered through the batch, each of which sees a window of an
+ * array's pixels. Listing a sweep gives the table of addresses that the kernels of vector/pixel_kernels.h take. For a
+ * row of the pixels a b c d, and a window of 3 with 1 of padding:
+ *
+ *     position    0        1        2        3
+ *     table       0 a b    a b c    b c d    c d 0          where 0 is the address of a pixel of zeros
+ *
+ * The pixels that results go to are a sweep too, with a window of 1. */
 #pragma once
 
 #include "ops/cpu/cpu.h"
+#include "ops/cpu/vector/pixel_kernels.h"
 
-typedef struct Pixels {
-    const VectorSet *vectors;
-    const Operand *image, *feature_map;
-    Slide slides[MAX_WINDOW_RANK];
-    int64_t leads[MAX_WINDOW_RANK], extents[MAX_WINDOW_RANK]; /* The padding before the image, and the padded size. */
-    int64_t image_plane, feature_plane, padded_plane, taps;
-    int64_t reach; /* From a window's first pixel to its last. */
-} Pixels;
+/* So that a table stays small, larger windows are left to the row-major kernels. */
+enum { MOST_PIXEL_TAPS = 1024 };
 
-/* False if most of the pixels would be padding. */
-bool pixels_plan(Pixels *pixels, const VectorSet *vectors, const Window *window, const Operand *image,
-                 const Operand *feature_map);
+typedef struct Sweep {
+    Slide slides[MAX_WINDOW_RANK]; /* `image` is the array's size, and `feature_map` the grid's. */
+    char *pixels, *outside;        /* The array, and what the table has for a pixel that is not in it. */
+    int64_t pixel_bytes, taps, positions;
+    int64_t tap_offsets[MOST_PIXEL_TAPS]; /* In bytes, from a window's first. */
+} Sweep;
 
-/* Pixels and feature positions are numbered through the whole batch. This gives the pixels that some windows span. */
-Span pixels_under(const Pixels *pixels, Span positions);
+void sweep_init(Sweep *sweep, const Operand *array, const Slide slides[MAX_WINDOW_RANK], char *outside);
 
-/* The offsets of some positions' windows from pixel `origin`, and of the taps within a window. Both count elements. */
-void pixels_list_windows(const Pixels *pixels, Span positions, int64_t origin, int64_t *offsets);
-void pixels_list_taps(const Pixels *pixels, int64_t *offsets);
+/* Each pixel of the array in turn. */
+void sweep_init_plain(Sweep *sweep, const Operand *array);
 
-/* These copy a span of an array into `staged`, or with `to_array` the other way. The image's padding becomes zeros.
- * The rows of a staged feature map are its channels. */
-void pixels_move_image(const Pixels *pixels, Span span, char *staged, bool to_array);
-void pixels_move_features(const Pixels *pixels, Span positions, Stream staged, bool to_array);
+/* Fills in `taps` addresses for each of the positions. */
+void sweep_list(const Sweep *sweep, Span positions, char **table);
 
-/* Whether a convolution, or either adjoint, is quicker done so; and doing it. The dtype is float32 or float64. */
-bool cpu_prefers_pixels(Cpu *cpu, const Task *task);
-Kernel cpu_convolve_pixels;
+/* The `run` of an Unfolding of whole pixels. */
+static inline int64_t sweep_run(const Sweep *sweep) {
+    const Slide *row = &sweep->slides[MAX_WINDOW_RANK - 1];
+    return row->dilation == 1 ? larger(1, row->size) : 1;
+}
+
+static inline const PixelKernels *pixel_kernels(const Cpu *cpu, Dtype dtype) {
+    return dtype == DTYPE_FLOAT64 ? cpu->vectors.pixels64 : cpu->vectors.pixels;
+}
+
+/* Hands out the parts of a block of scratch memory by their offsets, while its size is still being found. */
+static inline int64_t carve(int64_t *total, int64_t bytes) {
+    int64_t offset = *total;
+    *total += align_up(bytes);
+    return offset;
+}
+
+/* Rows that lie an odd number of cache lines apart spread over the cache's sets. This has room for a vector more. */
+static inline int64_t spread_stride(int64_t count, int64_t size) {
+    int64_t line = MEMORY_VECTOR_ALIGNMENT / size;
+    return ((divide_up(count, line) + 1) | 1) * line;
+}
+
+static inline bool is_depthwise(const Window *window, int64_t image_channels, int64_t feature_channels) {
+    return window->groups > 1 && window->groups == image_channels && window->groups == feature_channels;
+}
+
+/* The device's `prefers_channels_last`, and the kernels for what it prefers. */
+bool cpu_prefers_channels_last(Device *device, Primitive primitive, const Window *window, Dtype dtype,
+                               int64_t image_channels, int64_t feature_channels);
+Kernel cpu_convolve_pixels, cpu_convolve_pixels_weight, cpu_pool_pixels;

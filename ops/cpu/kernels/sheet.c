@@ -13,10 +13,6 @@ enum {
     COPY_COST = 5, /* Of moving a vector, in multiplications. */
 };
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 static int64_t halo_of(const SheetAxis *axis) {
     return (axis->slide.size - 1) / axis->phases * axis->shift;
 }
@@ -34,7 +30,7 @@ static bool choose_phases(Sheet *sheet, unsigned unfolded) {
     for (int k = 0; k < MAX_WINDOW_RANK; k++) {
         SheetAxis *axis = &sheet->axes[k];
         const Slide *slide = &axis->slide;
-        int64_t common = greatest_common_divisor(slide->stride, slide->dilation), period = slide->stride / common;
+        int64_t period = slide_period(slide), common = slide->stride / period;
         if (unfolded >> k & 1 && period >= slide->size)
             return false;
         axis->phases = unfolded >> k & 1 ? slide->size : smaller(period, slide->size);

@@ -1,6 +1,6 @@
-/* Pooling, one channel's plane at a time. */
-#include "ops/cpu/cpu.h"
+/* Pooling of row-major images, one channel's plane at a time. */
 #include "ops/cpu/kernels/key.h"
+#include "ops/cpu/kernels/pixels.h"
 
 #include <string.h>
 
@@ -146,6 +146,8 @@ static void find_spans(Pooling *pooling, Span *spans) {
 }
 
 static bool pool(Cpu *cpu, const Task *task) {
+    if (((const Window *)task->attributes)->channels_last)
+        return cpu_pool_pixels(cpu, task);
     if (dtype_is_half(task->output.dtype))
         return cpu_run_widened(cpu, task, pool);
     WindowGeometry geometry = window_geometry(task->attributes);

@@ -7,18 +7,6 @@
 #include "ops/layout/half.h"
 
 #if REAL_BITS == 32 && (defined HAS_AVX512 || defined HAS_AVX2)
-#ifdef HAS_AVX512
-#define TO_FLOAT16(values) _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
-#else
-#define TO_FLOAT16(values) _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)
-#endif
-
-INLINE Halves to_bfloat16(Vector a) {
-    Bits bits = (Bits)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
-    Vector kept = choose(magnitude(a) <= INFINITY, (Vector)rounded, (Vector)(bits | 0x400000));
-    return __builtin_convertvector((Bits)kept >> 16, Halves);
-}
-
 #define DEFINE_CAST(name, To, From, vector_value, scalar_function)                                                     \
     static void name(void *output, const void *const inputs[], int64_t count) {                                        \
         const From *from = inputs[0];                                                                                  \
@@ -49,7 +37,7 @@ DEFINE_CAST(float_from_int32, float, int32_t, __builtin_convertvector(a, Vector)
 DEFINE_CAST(float_from_int64, float, int64_t, __builtin_convertvector(a, Vector), (float))
 DEFINE_CAST(int32_from_float, int32_t, float, to_int32(a), (int32_t)formula_int64_from_real)
 DEFINE_CAST(widen_float16, float, uint16_t, from_float16(a), float_from_float16)
-DEFINE_CAST(narrow_float16, uint16_t, float, TO_FLOAT16(a), float16_from_float)
+DEFINE_CAST(narrow_float16, uint16_t, float, to_float16(a), float16_from_float)
 DEFINE_CAST(widen_bfloat16, float, uint16_t, from_bfloat16(a), float_from_bfloat16)
 DEFINE_CAST(narrow_bfloat16, uint16_t, float, to_bfloat16(a), bfloat16_from_float)
 

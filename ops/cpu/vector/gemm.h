@@ -32,10 +32,6 @@ typedef enum Access { ACCESS_ANY, ACCESS_STRIDED, ACCESS_PACKED } Access;
 
 typedef Vector Sums[STRIP_HEIGHT][PANEL_VECTORS];
 
-INLINE int64_t row_in(const int64_t *rows, int64_t row) {
-    return rows ? rows[row] : row;
-}
-
 INLINE void add_outer_product(Sums sums, const Real *const a[], int64_t place, const Real *items, int height,
                               int vectors) {
     Vector line[PANEL_VECTORS];
@@ -95,7 +91,7 @@ INLINE void finish_any(Sums sums, const Gemm *shared, int64_t row, int64_t colum
     const Gemm gemm = *shared; /* A copy, which the stores cannot be thought to change. */
     int64_t last = gemm.columns - column - (vectors - 1) * LANES;
     UNROLLED for (int i = 0; i < height; i++) {
-        int64_t own = row_in(gemm.c_rows, row + i);
+        int64_t own = row + i;
         UNROLLED for (int j = 0; j < vectors - 1; j++) finish_vector(&gemm, own, column + j * LANES, sums[i][j], LANES);
         if (last >= LANES)
             finish_vector(&gemm, own, column + (vectors - 1) * LANES, sums[i][vectors - 1], LANES);
@@ -130,11 +126,9 @@ INLINE void multiply_tile(const Gemm *gemm, int64_t row, int64_t column, const R
                           Access access) {
     Sums sums;
     const Real *a[STRIP_HEIGHT];
-    const int64_t *a_rows = access == ACCESS_ANY ? gemm->a_rows : NULL;
-    const int64_t *c_rows = access == ACCESS_ANY ? gemm->c_rows : NULL;
     UNROLLED for (int i = 0; i < height; i++) {
-        a[i] = (const Real *)gemm->a + row_in(a_rows, row + i) * gemm->a_row_stride;
-        const Real *c = (Real *)gemm->c + row_in(c_rows, row + i) * gemm->c_row_stride + column;
+        a[i] = (const Real *)gemm->a + (row + i) * gemm->a_row_stride;
+        const Real *c = (Real *)gemm->c + (row + i) * gemm->c_row_stride + column;
         UNROLLED for (int j = 0; j < vectors; j++) {
             sums[i][j] = splat(0);
             if (access != ACCESS_STRIDED && j * LANES % LINE_ITEMS == 0)
@@ -206,8 +200,7 @@ INLINE void fetch_later_rows(const Gemm *gemm, Fetching *next) {
 }
 
 static void multiply(const Gemm *gemm) {
-    bool is_plain = !gemm->b_offsets && !gemm->a_rows && !gemm->c_rows && !gemm->b_is_far &&
-                    (!gemm->addend.address || gemm->addend.column_stride == 1);
+    bool is_plain = !gemm->b_offsets && !gemm->b_is_far && (!gemm->addend.address || gemm->addend.column_stride == 1);
     Fetching next = {gemm->depth, 0, 0};
     if (gemm->b_is_far)
         next.lines = gemm->depth * (PANEL_WIDTH * sizeof(Real)) / 64 / ((gemm->rows - 1) / STRIP_HEIGHT + 1) + 1;

@@ -1,8 +1,9 @@
-/* Reading 16-bit floats, which are widened in registers. */
+/* Reading and writing 16-bit floats, which are widened and narrowed in registers. */
 #pragma once
 
 #include "ops/cpu/vector/vector.h"
 #include "ops/layout/dtype.h"
+#include "ops/layout/half.h"
 
 #define REAL_DTYPE BY_TYPE(DTYPE_FLOAT32, DTYPE_FLOAT64)
 
@@ -36,14 +37,68 @@ INLINE Vector from_float16(Halves halves) {
 #endif
 }
 
-INLINE Halves load_halves(const void *address, int64_t count) {
-    Halves halves = {0};
 #ifdef HAS_AVX512
-    if (!__builtin_constant_p(count) || count != LANES)
-        return (Halves)_mm256_maskz_loadu_epi16((1u << count) - 1, address);
-#endif
-    memcpy(&halves, address, (size_t)count * sizeof(uint16_t));
+INLINE Halves load_few_halves(const void *address, int64_t count) {
+    return (Halves)_mm256_maskz_loadu_epi16((1u << count) - 1, address);
+}
+
+INLINE void store_few_halves(void *address, Halves halves, int64_t count) {
+    _mm256_mask_storeu_epi16(address, (1u << count) - 1, (__m256i)halves);
+}
+
+#define ARE_FEW(count) (!__builtin_constant_p(count) || (count) != LANES)
+#else
+__attribute__((noinline, unused)) static Halves load_few_halves(const void *address, int64_t count) {
+    Halves halves = {0};
+    for (int lane = 0; lane < LANES && lane < count; lane++)
+        halves[lane] = ((const uint16_t *)address)[lane];
     return halves;
+}
+
+__attribute__((noinline, unused)) static void store_few_halves(void *address, Halves halves, int64_t count) {
+    for (int lane = 0; lane < LANES && lane < count; lane++)
+        ((uint16_t *)address)[lane] = halves[lane];
+}
+
+#define ARE_FEW(count) __builtin_expect((count) != LANES, 0)
+#endif
+
+INLINE Halves load_halves(const void *address, int64_t count) {
+    if (ARE_FEW(count))
+        return load_few_halves(address, count);
+    Halves halves;
+    memcpy(&halves, address, sizeof halves);
+    return halves;
+}
+
+INLINE Halves to_bfloat16(Vector a) {
+    Bits bits = (Bits)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    Vector kept = choose(magnitude(a) <= INFINITY, (Vector)rounded, (Vector)(bits | 0x400000));
+    return __builtin_convertvector((Bits)kept >> 16, Halves);
+}
+
+#ifdef HAS_AVX512
+INLINE Halves to_float16(Vector a) {
+    return (Halves)_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT);
+}
+#elif defined HAS_AVX2
+INLINE Halves to_float16(Vector a) {
+    return (Halves)_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT);
+}
+#else
+__attribute__((noinline, unused)) static Halves to_float16(Vector a) {
+    Halves halves;
+    for (int lane = 0; lane < LANES; lane++)
+        halves[lane] = float16_from_float(a[lane]);
+    return halves;
+}
+#endif
+
+INLINE void store_halves(void *address, Halves halves, int64_t count) {
+    if (ARE_FEW(count))
+        store_few_halves(address, halves, count);
+    else
+        memcpy(address, &halves, sizeof halves);
 }
 #endif
 
@@ -61,4 +116,15 @@ INLINE Vector load_stored(Dtype stored, const void *address, int64_t place, int6
         return (stored == DTYPE_FLOAT16 ? from_float16 : from_bfloat16)(load_halves(address, count));
 #endif
     return load_some(address, count);
+}
+
+INLINE void store_stored(Dtype stored, void *address, int64_t place, Vector value, int64_t count) {
+    address = (void *)stored_at(stored, address, place);
+#if REAL_BITS == 32
+    if (stored != REAL_DTYPE) {
+        store_halves(address, stored == DTYPE_FLOAT16 ? to_float16(value) : to_bfloat16(value), count);
+        return;
+    }
+#endif
+    store_some(address, value, count);
 }

@@ -6,7 +6,6 @@
 #endif
 
 #include "ops/cpu/vector/casts.h"
-#include "ops/cpu/vector/depthwise.h"
 #include "ops/cpu/vector/elementwise.h"
 #include "ops/cpu/vector/gemm.h"
 #include "ops/cpu/vector/pooling.h"
@@ -34,7 +33,6 @@ const VectorKernels VECTOR_TABLE = {
     .pack = pack,
     .multiply = multiply,
     .multiply_by_dots = multiply_by_dots,
-    .convolve_channels = convolve_channels,
     .find_maxima = find_maxima,
     .sum_windows = sum_windows,
     .find_value = find_value,

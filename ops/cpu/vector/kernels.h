@@ -19,9 +19,6 @@ typedef struct Gemm {
     bool b_is_far;
     void *c;
     int64_t c_row_stride;
-    /* If not NULL, the row of a, or of c and the addend, that stands for each. Rows of c may then overlap. Not for
-     * dots. */
-    const int64_t *a_rows, *c_rows;
     Stream addend; /* Its address may be NULL, or that of c. Its column stride is 0 or 1. */
     Cpu *cpu;      /* If not NULL, a long GEMM is left undone once this must stop. */
 } Gemm;
@@ -52,15 +49,6 @@ typedef struct Pooling {
     int64_t steps[MAX_WINDOW_RANK];     /* In a plane, between a window's elements. */
     const Span *spans[MAX_WINDOW_RANK]; /* What each window has inside the image: its offset there, and its count. */
 } Pooling;
-
-/* The arrays of a depthwise convolution, with their channels innermost. Offsets are into the image. */
-typedef struct Depthwise {
-    int64_t positions, taps, channels;
-    const int64_t *window_offsets, *tap_offsets;
-    void *image, *feature_map, *weight;
-    const void *bias;
-    Cpu *cpu;
-} Depthwise;
 
 /* A tile of attention's query-key products, and what turns them into scores. Its rows are `stride` apart, and have
  * room for a whole number of vectors. */
@@ -108,9 +96,6 @@ typedef struct VectorKernels {
     /* The lines of b are its columns, and the rows of a are dense. */
     void (*multiply_by_dots)(const Gemm *gemm);
 
-    /* CONVOLVE sets the feature map. Its adjoints add to the image or to the weight. */
-    void (*convolve_channels)(Primitive primitive, const Depthwise *arrays);
-
     /* Each window's first maximum and its place in the plane, as an integer of the same width; or 0 and -1. */
     void (*find_maxima)(const Pooling *pooling, int64_t plane, void *maxima, void *places);
     void (*sum_windows)(const Pooling *pooling, int64_t plane, void *sums);
@@ -132,14 +117,18 @@ typedef struct VectorKernels {
     void (*fill_random)(uint64_t *words, uint64_t seed, uint64_t draw, uint64_t first, int64_t count);
 } VectorKernels;
 
+struct PixelGemm;
+
 struct VectorSet {
     const VectorKernels *float32, *float64;
     const QuantizedKernels *quantized;
+    const struct PixelKernels *pixels, *pixels64;
     /* SLEEF's functions, for float32 and for float64. */
     void *functions[2][ELEMENTWISE_COUNT];
     bool is_sought[2][ELEMENTWISE_COUNT];
     /* NULL, or makes the GEMMs of a float32 table take each element of a and b as two bfloat16s. */
     void (*use_bfloat16_pairs)(VectorKernels *kernels);
+    void (*multiply_pixel_pairs)(const struct PixelGemm *gemm); /* Likewise. */
 };
 
 /* NULL for the other dtypes. */

@@ -64,21 +64,36 @@ typedef struct Scene {
     int64_t taps, image_plane, feature_plane;
 } Scene;
 
-typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS } SceneKind;
+/* The last two are channels-last. */
+typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS, THREE_BY_THREE } SceneKind;
+
+static Sample image_of(Dtype dtype, const Window *window, const int64_t *sizes) {
+    Sample sample = sample_of(dtype, window->rank + 2, sizes, DENSE);
+    for (int axis = 1; window->channels_last && axis < sample.rank; axis++)
+        sample.strides[axis] = axis == 1 ? 1 : sample.strides[axis] * sizes[1];
+    return sample;
+}
 
 static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
-    bool is_large = kind == LARGE, is_pointwise = kind != SMALL && random_below(5) == 0;
+    bool is_large = kind == LARGE, is_pointwise = kind != SMALL && kind != THREE_BY_THREE && random_below(5) == 0;
     Scene scene = {.window = {.rank = is_large ? (int)ONE_OF(1, 2, 2) : 1 + (int)random_below(3)}};
     Window *window = &scene.window;
     int64_t batch = ONE_OF(1, 2, 5), image_channels = pools ? 1 : ONE_OF(1, 2, 7),
             feature_channels = pools ? 1 : ONE_OF(1, 3, 8);
     window->groups = ONE_OF(1, 1, 3);
     if (kind == MANY_CHANNELS) {
-        window->groups = ONE_OF(1, 1, 16, 37);
-        image_channels = window->groups > 1 ? 1 : ONE_OF(16, 35);
-        feature_channels = window->groups > 1 ? 1 : ONE_OF(32, 32, 70);
-        batch = ONE_OF(1, 3, 12);
+        window->groups = pools ? ONE_OF(12, 37) : ONE_OF(1, 1, 1, 2, 16, 37);
+        image_channels = window->groups > 2 ? 1 : is_pointwise ? ONE_OF(16, 35, 1100) : ONE_OF(3, 16, 35);
+        feature_channels = window->groups > 2 ? 1 : ONE_OF(13, 32, 70);
+        batch = image_channels > 1000 ? 1 : ONE_OF(1, 2, 5);
+    } else if (kind == THREE_BY_THREE) {
+        window->rank = 2;
+        window->groups = 1;
+        image_channels = ONE_OF(32, 35);
+        feature_channels = ONE_OF(32, 70);
+        batch = ONE_OF(1, 4);
     }
+    window->channels_last = kind >= MANY_CHANNELS;
     int64_t image[5] = {batch, window->groups * image_channels},
             feature_map[5] = {batch, window->groups * feature_channels};
     int64_t weight[5] = {feature_map[1], image_channels};
@@ -94,13 +109,18 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
         image[k + 2] = window->image[k] = !is_large           ? 1 + random_below(36 / window->rank / window->rank + 1)
                                           : window->rank == 1 ? 2500
                                                               : 52;
+        if (kind == THREE_BY_THREE) {
+            weight[k + 2] = window->size[k] = 3;
+            window->stride[k] = window->dilation[k] = 1;
+            image[k + 2] = window->image[k] = 11 + random_below(5);
+        }
         int64_t room = window->image[k] + window->padding[k] + (is_pointwise ? 0 : ONE_OF(0, 0, 2)) -
                        (window->size[k] - 1) * window->dilation[k];
         feature_map[k + 2] = window->feature_map[k] = larger(0, room - 1) / window->stride[k] + 1;
     }
     memcpy(scene.slides, window_geometry(window).slides, sizeof scene.slides);
-    scene.image = sample_of(dtype, window->rank + 2, image, DENSE);
-    scene.feature_map = sample_of(dtype, window->rank + 2, feature_map, DENSE);
+    scene.image = image_of(dtype, window, image);
+    scene.feature_map = image_of(dtype, window, feature_map);
     scene.weight = sample_of(dtype, window->rank + 2, weight, DENSE);
     scene.taps = product_of(window->size, window->rank);
     scene.image_plane = product_of(window->image, window->rank);
@@ -126,19 +146,27 @@ static int64_t covered(const Scene *scene, int64_t position, int64_t tap) {
 }
 
 static Sample like(const Sample *sample) {
-    return sample_of(sample->dtype, sample->rank, sample->sizes, DENSE);
+    Sample other = sample_of(sample->dtype, sample->rank, sample->sizes, DENSE);
+    memcpy(other.strides, sample->strides, sizeof other.strides);
+    return other;
 }
 
 static double *doubles_like(const Sample *sample, bool is_copy) {
     double *values = (double *)sample_of(DTYPE_FLOAT64, sample->rank, sample->sizes, DENSE).address;
     for (int64_t n = 0; n < count_of(sample); n++)
-        values[n] = is_copy ? creal(value_at(sample->dtype, sample->address + n * dtype_size(sample->dtype))) : 0;
+        values[n] = is_copy ? nth_real(sample, n) : 0;
     return values;
 }
 
 #define assert_elements(sample, wanted)                                                                                \
     for (int64_t n = 0, count = count_of(sample); n < count; n++)                                                      \
     assert_element(sample, n, (wanted)[n], 0)
+
+/* Winograd's transforms round, even on multiples of a quarter. */
+static void assert_close(const Sample *sample, const double *wanted) {
+    for (int64_t n = 0, count = count_of(sample); n < count; n++)
+        assert_true(fabs(nth_real(sample, n) - wanted[n]) <= 1e-3 + fabs(wanted[n]) * unit_roundoff(sample->dtype));
+}
 
 static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
     Scene scene = random_scene(dtype, kind, false);
@@ -167,9 +195,15 @@ static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
             }
         }
     }
-    assert_elements(&feature_map, feature_maps);
-    assert_elements(&image, images);
-    assert_elements(&weight, weights);
+    if (scene.window.channels_last && scene.taps == 9) {
+        assert_close(&feature_map, feature_maps);
+        assert_close(&image, images);
+        assert_close(&weight, weights);
+    } else {
+        assert_elements(&feature_map, feature_maps);
+        assert_elements(&image, images);
+        assert_elements(&weight, weights);
+    }
     free_samples();
 }
 
@@ -179,9 +213,10 @@ TEST(convolutions_match_a_plain_loop) {
                            round % 16 ? SMALL : LARGE, round % 2);
 }
 
-TEST(convolutions_of_many_channels_match_a_plain_loop) {
-    for (int round = 0; round < 40; round++)
-        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64), MANY_CHANNELS, round % 2);
+TEST(channels_last_convolutions_match_a_plain_loop) {
+    for (int round = 0; round < 128; round++)
+        check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_BFLOAT16),
+                           round % 16 ? MANY_CHANNELS : THREE_BY_THREE, round % 3 == 0);
 }
 
 /* Where the processor can, these are summed in pairs. */
@@ -189,14 +224,14 @@ TEST(bfloat16_matches_a_plain_loop) {
     for (int round = 0; round < 300; round++)
         check_matmul(DTYPE_BFLOAT16, ONE_OF(1, 3), ONE_OF(1, 2, 20, 64), ONE_OF(1, 2, 33, 64), ONE_OF(1, 2, 3, 32, 67));
     for (int round = 0; round < 120; round++)
-        check_convolutions(DTYPE_BFLOAT16, round % 8 ? SMALL : round % 16 ? LARGE : MANY_CHANNELS, round % 3 == 0);
+        check_convolutions(DTYPE_BFLOAT16, round % 16 ? SMALL : LARGE, round % 3 == 0);
 }
 
 TEST(pooling_matches_a_plain_loop) {
     for (int round = 0; round < 300; round++) {
-        Scene scene = random_scene(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_INT16),
-                                   round % 16 ? SMALL : LARGE, true);
-        bool is_float = dtype_is_float(scene.image.dtype);
+        Dtype dtype = ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_INT16);
+        bool is_float = dtype_is_float(dtype), has_channels_last = is_float && round % 4 == 1;
+        Scene scene = random_scene(dtype, has_channels_last ? MANY_CHANNELS : round % 16 ? SMALL : LARGE, true);
         for (int k = 0; is_float && k < round % 3; k++)
             set_value(scene.image.dtype, nth_element(&scene.image, random_below(count_of(&scene.image))),
                       k ? NAN : -INFINITY);
@@ -204,7 +239,8 @@ TEST(pooling_matches_a_plain_loop) {
         Sample picked = sample_of(DTYPE_INT64, scene.feature_map.rank, scene.feature_map.sizes, DENSE),
                largest = like(&scene.feature_map);
         Sample placed = like(&scene.image), summed = like(&scene.feature_map), spread = like(&scene.image);
-        RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &picked, scene.image, source);
+        if (!has_channels_last)
+            RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &picked, scene.image, source);
         RUN(PRIMITIVE_WINDOW_PICK, &scene.window, &largest, scene.image, scene.image);
         RUN(PRIMITIVE_WINDOW_PLACE, &scene.window, &placed, scene.image, scene.feature_map);
         if (is_float) {
@@ -225,7 +261,8 @@ TEST(pooling_matches_a_plain_loop) {
                 sum += x[i];
                 spreads[i] += y[m];
             }
-            assert_element(&picked, m, best < 0 ? 0 : nth_real(&source, best), 0);
+            if (!has_channels_last)
+                assert_element(&picked, m, best < 0 ? 0 : nth_real(&source, best), 0);
             assert_element(&largest, m, best < 0 ? 0 : x[best], 0);
             if (best >= 0)
                 places[best] += y[m];
@@ -259,7 +296,7 @@ int main(void) {
         DEVICE_TEST(convolutions_match_a_plain_loop),
         DEVICE_TEST(pooling_matches_a_plain_loop),
         DEVICE_TEST(few_rows_by_a_large_matrix_match_a_plain_loop),
-        DEVICE_TEST(convolutions_of_many_channels_match_a_plain_loop),
+        DEVICE_TEST(channels_last_convolutions_match_a_plain_loop),
         DEVICE_TEST(a_lack_of_memory_is_reported_and_survived),
         DEVICE_TEST(bfloat16_matches_a_plain_loop),
     };

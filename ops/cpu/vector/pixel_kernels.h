@@ -1,0 +1,104 @@
+/* The inner kernels for channels-last images. pixel_kernels.c is built for each float type and instruction set.
+ *
+ * A *pixel* is all the channels at one place, which lie together, and vectors run along them. No kernel here knows a
+ * window's geometry. Each is given *tables* of pixels' addresses: for each position, one for each tap. So padding,
+ * strides, dilation and the number of axes are all dealt with once, where the tables are made (kernels/pixels.h). */
+#pragma once
+
+#include "ops/device/window.h"
+
+/* How a sum is stored: as clamp((sum + offset) * scale + shift + residual). */
+typedef struct Finish {
+    Dtype dtype;
+    const void *offset, *scale, *shift; /* All NULL, or one for each channel, and readable for a vector more. */
+    bool has_residual, clamps;
+    uintptr_t residual_distance; /* In bytes, from each element of the result. */
+    double low, high;
+} Finish;
+
+/* The product of a, which is `rows` by `depth`, and b. Strides count elements. */
+typedef struct PixelGemm {
+    int64_t rows, columns, depth;
+    char *const *a; /* Element k of row i is at a_offset + k * a_stride in a[i]. */
+    int64_t a_offset, a_stride;
+    /* b is in panels of `panel_width` columns, and is read from row `b_first` on. Its rows are whole vectors long, and
+     * with a `b_stride` of 0 they have no gaps. */
+    const void *b;
+    int64_t b_first, b_stride, b_panel_stride;
+    bool b_is_far; /* Whether as much again, which follows its one panel, should be fetched for the next GEMM. */
+
+    void *sums; /* Rows of whole vectors. */
+    int64_t sums_stride;
+    bool adds_sums; /* Whether they are added to the product. */
+    /* With a finish, row i goes to the channels of results[i] from `first_channel` on. Without, it goes to `sums`. */
+    const Finish *finish;
+    char *const *results;
+    int64_t first_channel;
+} PixelGemm;
+
+/* Some channels of the pixels under some windows. */
+typedef struct Windows {
+    Dtype dtype;
+    char **pixels; /* The table. */
+    int64_t count, taps;
+    int64_t first_channel, channels;
+} Windows;
+
+/* How windows are unfolded into the rows of a matrix, whose columns go by tap and then by channel. */
+typedef struct Unfolding {
+    Span columns;        /* Those that are wanted. */
+    int64_t run;         /* How many taps at a time lie together in memory, unless they are `outside`. */
+    const char *outside; /* The pixel of zeros. */
+    void *rows;          /* Each has room for a vector more. */
+    int64_t stride;
+} Unfolding;
+
+/* A piece of a weight, on its way into a panel. */
+typedef struct FilterPiece {
+    const void *turned; /* As (channel, tap, panel_width). */
+    int64_t channels, taps;
+    const int64_t *places; /* Of the taps, in the panel's order. */
+    void *panel;           /* As (tap, all the channels, width), from the piece's first channel on. */
+    int64_t width, tap_stride;
+} FilterPiece;
+
+/* Tiles of a Winograd convolution, as (tile, point, channel). A tile has `side` by `side` outputs, for a side of 2 or
+ * 4, and (side + 2) squared points. */
+typedef struct Tiles {
+    int side;
+    void *values;
+    int64_t tile_stride, point_stride;
+} Tiles;
+
+/* The weight's gradient is summed for so many taps at once, and its table is read for as many entries more. */
+enum { TAPS_AT_ONCE = 9 };
+
+typedef struct PixelKernels {
+    int lanes, panel_width;
+
+    void (*multiply)(const PixelGemm *gemm);
+    void (*unfold)(const Windows *windows, const Unfolding *unfolding);
+    /* With `in_pairs`, each two channels become one, of two bfloat16s. */
+    void (*pack_filters)(const FilterPiece *piece, bool in_pairs);
+
+    /* Depthwise convolution, by weights that are (tap, channel rounded up to vectors); and adding to their gradient. */
+    void (*convolve_channels)(const Windows *windows, const void *weights, const Finish *finish, char *const *results);
+    void (*sum_channel_products)(const Windows *windows, char *const *features, void *weights);
+
+    /* Winograd's transforms, for float32 only. The last has windows of the results, with NULL for a pixel that there is
+     * not, and says whether every sum was finite. */
+    void (*transform_filters)(const FilterPiece *piece, int side);
+    void (*transform_images)(const Windows *windows, const Tiles *tiles);
+    bool (*transform_sums)(const Windows *results, const Tiles *tiles, const Finish *finish);
+
+    /* The four pooling primitives, on tables that have NULL outside the image. The adjoints add to `gradients`, which
+     * is `gradient_distance` bytes from each pixel. */
+    void (*pool)(Primitive primitive, const Windows *windows, char *const *features, uintptr_t gradient_distance);
+} PixelKernels;
+
+extern const PixelKernels pixels_baseline_32, pixels_baseline_64;
+extern const PixelKernels pixels_avx2_32, pixels_avx2_64;
+extern const PixelKernels pixels_avx512_32, pixels_avx512_64;
+
+/* As `multiply` of pixels_avx512_32, where each element of a and b is two bfloat16s: see kernels/paired.c. */
+void pixels_multiply_pairs(const PixelGemm *gemm);
