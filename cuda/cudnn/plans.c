@@ -47,6 +47,8 @@ static void start(Gpu *gpu, Dnn *dnn) {
     dnn->cuda_version = library->cudnnGetCudartVersion();
     if (dnn->version < OLDEST_CUDNN || dnn->cuda_version / 1000 > (size_t)gpu->toolkit_version / 1000)
         return;
+    /* cuDNN opens cuBLASLt by its bare name, which off the loader's path works only if it is already loaded. */
+    blas_load(&(BlasLibrary){0}, (int)dnn->cuda_version, &(Error){0});
     void *handle;
     if (library->cudnnCreate(&handle) != 0 && !(gpu_trim_pool(gpu) && library->cudnnCreate(&handle) == 0))
         return;
