@@ -51,13 +51,22 @@ static bool run_task(Gpu *gpu, const Task *task) {
     }
 }
 
+static bool convolves(Primitive primitive) {
+    return primitive >= PRIMITIVE_CONVOLVE && primitive <= PRIMITIVE_CONVOLVE_WEIGHT;
+}
+
+static bool prefers_channels_last(Device *device, Primitive primitive, const Window *window, Dtype dtype,
+                                  int64_t image_channels, int64_t feature_channels) {
+    Gpu *gpu = convolves(primitive) ? enter(device) : NULL;
+    return gpu && leave(gpu, dnn_wants_channels_last(gpu, window, dtype, image_channels, feature_channels));
+}
+
 static bool run(Device *device, const Task *task) {
     Gpu *gpu = enter(device);
     if (!gpu)
         return false;
     const GpuOptions *options = &gpu->host->gpu_options;
-    bool convolves = task->primitive >= PRIMITIVE_CONVOLVE && task->primitive <= PRIMITIVE_CONVOLVE_WEIGHT;
-    gpu->allows_tf32 = convolves ? options->convolution_tf32 : options->matmul_tf32;
+    gpu->allows_tf32 = convolves(task->primitive) ? options->convolution_tf32 : options->matmul_tf32;
     gpu->task_can_fault = false;
     bool ran = run_task(gpu, task);
     bool followed = !gpu->task_can_fault || commands_follow_fault(gpu);
@@ -272,6 +281,7 @@ Device *tensorc_open_device(DeviceHost *host) {
         .name = "GPU",
         .fuses_columns = fuses_columns,
         .close = close_device,
+        .prefers_channels_last = prefers_channels_last,
         .run = run,
         .compile = compile,
         .run_group = run_group,

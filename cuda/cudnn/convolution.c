@@ -237,3 +237,14 @@ DnnOutcome dnn_convolve(Gpu *gpu, const Task *task, TaskRunner *run_own) {
     return outcome != DNN_DONE || !operands.bias || add_bias(gpu, operands.feature_map, operands.bias) ? outcome
                                                                                                        : DNN_FAILED;
 }
+
+/* The batch is not known, so this goes by one sample. A network that has its channels last keeps them there. */
+bool dnn_wants_channels_last(Gpu *gpu, const Window *window, Dtype dtype, int64_t image_channels,
+                             int64_t feature_channels) {
+    if (!dtype_is_half(dtype) && !(dtype == DTYPE_FLOAT32 && gpu->host->gpu_options.convolution_tf32))
+        return false;
+    double work = (double)image_channels * (double)feature_channels / (double)window->groups;
+    for (int axis = 0; axis < window->rank; axis++)
+        work *= (double)window->size[axis] * (double)window->feature_map[axis];
+    return dnn_open(gpu, work, window->channels_last ? 0 : LEAST_WORK) == DNN_DONE;
+}

@@ -15,4 +15,8 @@ DnnOutcome dnn_attend(Gpu *gpu, const AttentionWork *work);
 typedef bool TaskRunner(Gpu *gpu, const Task *task);
 DnnOutcome dnn_convolve(Gpu *gpu, const Task *task, TaskRunner *run_own);
 
+/* Whether cuDNN would convolve this on tensor cores, whose engines want channels last. Its others mostly do not. */
+bool dnn_wants_channels_last(Gpu *gpu, const Window *window, Dtype dtype, int64_t image_channels,
+                             int64_t feature_channels);
+
 void dnn_close(Gpu *gpu);

@@ -249,10 +249,8 @@ static bool run_densely(Gpu *gpu, const Task *task, TaskRunner *run) {
         starts[i + 1] =
             starts[i] + (is_copied ? round_up(operand_count(&own[i]) * dtype_size(own[i].dtype), ALIGNMENT) : 0);
     }
-    if (starts[OUTPUT + 1] == 0)
-        return run(gpu, task);
-    char *scratch = gpu_scratch(gpu, SCRATCH_STAGED, starts[OUTPUT + 1]);
-    if (!scratch)
+    char *scratch = starts[OUTPUT + 1] > 0 ? gpu_scratch(gpu, SCRATCH_STAGED, starts[OUTPUT + 1]) : NULL;
+    if (starts[OUTPUT + 1] > 0 && !scratch)
         return false;
     for (int i = 0; i <= OUTPUT; i++) {
         bool is_copied = starts[i + 1] > starts[i];
@@ -260,8 +258,9 @@ static bool run_densely(Gpu *gpu, const Task *task, TaskRunner *run) {
         if (is_copied && i != OUTPUT && !copy_operand(gpu, &dense[i], &own[i]))
             return false;
     }
-    return run(gpu,
-               &(Task){task->primitive, task->input_count, dense, dense[OUTPUT], .attributes = task->attributes}) &&
+    Window window = *(const Window *)task->attributes;
+    window.channels_last = false;
+    return run(gpu, &(Task){task->primitive, task->input_count, dense, dense[OUTPUT], .attributes = &window}) &&
            (dense[OUTPUT].address == own[OUTPUT].address || copy_operand(gpu, &own[OUTPUT], &dense[OUTPUT]));
 }
 

@@ -25,7 +25,7 @@ DRIVER_STUB := $(firstword $(wildcard $(addsuffix /stubs/libcuda.so,$(CUDA_ROOT)
 ifneq ($(and $(CUDNN_HEADER),$(DRIVER_STUB)),)
 PLAN_PROGRAMS := $(GPU_PLAN) $(NO_DEVICE)/libcuda.so.1
 plan_for_real = LD_LIBRARY_PATH=$(NO_DEVICE)$(LD_LIBRARY_PATH:%=:%) $(GPU_PLAN) $(1) tests/gpu/cudnn/sm90.json \
-    $$(grep -l 'cuDNN 99999 .* plan of graph' $(2)/*.kernel)
+    $$(grep -l 'multiprocessors: plan of graph' $(2)/*.kernel)
 else
 plan_for_real = echo "Skipped planning by the real cuDNN: its header, or the toolkit's stub of the driver, was not found."
 endif

@@ -36,8 +36,8 @@ typedef struct Layer {
     int64_t samples, channels, filters;
 } Layer;
 
-/* rank, groups, size, stride, dilation, padding, image, feature_map; then samples, channels and filters */
-static const Layer plain_layer = {{2, 1, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {7, 6}, {7, 6}}, 3, 8, 16};
+/* The fields of a Window in their order, and then the samples, channels and filters */
+static const Layer plain_layer = {{2, false, 1, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {7, 6}, {7, 6}}, 3, 8, 16};
 
 static Sample planes(Dtype dtype, int64_t count, int64_t channels, int rank, const int64_t *sizes,
                      bool has_channels_last) {
@@ -93,11 +93,11 @@ static void compare_layer(const Layer *layer, Dtype dtype, Layouts layouts) {
 
 static void compare_convolutions(void) {
     static const Layer layers[] = {
-        {{1, 1, {4}, {3}, {1}, {2}, {30}, {10}}, 2, 3, 10},
-        {{2, 1, {3, 2}, {2, 1}, {1, 2}, {0, 1}, {14, 9}, {7, 9}}, 2, 24, 8},
-        {{2, 2, {1, 1}, {2, 2}, {1, 1}, {0, 0}, {6, 8}, {3, 4}}, 1, 16, 32},
-        {{2, 16, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {9, 9}, {9, 9}}, 2, 16, 16},
-        {{3, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}}, 2, 8, 8},
+        {{1, false, 1, {4}, {3}, {1}, {2}, {30}, {10}}, 2, 3, 10},
+        {{2, false, 1, {3, 2}, {2, 1}, {1, 2}, {0, 1}, {14, 9}, {7, 9}}, 2, 24, 8},
+        {{2, false, 2, {1, 1}, {2, 2}, {1, 1}, {0, 0}, {6, 8}, {3, 4}}, 1, 16, 32},
+        {{2, false, 16, {3, 3}, {1, 1}, {1, 1}, {1, 1}, {9, 9}, {9, 9}}, 2, 16, 16},
+        {{3, false, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}}, 2, 8, 8},
     };
     for (Layouts layouts = CHANNELS_FIRST; layouts <= ALL_BUT_WEIGHT_LAST; layouts++)
         EXPECT_CALLS(3, compare_layer(&plain_layer, DTYPE_BFLOAT16, layouts));
@@ -107,7 +107,7 @@ static void compare_convolutions(void) {
             EXPECT_CALLS(3, compare_layer(&layers[i], dtype, CHANNELS_LAST));
     }
     /* cuDNN has no padding that crops. */
-    const Layer cropping = {{1, 1, {3}, {1}, {1}, {-1}, {12}, {6}}, 2, 4, 4};
+    const Layer cropping = {{1, false, 1, {3}, {1}, {1}, {-1}, {12}, {6}}, 2, 4, 4};
     EXPECT_CALLS(0, compare_layer(&cropping, DTYPE_FLOAT32, CHANNELS_LAST));
 
     host.gpu_options.convolution_tf32 = true;
@@ -294,6 +294,8 @@ static void compare_other_machines(void) {
     EXPECT_CALLS(0, compare_a_sample());
     play_machine("91100", "NO_ENGINE", NULL);
     EXPECT_CALLS(0, compare_a_sample());
+    play_machine("91400", "NO_ENGINE", NULL); /* Its gradient is given lengths. */
+    EXPECT_CALLS(2, compare_attention_both_ways(causal_case()));
     play_machine(NULL, "CUDNN_CUDA", "99000");
     EXPECT_CALLS(0, compare_a_sample());
     play("CUDNN_CUDA", NULL);

@@ -238,13 +238,13 @@ static void compare_window(Dtype dtype, const Window *window, int64_t samples) {
 }
 
 void compare_windows(void) {
-    /* rank, groups, size, stride, dilation, padding, image, feature_map */
+    /* rank, channels_last, groups, size, stride, dilation, padding, image, feature_map */
     static const Window windows[] = {
-        {1, 1, {3}, {2}, {1}, {4}, {11}, {10}},
-        {2, 1, {3, 2}, {1, 1}, {1, 1}, {1, 0}, {6, 7}, {6, 6}},
-        {2, 2, {2, 3}, {2, 1}, {1, 2}, {0, 2}, {7, 6}, {3, 6}},
-        {2, 3, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {4, 5}, {4, 5}},
-        {3, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}},
+        {1, false, 1, {3}, {2}, {1}, {4}, {11}, {10}},
+        {2, false, 1, {3, 2}, {1, 1}, {1, 1}, {1, 0}, {6, 7}, {6, 6}},
+        {2, false, 2, {2, 3}, {2, 1}, {1, 2}, {0, 2}, {7, 6}, {3, 6}},
+        {2, false, 3, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {4, 5}, {4, 5}},
+        {3, false, 1, {2, 2, 2}, {1, 2, 3}, {2, 1, 1}, {1, 0, 1}, {4, 4, 5}, {4, 2, 2}},
     };
     for (int dtype = DTYPE_FLOAT16; dtype <= DTYPE_FLOAT64; dtype++)
         for (size_t i = 0; is_chosen(dtype, 5) && i < COUNT_OF(windows); i++)
