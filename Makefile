@@ -26,7 +26,9 @@ PREFIX ?= /usr/local
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/generated -Ivm/include
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -ffunction-sections \
+# Nothing unwinds through tensorc at run time, so the tables for that go with the debugging information.
+UNWINDING := $(if $(SANITIZE),,-fno-asynchronous-unwind-tables)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(UNWINDING) -fPIC -fvisibility=hidden -fno-semantic-interposition -ffunction-sections \
           -fdata-sections -MMD -MP $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS)
 LINK = $(CC) $(SANITIZERS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 

@@ -56,7 +56,7 @@ static ByteSpan read_text(ImageReader *reader) {
     const uint8_t *start = reader->next;
     uint64_t number = read_number(reader);
     if (number & 1) {
-        ImageReader earlier = {start - (number >> 1)};
+        ImageReader earlier = {.next = start - (number >> 1)};
         number = read_number(&earlier);
         return (ByteSpan){(const char *)earlier.next, number >> 1};
     }
@@ -72,7 +72,7 @@ static void write_text(Writer *writer, ByteSpan text) {
         hash = (hash ^ (uint8_t)text.bytes[i]) * 16777619u;
     size_t *recent = &writer->recent[hash % RECENT_TEXTS];
     if (*recent && text.length > 1 && !out->failed) {
-        ByteSpan earlier = read_text(&(ImageReader){(const uint8_t *)out->bytes + *recent});
+        ByteSpan earlier = read_text(&(ImageReader){.next = (const uint8_t *)out->bytes + *recent});
         if (earlier.length == text.length && !memcmp(earlier.bytes, text.bytes, text.length)) {
             write_number(writer, (out->length - *recent) << 1 | 1);
             return;
@@ -129,7 +129,7 @@ ByteSpan image_read_local_name(ImageReader *reader) {
 
 ImageReader image_read_child(ImageReader *reader) {
     const uint8_t *start = reader->next;
-    return (ImageReader){start - read_number(reader)};
+    return (ImageReader){.next = start - read_number(reader)};
 }
 
 uint32_t image_read_index(ImageReader *reader) {
@@ -210,10 +210,18 @@ static void write_instruction(Writer *writer, Instruction instruction) {
             write_operand(writer, operands[i]);
 }
 
-/* A span starts with its distance from the line before, and a bit that says whether more than the line is kept. */
+/* A span starts with one number: its distance from the line before, how many more instructions share it, and a bit that
+ * says whether more than the line is kept. So a line of the library takes about one byte. */
+enum { MOST_REPEATS = 7, LINE_SHIFT = 4 };
+
 SourceSpan image_read_span(ImageReader *reader, SourceSpan previous) {
+    if (reader->repeats > 0) {
+        reader->repeats--;
+        return previous;
+    }
     int64_t first = read_signed(reader);
-    SourceSpan span = {.line = previous.line + (uint32_t)(first >> 1)};
+    reader->repeats = first >> 1 & MOST_REPEATS;
+    SourceSpan span = {.line = previous.line + (uint32_t)(first >> LINE_SHIFT)};
     span.end_line = span.line;
     if (first & 1) {
         span.end_line += image_read_index(reader);
@@ -232,9 +240,12 @@ SourceSpan image_find_span(ImageReader reader, uint32_t index) {
 
 static void write_spans(Writer *writer, const Prototype *code, bool with_columns) {
     int64_t line = 0;
-    for (uint32_t i = 0; i < code->header.instruction_count; i++) {
+    for (uint32_t i = 0, count = code->header.instruction_count; i < count; i++) {
         SourceSpan span = code->spans[i];
-        write_signed(writer, (span.line - line) * 2 + with_columns);
+        int64_t repeats = 0;
+        for (; !with_columns && repeats < MOST_REPEATS && i + 1 < count && code->spans[i + 1].line == span.line; i++)
+            repeats++;
+        write_signed(writer, (span.line - line) * (1 << LINE_SHIFT) + repeats * 2 + with_columns);
         line = span.line;
         if (with_columns) {
             write_number(writer, (uint32_t)(span.end_line - span.line));
@@ -305,9 +316,9 @@ ImageReader image_open(const Image *image, ImageHeader *header) {
     const uint8_t *bytes = (const uint8_t *)image;
     uint64_t start;
     memcpy(&start, bytes, sizeof start);
-    ImageReader reader = {bytes + sizeof start};
+    ImageReader reader = {.next = bytes + sizeof start};
     header->is_library = read_number(&reader);
     header->filename = read_text(&reader);
     header->source = read_text(&reader);
-    return (ImageReader){bytes + start};
+    return (ImageReader){.next = bytes + start};
 }

@@ -22,6 +22,7 @@ void image_write(Buffer *out, const ImageHeader *header, const Prototype *top);
 /* A place in an image. Reading moves it on. */
 typedef struct ImageReader {
     const uint8_t *next;
+    uint32_t repeats; /* Among spans: how many more instructions have the last one. */
 } ImageReader;
 
 /* Gives the place of the top level's code. Each text that is read from an image is followed by a zero byte. */

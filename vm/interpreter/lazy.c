@@ -52,7 +52,7 @@ static Value evaluate(VM *vm, Value module, const char *expression) {
 }
 
 static Value row_value(VM *vm, Value module, Rows rows, const LazyRow *row) {
-    switch (row->kind) {
+    switch ((LazyKind)row->kind) {
     case LAZY_IMPORT:
     case LAZY_HIDDEN: return vm_import_from(vm, rows.texts + row->module, rows.texts + row->original);
     case LAZY_EXPRESSION: return evaluate(vm, module, rows.texts + row->original);

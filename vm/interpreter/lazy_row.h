@@ -14,6 +14,6 @@ typedef enum LazyKind {
 
 /* Its texts are offsets into `Library.lazy_texts`, so that the table needs no relocation at start-up. */
 typedef struct LazyRow {
-    uint32_t name, module, original;
-    LazyKind kind;
+    uint64_t name : 20, module : 20, original : 20;
+    uint64_t kind : 4; /* A LazyKind. */
 } LazyRow;
