@@ -141,6 +141,24 @@ static Tensor *overwritten(Runtime *runtime, Variable *variable, const Layout *r
     return give(runtime, mark, RESHAPE(KEEP(tensor_as_row(runtime, row, old->dtype)), &old->shape));
 }
 
+/* Whether a write to part of pinned memory can be made there, and so need not copy all the rest: nothing records it. */
+static bool can_write_in_place(const Runtime *runtime, const Variable *variable, const Tensor *value) {
+    bool is_recorded = runtime->recording_depth || runtime->level || runtime->journaling || value->level;
+    return is_pinned(variable) && !reinterprets(variable) && !is_recorded && runtime->device == runtime->cpu;
+}
+
+static bool write_pinned(Runtime *runtime, Variable *variable, const Layout *region, Tensor *value, Combine combine) {
+    Tensor **held = open_for_writing(runtime, variable);
+    if (!replace(runtime, held, evict_readers(runtime, *held)))
+        return false;
+    Data *data = (*held)->data;
+    data->exposed = false; /* Exposed memory is never reused for a result. */
+    Tensor *updated = tensor_overwrite(runtime, *held, region, value, combine, true);
+    data->exposed = true;
+    return updated && updated->data == data ? replace(runtime, held, updated)
+                                            : finish_write(runtime, variable, updated);
+}
+
 bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tensor *value, Combine combine) {
     if (!value)
         return false;
@@ -158,6 +176,11 @@ bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tens
         return false;
     /* The value may be borrowed from a view that is about to be dropped. */
     tensor_retain(value);
+    if (can_write_in_place(runtime, variable, value)) {
+        bool done = write_pinned(runtime, variable, view ? &part : &own, value, combine);
+        tensor_release(runtime, value);
+        return done;
+    }
     Tensor *updated = overwritten(runtime, variable, view ? &part : &own, value, combine);
     tensor_release(runtime, value);
     return finish_write(runtime, variable, updated);
