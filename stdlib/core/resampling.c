@@ -8,13 +8,17 @@ typedef struct Filter {
     const float *weights;
 } Filter;
 
-static void filter_line(const Filter *filter, const float *restrict old, float *restrict new) {
+typedef float Floats __attribute__((vector_size(16)));
+enum { LANES = sizeof(Floats) / sizeof(float) };
+
+/* With `has_slack`, a vector may reach a little past the end of both lines. So a pixel of three channels takes one. */
+static void filter_line(const Filter *filter, const float *restrict old, float *restrict new, bool has_slack) {
     const int64_t *index = filter->indices, inner = filter->inner;
     const float *weight = filter->weights;
     for (int64_t at = 0; at < filter->count; at++, new += inner, index += filter->taps, weight += filter->taps) {
         int64_t i = 0;
-        for (; i + 4 <= inner; i += 4) {
-            float __attribute__((vector_size(16))) sum = {0}, part;
+        for (; has_slack ? i < inner : i + LANES <= inner; i += LANES) {
+            Floats sum = {0}, part;
             for (int64_t tap = 0; tap < filter->taps; tap++) {
                 memcpy(&part, old + index[tap] * inner + i, sizeof part);
                 sum += weight[tap] * part;
@@ -34,20 +38,31 @@ static void filter_line(const Filter *filter, const float *restrict old, float *
 static const void *dense_elements(Scope *scope, Value operand, Dtype dtype, Shape *shape) {
     Tensor *given = scope_operand(scope, operand);
     Tensor *cast = given ? temporary(scope->runtime, tensor_cast(scope->runtime, given, dtype)) : NULL;
-    void *elements;
-    if (!cast || !temporary(scope->runtime, tensor_new(scope->runtime, dtype, &cast->shape, &elements)))
+    Tensor *dense = cast ? temporary(scope->runtime, tensor_dense(scope->runtime, cast)) : NULL;
+    if (!dense)
         return NULL;
-    *shape = cast->shape;
-    return tensor_read_into(scope->runtime, cast, elements) ? elements : NULL;
+    *shape = dense->shape;
+    return tensor_read(scope->runtime, dense);
+}
+
+enum { BYTES_AT_ONCE = 64 }; /* The compiler vectorizes a loop of a known length. */
+
+static inline void round_run(const float *restrict values, uint8_t *restrict bytes, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        int rounded = (int)(values[i] + 0.5F); /* A filter of bytes gives no more than a few times 255. */
+        rounded = rounded > 0 ? rounded : 0;
+        bytes[i] = rounded < UINT8_MAX ? rounded : UINT8_MAX;
+    }
 }
 
 static Tensor *rounded_to_bytes(Runtime *runtime, const Shape *shape, const float *values) {
     void *elements;
     Tensor *result = tensor_new(runtime, DTYPE_UINT8, shape, &elements);
-    for (int64_t i = 0, count = result ? shape_count(shape) : 0; i < count; i++) {
-        float raised = values[i] > 0 ? values[i] + 0.5F : 0;
-        ((uint8_t *)elements)[i] = (int)(raised < 255 ? raised : 255);
-    }
+    int64_t i = 0, count = result ? shape_count(shape) : 0;
+    for (; i + BYTES_AT_ONCE <= count; i += BYTES_AT_ONCE)
+        round_run(values + i, (uint8_t *)elements + i, BYTES_AT_ONCE);
+    if (i < count)
+        round_run(values + i, (uint8_t *)elements + i, count - i);
     return result;
 }
 
@@ -73,8 +88,10 @@ static Tensor *resample(Scope *scope, const Value *args) {
     shape.sizes[axis] = filter.count;
     void *new;
     Tensor *result = temporary(scope->runtime, tensor_new(scope->runtime, DTYPE_FLOAT32, &shape, &new));
+    int64_t new_line = filter.count * filter.inner;
     for (int64_t i = 0; result && i < lines; i++)
-        filter_line(&filter, old + i * line, (float *)new + i *filter.count *filter.inner);
+        filter_line(&filter, old + i * line, (float *)new + (i * new_line),
+                    i + 1 < lines && line >= LANES && new_line >= LANES);
     return result && args[4].integer ? rounded_to_bytes(scope->runtime, &shape, new) : tensor_retain(result);
 }
 

@@ -9,3 +9,6 @@ def decode_png(cls: type[_A], data: bytes, max_pixels: int) -> _A:
 
 def decode_jpeg(cls: type[_A], data: bytes, max_pixels: int) -> _A:
     """Gray, RGB or inverted CMYK, as uint8."""
+
+def encode_jpeg(samples: bytes, height: int, width: int, quality: int) -> bytes:
+    """The file of gray or RGB samples."""

@@ -1,4 +1,4 @@
-/* The `_images` module: the samples that a PNG or JPEG file stores, by libpng and TurboJPEG. See images.tc. */
+/* The `_images` module: between samples and PNG or JPEG files, by libpng and TurboJPEG. See images.tc. */
 #include "stdlib/python/native/loader.h"
 #include "stdlib/tensor/array.h"
 
@@ -21,7 +21,9 @@
     X(png_get_channels)                                                                                                \
     X(png_read_row)                                                                                                    \
     X(png_destroy_read_struct)
-#define JPEG_FUNCTIONS(X) X(tjInitDecompress) X(tjDecompressHeader3) X(tjDecompress2) X(tjGetErrorStr2) X(tjDestroy)
+#define JPEG_FUNCTIONS(X)                                                                                              \
+    X(tjInitDecompress)                                                                                                \
+    X(tjDecompressHeader3) X(tjDecompress2) X(tjInitCompress) X(tjCompress2) X(tjFree) X(tjGetErrorStr2) X(tjDestroy)
 
 typedef struct Png {
     PNG_FUNCTIONS(LIBRARY_MEMBER)
@@ -149,6 +151,8 @@ NATIVE(decode_png) {
 
 /* ---- JPEG ---- */
 
+enum { JPEG_MAX_SIDE = 65500 };
+
 /* Whether the last fault was one that decoding went on from. `tjGetErrorCode` cannot tell: in version 2.1 it
  * also reports a warning for an error that follows one. These are the beginnings of libjpeg's warnings. */
 static bool is_warning(const char *message) {
@@ -186,12 +190,18 @@ static Tensor *read_jpeg(VM *vm, const Jpeg *jpeg, tjhandle decoder, const Bytes
     return NULL;
 }
 
+/* NULL has raised. */
+static const Jpeg *load_jpeg(VM *vm, Value module) {
+    Jpeg *jpeg = &((Decoders *)((Module *)module.object)->state)->jpeg;
+    bool is_loaded = jpeg->tjDestroy || library_load(vm, "libturbojpeg.so.0",
+                                                     (const char *const[]){JPEG_FUNCTIONS(LIBRARY_NAME) NULL}, jpeg);
+    return is_loaded ? jpeg : NULL;
+}
+
 NATIVE(decode_jpeg) {
-    Jpeg *jpeg = &((Decoders *)((Module *)self.object)->state)->jpeg;
     Type *type = (Type *)args[0].object;
-    if (!is_array_class(vm, type) ||
-        (!jpeg->tjDestroy &&
-         !library_load(vm, "libturbojpeg.so.0", (const char *const[]){JPEG_FUNCTIONS(LIBRARY_NAME) NULL}, jpeg)))
+    const Jpeg *jpeg = is_array_class(vm, type) ? load_jpeg(vm, self) : NULL;
+    if (!jpeg)
         return VALUE_EMPTY;
     tjhandle decoder = jpeg->tjInitDecompress();
     if (!decoder)
@@ -201,15 +211,41 @@ NATIVE(decode_jpeg) {
     return image ? array_wrap(vm, type, image) : VALUE_EMPTY;
 }
 
+NATIVE(encode_jpeg) {
+    const Bytes *samples = as_bytes(args[0]);
+    int64_t height = args[1].integer, width = args[2].integer;
+    if (height < 1 || width < 1 || height > JPEG_MAX_SIDE || width > JPEG_MAX_SIDE)
+        return vm_raise(vm, ValueError, "the sides of a JPEG image run from 1 to %d pixels", JPEG_MAX_SIDE);
+    bool is_gray = samples->length == (size_t)(height * width);
+    if (!is_gray && samples->length != (size_t)(3 * height * width))
+        return vm_raise(vm, ValueError, "a JPEG image has one channel or three");
+    const Jpeg *jpeg = load_jpeg(vm, self);
+    tjhandle encoder = jpeg ? jpeg->tjInitCompress() : NULL;
+    if (!encoder)
+        return jpeg ? vm_raise(vm, MemoryError, "TurboJPEG could not start") : VALUE_EMPTY;
+    unsigned char *file = NULL;
+    unsigned long length = 0;
+    int status = jpeg->tjCompress2(encoder, (const unsigned char *)samples->bytes, width, 0, height,
+                                   is_gray ? TJPF_GRAY : TJPF_RGB, &file, &length, is_gray ? TJSAMP_GRAY : TJSAMP_420,
+                                   args[3].integer, TJFLAG_ACCURATEDCT);
+    Value result = status ? vm_raise(vm, ValueError, "cannot write a JPEG file: %s", jpeg->tjGetErrorStr2(encoder))
+                          : bytes_new(vm, file, length);
+    jpeg->tjFree(file);
+    jpeg->tjDestroy(encoder);
+    return result;
+}
+
 static bool initialize(VM *vm, Module *module) {
     return module_add(vm, module, "_tensor", vm_import(vm, "_tensor"));
 }
 
 const ModuleSpec images_module = {
     .name = "_images",
-    .functions = (const NativeSpec[]){{"decode_png", decode_png, "cls: type, data: bytes, max_pixels: int"},
-                                      {"decode_jpeg", decode_jpeg, "cls: type, data: bytes, max_pixels: int"},
-                                      {0}},
+    .functions =
+        (const NativeSpec[]){{"decode_png", decode_png, "cls: type, data: bytes, max_pixels: int"},
+                             {"decode_jpeg", decode_jpeg, "cls: type, data: bytes, max_pixels: int"},
+                             {"encode_jpeg", encode_jpeg, "samples: bytes, height: int, width: int, quality: int"},
+                             {0}},
     .initialize = initialize,
     .state_size = sizeof(Decoders),
 };
