@@ -148,6 +148,9 @@ bool tensor_normalize(Runtime *runtime, Tensor *x, AxisSet axes, double epsilon,
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate);
 
+/* Floats within two bounds, with no gradient on them. The tape keeps the result, which the next layer keeps anyway. */
+Tensor *tensor_hardtanh(Runtime *runtime, Tensor *x, double low, double high);
+
 /* -log_softmax(logits)[label], with the classes on the last axis: a loss for each label, in float32 at least.
  * Labels are taken as tensor_gather takes indices. */
 Tensor *tensor_cross_entropy(Runtime *runtime, Tensor *logits, Tensor *labels);

@@ -146,6 +146,7 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(NORMALIZE, normalize, 3, 3)                                                                                      \
     X(CROSS_ENTROPY, cross_entropy, 2, 3)                                                                              \
     X(RESULT, result, 1, 1)                                                                                            \
+    X(HARDTANH, hardtanh, 1, 1)                                                                                        \
     X(GELU, gelu, 1, 1)                                                                                                \
     X(COLLECTIVE, collective, 1, 1)
 

@@ -28,6 +28,8 @@ static Tensor *gelu_slope(Runtime *runtime, Tensor *x, bool approximate) {
 static Tensor *formula(Runtime *runtime, Primitive primitive, const Composite *composite, Tensor *x) {
     if (primitive == PRIMITIVE_GELU)
         return TIMES(gate(runtime, x, composite->approximate), x);
+    if (primitive == PRIMITIVE_HARDTANH)
+        return WITH(MINIMUM, WITH(MAXIMUM, x, composite->low), composite->high);
     Tensor *shifted = SUBTRACT(x, REDUCE(MAXIMUM, x, composite->axes)), *raised = UNARY(EXP, shifted);
     Tensor *total = REDUCE(ADD, raised, composite->axes);
     return primitive == PRIMITIVE_SOFTMAX ? TIMES(raised, FROM(DIVIDE, 1, total))
@@ -40,6 +42,10 @@ static Tensor *composite_gradient(Runtime *runtime, Backward *backward) {
     Tensor *g = WIDEN(backward->gradient), *x = WIDEN(backward->a), *out = WIDEN(backward->out);
     if (backward->primitive == PRIMITIVE_GELU)
         return TIMES(gelu_slope(runtime, x, composite->approximate), g);
+    if (backward->primitive == PRIMITIVE_HARDTANH) {
+        Tensor *below_high = BINARY(RELU_GRADIENT, FROM(SUBTRACT, composite->high, out), g);
+        return BINARY(RELU_GRADIENT, composite->low == 0 ? out : WITH(SUBTRACT, out, composite->low), below_high);
+    }
     if (backward->primitive == PRIMITIVE_SOFTMAX)
         return TIMES(SUBTRACT(g, REDUCE(ADD, TIMES(g, out), axes)), out);
     return SUBTRACT(g, TIMES(UNARY(EXP, out), REDUCE(ADD, g, axes)));
@@ -77,6 +83,7 @@ static Tensor *batch_composite(Runtime *runtime, const Batching *batching) {
 const Descriptor softmax_descriptor = COMPOSITE_DESCRIPTOR("softmax", SAVE_OUT);
 const Descriptor log_softmax_descriptor = COMPOSITE_DESCRIPTOR("log_softmax", SAVE_OUT);
 const Descriptor gelu_descriptor = COMPOSITE_DESCRIPTOR("gelu", SAVE_A);
+const Descriptor hardtanh_descriptor = COMPOSITE_DESCRIPTOR("hardtanh", SAVE_OUT);
 
 static Tensor *apply_composite(Runtime *runtime, Primitive primitive, Tensor *x, Composite composite) {
     return apply(runtime, primitive, 1, &x, &composite, sizeof composite);
@@ -88,4 +95,17 @@ Tensor *tensor_softmax(Runtime *runtime, Primitive primitive, Tensor *x, AxisSet
 
 Tensor *tensor_gelu(Runtime *runtime, Tensor *x, bool approximate) {
     return apply_composite(runtime, PRIMITIVE_GELU, x, (Composite){.approximate = approximate});
+}
+
+static double rounded_to(Dtype dtype, double number) {
+    _Alignas(DTYPE_MAX_SIZE) char element[DTYPE_MAX_SIZE];
+    scalar_store(scalar_real(number), dtype, element);
+    return scalar_to_double(scalar_load(dtype, element));
+}
+
+/* The gradient finds the bounds in the result, so they must be numbers that it can hold. */
+Tensor *tensor_hardtanh(Runtime *runtime, Tensor *x, double low, double high) {
+    Dtype dtype = x && dtype_is_float(x->dtype) ? x->dtype : DTYPE_FLOAT64;
+    Composite bounds = {.low = rounded_to(dtype, low), .high = rounded_to(dtype, high)};
+    return apply_composite(runtime, PRIMITIVE_HARDTANH, x, bounds);
 }

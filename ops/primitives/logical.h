@@ -8,9 +8,9 @@ typedef struct Transposed {
     bool a, b;
 } Transposed;
 
-/* Of SOFTMAX, LOG_SOFTMAX, NORMALIZE and GELU. */
+/* Of SOFTMAX, LOG_SOFTMAX, NORMALIZE, GELU and HARDTANH. */
 typedef struct Composite {
     AxisSet axes;
     bool approximate;
-    double epsilon;
+    double epsilon, low, high;
 } Composite;

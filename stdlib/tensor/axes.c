@@ -193,6 +193,12 @@ NATIVE(normalize) {
     return scope_results(&scope, done, 3, results);
 }
 
+NATIVE(hardtanh) {
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Tensor *x = scope_operand(&scope, args[0]);
+    return scope_result(&scope, tensor_hardtanh(scope.runtime, x, args[1].number, args[2].number));
+}
+
 NATIVE(gelu) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     return scope_result(&scope, tensor_gelu(scope.runtime, scope_operand(&scope, args[0]), args[1].integer));
@@ -232,6 +238,7 @@ const NativeSpec axis_functions[] = {
     {"softmax", softmax, "input, axis = -1", NATIVE_PLAIN, PRIMITIVE_SOFTMAX},
     {"log_softmax", softmax, "logits, axis = -1", NATIVE_PLAIN, PRIMITIVE_LOG_SOFTMAX},
     {"normalize", normalize, "x, axes, epsilon: float, weight = None, bias = None"},
+    {"hardtanh", hardtanh, "x, low: float, high: float"},
     {"gelu", gelu, "x, approximate: bool"},
     {"cross_entropy", cross_entropy, "logits, labels"},
     {0},

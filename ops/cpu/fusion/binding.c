@@ -19,12 +19,11 @@ typedef struct Binder {
     const Program *program;
     const Step *steps;
     char *slots;
-    /* A chain does its steps a strip at a time, so the slots that it writes must never have another layout. They are
-     * the even ones. */
-    bool taken[2 * GROUP_MAX_STEPS];
-    ChainStep *chain; /* The start of the one that the latest call is in, or NULL. */
-    uint32_t fetched; /* The operands that some call fetches ahead. */
-    int latest;       /* The step whose value that call makes. */
+    bool taken[SLOT_KINDS * GROUP_MAX_STEPS]; /* A slot's kind is its number's remainder. */
+    ChainStep *chain;                         /* The start of the one that the latest call is in, or NULL. */
+    uint32_t fetched;                         /* The operands that some call fetches ahead. */
+    int latest;                               /* The step whose value is running in that chain, */
+    ChainStep *maker;                         /* and the call there that has made it, or NULL. */
     Place places[GROUP_MAX_STEPS];
 } Binder;
 
@@ -46,13 +45,18 @@ static Place fixed_place(const void *address) {
 /* The lowest free slot, so that few are ever touched. */
 static Place slot_place(Binder *binder, Dtype dtype, bool has_rows, bool has_columns) {
     const Run *run = binder->run;
-    int slot = !(dtype == DTYPE_FLOAT32 && has_columns && (has_rows || run->tiling.rows == 1));
+    bool fills_tile = has_columns && (has_rows || run->tiling.rows == 1);
+    SlotKind kind = !fills_tile              ? SLOT_OF_ANYTHING
+                    : dtype == DTYPE_FLOAT32 ? SLOT_OF_FLOAT32
+                    : dtype_is_half(dtype)   ? SLOT_OF_HALVES
+                                             : SLOT_OF_ANYTHING;
+    int slot = (int)kind;
     while (binder->taken[slot])
-        slot += 2;
+        slot += SLOT_KINDS;
     binder->taken[slot] = true;
     int64_t width = has_columns ? run->tiling.columns : 1;
-    return (Place){{binder->slots + (slot / 2 + slot % 2 * run->program->slots) * run->slot_bytes, has_rows ? width : 0,
-                    has_columns},
+    return (Place){{binder->slots + (slot / SLOT_KINDS + (int)kind * run->program->slots) * run->slot_bytes,
+                    has_rows ? width : 0, has_columns},
                    NOWHERE,
                    slot};
 }
@@ -69,6 +73,7 @@ static ChainStep *start_call(Binder *binder, Primitive primitive, Dtype to, Dtyp
     Binding *binding = binder->binding;
     ChainStep *bound = &binding->calls[binding->call_count++];
     bound->length = 1;
+    bound->is_chained = false;
     binder->chain = NULL;
     Call *call = &bound->call;
     call->vectors = &binder->run->cpu->vectors;
@@ -152,6 +157,7 @@ static bool is_chained(Primitive primitive) {
 #define CASE(name) case PRIMITIVE_##name:
     switch (primitive) {
         CHAINED_PRIMITIVES(CASE, CASE)
+        CASE(CAST)
         return true;
     default: return false;
     }
@@ -163,45 +169,69 @@ static bool is_one_row(const GroupRun *operands, int operand) {
     return operands->rank == 2 && operands->strides[operand][0] == 0;
 }
 
+static bool computes_in_float32(Dtype dtype) {
+    return dtype_family(dtype) == DTYPE_FLOAT32;
+}
+
+static bool can_be_chained(const Binder *binder, const ChainStep *link) {
+    const Call *call = &link->call;
+    const Tiling *tiling = &binder->run->tiling;
+    if (!computes_in_float32(call->to) || !computes_in_float32(call->from) || !is_chained(call->primitive))
+        return false;
+    int64_t length = link->extent == EXTENT_FLAT ? tiling->columns * tiling->rows : tiling->columns;
+    int64_t input_strides =
+        call->streams[1].column_stride | call->streams[primitive_arity(call->primitive)].column_stride;
+    return link->extent >= EXTENT_FLAT && length >= binder->run->cpu->vectors.float32->chain_width &&
+           call->streams[0].column_stride == 1 && input_strides == 1;
+}
+
+/* Has the link fetch one of its streams ahead, if that is the first to read or write an operand from afar. */
+static void fetch_ahead(Binder *binder, ChainStep *link, int stream, int value) {
+    int operand = binder->places[value].operand;
+    if (binder->run->reach == REACH_NEAR_CACHE || operand == NOWHERE || binder->fetched >> operand & 1)
+        return;
+    if (link->call.streams[stream].column_stride == 1 && !is_one_row(binder->run->operands, operand)) {
+        link->fetches |= 1 << stream;
+        binder->fetched |= 1u << operand;
+    }
+}
+
 /* Puts the latest call, that of step `index`, at the end of `chain` or at the start of a new one, if it can be in any.
  */
 static void extend_chain(Binder *binder, ChainStep *chain, int index) {
     const Step *step = &binder->steps[index];
-    const Tiling *tiling = &binder->run->tiling;
+    const Program *program = binder->program;
     ChainStep *link = &binder->binding->calls[binder->binding->call_count - 1];
-    int arity = primitive_arity(step->primitive), width = binder->run->cpu->vectors.float32->chain_width;
-    if (step->dtype != DTYPE_FLOAT32 || link->call.from != DTYPE_FLOAT32 || !is_chained(step->primitive) ||
-        link->extent < EXTENT_FLAT || tiling->columns * (link->extent == EXTENT_FLAT ? tiling->rows : 1) < width)
+    if (!can_be_chained(binder, link))
         return;
-    const Stream *streams = link->call.streams;
-    if (streams[0].column_stride != 1 || (streams[1].column_stride | streams[arity].column_stride) != 1)
-        return;
+    int arity = step_arity(step);
     bool continues[] = {chain && step->arguments[0] == binder->latest,
                         chain && step->arguments[arity - 1] == binder->latest};
-    link->running = continues[0] ? 1 : continues[1] || streams[1].column_stride == 0 ? 2 : 1;
+    link->is_chained = link->stores = true;
+    link->is_binary = arity == 2;
+    link->accumulates = step->kind == STEP_REDUCE;
+    link->running = continues[0] ? 1 : continues[1] || link->call.streams[1].column_stride == 0 ? 2 : 1;
     link->loads = !continues[0] && !continues[1];
-    link->stores = true;
     link->fetches = 0;
-    int store = binder->program->store[index];
-    link->bypasses = binder->run->reach == REACH_MEMORY && binder->places[index].operand != NOWHERE &&
-                     binder->program->use_count[index] == 1 && !is_also_loaded(binder, store);
-    for (int k = link->bypasses; k <= arity && binder->run->reach != REACH_NEAR_CACHE; k++) {
-        int operand = binder->places[k ? step->arguments[k - 1] : index].operand;
-        if (operand != NOWHERE && streams[k].column_stride == 1 && !(binder->fetched >> operand & 1) &&
-            !is_one_row(binder->run->operands, operand)) {
-            link->fetches |= 1 << k;
-            binder->fetched |= 1u << operand;
-        }
-    }
-    if (!link->loads && binder->program->last_use[binder->latest] == index &&
-        binder->places[binder->latest].operand == NOWHERE)
-        link[-1].stores = arity == 2 && continues[0] && continues[1];
+    link->bypasses = binder->run->reach == REACH_MEMORY && step->dtype == DTYPE_FLOAT32 && !link->accumulates &&
+                     binder->places[index].operand != NOWHERE && program->use_count[index] == 1 &&
+                     !is_also_loaded(binder, program->store[index]);
+    if (!link->bypasses && !link->accumulates)
+        fetch_ahead(binder, link, 0, index);
+    for (int k = 0; k < arity; k++)
+        fetch_ahead(binder, link, k + 1, step->arguments[k]);
+
+    bool ends_running_value = !link->loads && program->last_use[binder->latest] == index;
+    if (ends_running_value && binder->maker && binder->places[binder->latest].operand == NOWHERE)
+        binder->maker->stores = arity == 2 && continues[0] && continues[1];
     if (chain) {
         chain->length++;
         chain->extent = (uint8_t)larger(chain->extent, link->extent);
     }
     binder->chain = chain ? chain : link;
-    binder->latest = index;
+    binder->latest = link->accumulates ? step->arguments[0] : index;
+    if (!link->accumulates || link->loads)
+        binder->maker = link->accumulates ? NULL : link;
 }
 
 static void bind_compute(Binder *binder, int index) {
@@ -255,9 +285,12 @@ static void bind_column_sum(Binder *binder, int index) {
         binder->taken[value.slot] = false;
     }
     *sums = operand_place(binder, &binder->steps[binder->program->store[index]]);
-    ChainStep *bound = start_call(binder, PRIMITIVE_ADD, family, family, (const Place *[]){sums, sums, &value}, 3);
+    ChainStep *chain = binder->chain;
+    ChainStep *bound = start_call(binder, PRIMITIVE_ADD, family, family, (const Place *[]){sums, &value, sums}, 3);
     bound->extent = EXTENT_TILE;
     call_prepare(&bound->call);
+    if (from == family && value.stream.column_stride == 1)
+        extend_chain(binder, chain, index);
 }
 
 static void bind_store(Binder *binder, int index) {
@@ -281,7 +314,7 @@ void binding_make(Binding *binding, const Run *run, char *slots) {
     binder.program = run->program;
     binder.steps = group->steps;
     binder.slots = slots;
-    binder.chain = NULL;
+    binder.chain = binder.maker = NULL;
     binder.fetched = 0;
     memset(binder.taken, 0, sizeof binder.taken);
     binding->call_count = binding->link_count = 0;
@@ -315,7 +348,7 @@ static void run_chain(const ChainStep *chain, const VectorKernels *kernels, int6
     for (const ChainStep *link = chain; rest && link < chain + chain->length; link++) {
         Call call = link->call;
         for (int k = 0; k <= primitive_arity(call.primitive); k++)
-            call.streams[k] = stream_at(call.streams[k], DTYPE_FLOAT32, 0, columns - rest);
+            call.streams[k] = stream_at(call.streams[k], call_dtype(&call, k), 0, columns - rest);
         call.loop(&call, rows, rest);
     }
 }
@@ -341,7 +374,7 @@ void binding_run_tile(Binding *binding, const Run *run, const int64_t *index, in
     for (const ChainStep *bound = binding->calls; bound < binding->calls + binding->call_count;
          bound += bound->length) {
         int64_t height = bound->extent == EXTENT_TILE ? rows : 1;
-        if (bound->length > 1)
+        if (bound->length > 1 || (bound->is_chained && dtype_is_half(bound->call.from)))
             run_chain(bound, run->cpu->vectors.float32, height, widths[bound->extent]);
         else
             bound->call.loop(&bound->call, height, widths[bound->extent]);

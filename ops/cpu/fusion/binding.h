@@ -40,9 +40,12 @@ struct Binding {
 
 size_t binding_size(const Group *group);
 
+/* A chain does its steps a strip at a time, so the slots that it writes must never have another layout. */
+typedef enum SlotKind { SLOT_OF_FLOAT32, SLOT_OF_HALVES, SLOT_OF_ANYTHING, SLOT_KINDS } SlotKind;
+
 /* What a run's values need. */
 static inline int64_t slots_size(const Run *run) {
-    return 2 * run->program->slots * run->slot_bytes;
+    return SLOT_KINDS * run->program->slots * run->slot_bytes;
 }
 
 void binding_make(Binding *binding, const Run *run, char *slots);

@@ -1,8 +1,7 @@
 /* Channels-last convolution, and its adjoint for the image: see pixels.h and filters.h.
  *
- * The positions are cut into *blocks*. A thread *stages* a block, which makes it the left side of a GEMM, and
- * multiplies that by the panels of the filters. Pixels under a window of 1 are the rows as they lie. Other windows are
- * unfolded, or go through Winograd's transform. */
+ * The positions are cut into *blocks*, each the left side of a GEMM with the panels of the filters. The GEMM reads its
+ * pixels where they lie, unless a thread must *stage* them first: to widen 16-bit floats, or for Winograd's method. */
 #include "ops/cpu/kernels/filters.h"
 #include "ops/cpu/space.h"
 
@@ -23,8 +22,7 @@ enum {
 
     DEPTHWISE_ROWS = 48,
 
-    /* Winograd's transforms pay from so many channels on, and its larger filters from so many tiles on. */
-    FEWEST_WINOGRAD_CHANNELS = 32,
+    /* Winograd's larger filters pay from so many tiles on. */
     FEWEST_TILES_OF_2 = 16,
     FEWEST_TILES_OF_4 = 48,
     NEAR_TILES = 24,
@@ -47,7 +45,8 @@ typedef struct Job {
     Finish finish;
     int64_t size; /* Of a float as it is computed. */
     int threads;
-    char *zeros, *scratch;
+    bool merges_rows;
+    char *scratch;
     Stage stage;
 
     /* The phase that is being done. */
@@ -78,39 +77,44 @@ static int64_t tile_sums_stride(const Job *job) {
     return spread_stride(points_of(job) * job->kernels->panel_width, job->size);
 }
 
-static bool lies_as_rows(const Job *job) {
-    return job->sources.taps <= 1 && (job->filters.in_pairs || !dtype_is_half(job->finish.dtype));
+/* Whether the GEMM cannot read the pixels where they lie. */
+static bool is_staged(const Job *job) {
+    return job->filters.side || (dtype_is_half(job->sources.dtype) && !job->filters.is_depthwise);
 }
 
-static Windows source_windows(const Job *job, const Work *work) {
-    int64_t channels = filters_tap_depth(&job->filters);
-    Dtype dtype = job->filters.in_pairs ? DTYPE_FLOAT32 : job->finish.dtype;
-    return (Windows){dtype, work->sources, work->positions.count, job->sources.taps, work->group * channels, channels};
+static Span group_channels(const Job *job, int64_t group) {
+    int64_t count = job->sources.channels / (job->filters.is_depthwise ? 1 : job->filters.groups);
+    return (Span){group * count, count};
+}
+
+static Region next_block(const Job *job, const Work *work) {
+    Span next = {work->positions.first + job->block, job->block};
+    return sweep_region(&job->sources, next, group_channels(job, work->group));
 }
 
 static void stage_block(const Job *job, const Work *work) {
     sweep_list(&job->sources, work->positions, work->sources);
     sweep_list(&job->results, work->positions, work->results);
-    if (job->filters.is_depthwise || lies_as_rows(job))
+    if (!is_staged(job))
         return;
     for (int64_t row = 0; row < work->positions.count; row++)
         work->rows[row] = work->staged + row * job->row_stride * job->size;
-    Windows windows = source_windows(job, work);
-    if (job->filters.side) {
-        int64_t point_stride = round_up(windows.channels, job->kernels->lanes);
-        job->kernels->transform_images(&windows,
-                                       &(Tiles){job->filters.side, work->staged, job->row_stride, point_stride});
-    } else {
-        int64_t run = job->filters.groups == 1 ? sweep_run(&job->sources) : 1;
-        job->kernels->unfold(&windows, &(Unfolding){{0, job->depth}, run, job->zeros, work->staged, job->row_stride});
-    }
+    Span channels = group_channels(job, work->group);
+    Windows windows = sweep_windows(&job->sources, work->sources, work->positions.count, channels);
+    Tiles tiles = {job->filters.side, work->staged, job->row_stride, round_up(channels.count, job->kernels->lanes)};
+    if (job->filters.side)
+        job->kernels->transform_images(&windows, &tiles);
+    else
+        job->kernels->unfold(&windows, (Span){0, job->depth}, work->staged, job->row_stride);
 }
 
 static PixelGemm gemm_of(const Job *job, const Work *work, Span filters) {
     const Filters *all = &job->filters;
     return (PixelGemm){.rows = work->positions.count,
                        .columns = filters.count,
+                       .taps = 1,
                        .a = work->rows,
+                       .table_stride = 1,
                        .a_stride = 1,
                        .b = all->packed + filters_panel_offset(all, work->group, filters.first) * job->size,
                        .b_panel_stride = filters_depth(all) * job->kernels->panel_width,
@@ -126,20 +130,36 @@ static void multiply_block(const Job *job, const Work *work, Span filters) {
         job->filters.in_pairs ? job->cpu->vectors.multiply_pixel_pairs : job->kernels->multiply;
     PixelGemm gemm = gemm_of(job, work, filters);
     gemm.b_first = job->first_tap * filters_tap_depth(&job->filters);
-    if (job->sources.taps == 1 && lies_as_rows(job)) {
+    Span row = {0, job->depth};
+    int64_t taps = 1;
+    if (!is_staged(job)) {
+        row = group_channels(job, work->group);
         gemm.a = work->sources;
-        gemm.a_offset = work->group * job->depth;
-    } else if (job->sources.taps == 0) {
-        gemm.a = work->results; /* It is never read. */
+        gemm.table_stride = taps = job->sources.taps;
     }
-    int64_t slices = job->is_near ? 1 : larger(1, divide_up(job->depth, SLICE_DEPTH));
-    for (int64_t left = job->depth; slices > 0; slices--, left -= gemm.depth) {
-        gemm.depth = divide_up(left, slices);
-        gemm.finish = slices == 1 ? &job->finish : NULL;
+    if (job->is_near) {
+        gemm.ahead[0] = next_block(job, work);
+        gemm.taps = taps;
+        gemm.a_offset = row.first;
+        gemm.depth = row.count;
+        gemm.finish = &job->finish;
         multiply(&gemm);
-        gemm.a_offset += gemm.depth;
-        gemm.b_first += gemm.depth;
-        gemm.adds_sums = true;
+        return;
+    }
+
+    /* A slice is some whole taps, or part of one. */
+    int64_t slice_taps = larger(1, SLICE_DEPTH / row.count);
+    int64_t slice_depth = divide_up(row.count, divide_up(row.count, SLICE_DEPTH));
+    for (int64_t tap = 0; tap < taps; tap += gemm.taps, gemm.a += gemm.taps) {
+        gemm.taps = smaller(slice_taps, taps - tap);
+        for (int64_t done = 0; done < row.count; done += gemm.depth) {
+            gemm.a_offset = row.first + done;
+            gemm.depth = smaller(slice_depth, row.count - done);
+            gemm.finish = tap + gemm.taps == taps && done + gemm.depth == row.count ? &job->finish : NULL;
+            multiply(&gemm);
+            gemm.b_first += gemm.taps * gemm.depth;
+            gemm.adds_sums = true;
+        }
     }
 }
 
@@ -155,15 +175,16 @@ static void multiply_tiles(Job *job, const Work *work, Span filters) {
         gemm.sums = work->sums + point * sums.point_stride * job->size;
         kernels->multiply(&gemm);
     }
-    Windows results = {job->finish.dtype, work->results,      work->positions.count,
-                       job->results.taps, gemm.first_channel, filters.count};
+    Span channels = {gemm.first_channel, filters.count};
+    Windows results = sweep_windows(&job->results, work->results, work->positions.count, channels);
     if (!kernels->transform_sums(&results, &sums, &job->finish))
         __atomic_store_n(&job->is_spoilt, true, __ATOMIC_RELAXED);
 }
 
 static void convolve_channels(const Job *job, const Work *work) {
     int64_t channels = job->filters.groups, tap_bytes = round_up(channels, job->kernels->lanes) * job->size;
-    Windows windows = {job->finish.dtype, work->sources, work->positions.count, job->sources.taps, 0, channels};
+    Windows windows = sweep_windows(&job->sources, work->sources, work->positions.count, (Span){0, channels});
+    windows.ahead[0] = next_block(job, work);
     job->kernels->convolve_channels(&windows, job->filters.packed + job->first_tap * tap_bytes, &job->finish,
                                     work->results);
 }
@@ -220,7 +241,7 @@ static int64_t wanted_rows(const Job *job, int64_t filter_bytes) {
 static int64_t choose_blocks(Job *job) {
     const Filters *all = &job->filters;
     int64_t positions = job->sources.positions, groups = all->is_depthwise ? 1 : all->groups;
-    int64_t tap_depth = all->side ? round_up(all->channels, job->kernels->lanes) : filters_tap_depth(all);
+    int64_t tap_depth = all->side ? round_up(all->channels, job->kernels->lanes) : job->sources.channels / all->groups;
     job->depth = job->sources.taps * tap_depth;
     job->row_stride = spread_stride(job->depth, job->size);
     int64_t filter_bytes = job->depth * all->count * job->size;
@@ -285,22 +306,22 @@ static void prepare_finish(Job *job, char *vectors, int64_t row_bytes) {
 
 static bool allocate(Job *job) {
     const int64_t pointer = sizeof(char *), rows = job->block;
-    bool stages = !job->filters.is_depthwise && !lies_as_rows(job);
     int64_t sums_stride = job->filters.side ? tile_sums_stride(job) : job->kernels->panel_width;
     Stage *stage = &job->stage;
     stage->bytes = 0;
     stage->sources = carve(&stage->bytes, rows * job->sources.taps * pointer);
     stage->results = carve(&stage->bytes, rows * job->results.taps * pointer);
     stage->rows = carve(&stage->bytes, rows * pointer);
-    stage->staged = carve(&stage->bytes, stages ? rows * job->row_stride * job->size : 0);
+    stage->staged = carve(&stage->bytes, is_staged(job) ? rows * job->row_stride * job->size : 0);
     stage->sums = carve(&stage->bytes, job->is_near ? 0 : rows * sums_stride * job->size);
 
     int64_t total = 0, row_bytes = align_up((job->task->output.sizes[1] + job->kernels->lanes) * job->size);
-    int64_t zeros = carve(&total, job->sources.pixel_bytes), vectors = carve(&total, 3 * row_bytes);
+    int64_t tap_bytes = job->sources.channels * dtype_size(job->sources.dtype);
+    int64_t zeros = carve(&total, tap_bytes), vectors = carve(&total, 3 * row_bytes);
     char *scratch = cpu_scratch(job->cpu, (size_t)(total + job->threads * stage->bytes));
     if (!scratch)
         return false;
-    job->sources.outside = job->zeros = memset(scratch + zeros, 0, (size_t)job->sources.pixel_bytes);
+    job->sources.outside = memset(scratch + zeros, 0, (size_t)tap_bytes);
     job->scratch = scratch + total;
     prepare_finish(job, scratch + vectors, row_bytes);
     return true;
@@ -308,19 +329,21 @@ static bool allocate(Job *job) {
 
 /* `reads` slides over the input. `writes` has the same grid, and a window of 1 on the output. */
 static bool run_phase(Job *job, Slide reads[MAX_WINDOW_RANK], Slide writes[MAX_WINDOW_RANK]) {
-    int side = job->filters.side;
-    for (int axis = 1; side && axis < MAX_WINDOW_RANK; axis++) {
-        reads[axis].size = side + 2;
-        reads[axis].stride = writes[axis].stride = writes[axis].size = side;
-        reads[axis].feature_map = writes[axis].feature_map = divide_up(reads[axis].feature_map, side);
-    }
-    sweep_init(&job->sources, &job->task->inputs[0], reads, NULL);
-    sweep_init(&job->results, &job->task->output, writes, NULL);
+    if (job->filters.side)
+        winograd_tile(job->filters.side, reads, writes);
+    sweep_init(&job->sources, &job->task->inputs[0], reads);
+    sweep_init(&job->results, &job->task->output, writes);
     if (job->sources.positions == 0)
         return true;
+    if (job->merges_rows && !sweep_merge_rows(&job->sources, job->cpu))
+        return false;
+    if (job->filters.in_pairs) {
+        job->sources.dtype = DTYPE_FLOAT32;
+        job->sources.channels /= 2;
+    }
 
     const Filters *all = &job->filters;
-    double products = (double)job->sources.taps * (double)all->channels * (double)(all->count * all->groups);
+    double products = (double)job->sources.taps * (double)job->sources.channels * (double)all->count;
     double stores = (double)(job->results.taps * all->count * all->groups);
     job->threads =
         cpu_start_work(job->cpu, job->sources.positions * all->count, (products / 3 + stores) / (double)all->count);
@@ -363,7 +386,7 @@ static bool run_phases(Job *job) {
     if (!job->filters.is_adjoint) {
         for (int axis = 0; axis < MAX_WINDOW_RANK; axis++) {
             reads[axis] = slides[axis];
-            writes[axis] = (Slide){1, 1, 1, 0, slides[axis].feature_map, slides[axis].feature_map};
+            writes[axis] = slide_over_grid(&slides[axis]);
         }
         return run_phase(job, reads, writes);
     }
@@ -388,11 +411,7 @@ static int choose_side(const Job *job, bool can_pair) {
     const Filters *all = &job->filters;
     const Window *window = job->task->attributes;
     const int64_t *sizes = job->task->output.sizes;
-    bool suits = window->rank == 2 && job->finish.dtype != DTYPE_FLOAT64 &&
-                 smaller(all->channels, all->count) >= FEWEST_WINOGRAD_CHANNELS;
-    for (int axis = 0; suits && axis < 2; axis++)
-        suits = window->size[axis] == 3 && window->stride[axis] == 1 && window->dilation[axis] == 1;
-    if (!suits)
+    if (!winograd_suits(window, job->finish.dtype, all->channels, all->count))
         return 0;
     int64_t direct = 9 * sizes[2] * sizes[3] / (can_pair ? 2 : 1);
     int64_t of_2 = divide_up(sizes[2], 2) * divide_up(sizes[3], 2),
@@ -414,8 +433,9 @@ bool cpu_convolve_pixels(Cpu *cpu, const Task *task) {
     job.is_spoilt = false;
     Filters *filters = &job.filters;
     filters_describe(filters, cpu, task);
-    bool can_pair = dtype == DTYPE_BFLOAT16 && cpu->vectors.multiply_pixel_pairs && filters->channels % 2 == 0 &&
-                    (uintptr_t)task->inputs[0].address % sizeof(float) == 0;
+    job.merges_rows = !filters->is_adjoint && rows_are_worth_merging(task->attributes, filters->channels);
+    bool can_pair = !job.merges_rows && dtype == DTYPE_BFLOAT16 && cpu->vectors.multiply_pixel_pairs &&
+                    filters->channels % 2 == 0 && (uintptr_t)task->inputs[0].address % sizeof(float) == 0;
     if ((filters->side = choose_side(&job, can_pair))) {
         /* A tile spreads an infinity or a NaN to outputs whose windows do not have it. Then all is done again. */
         bool done = run_phases(&job);

@@ -19,12 +19,13 @@ enum { MOST_PIXEL_TAPS = 1024 };
 
 typedef struct Sweep {
     Slide slides[MAX_WINDOW_RANK]; /* `image` is the array's size, and `feature_map` the grid's. */
-    char *pixels, *outside;        /* The array, and what the table has for a pixel that is not in it. */
+    char *pixels, *outside;        /* The array, and what stands for a pixel that is not in it: at first NULL. */
+    Dtype dtype;
+    int64_t batch, channels; /* Of a tap. */
     int64_t pixel_bytes, taps, positions;
-    int64_t tap_offsets[MOST_PIXEL_TAPS]; /* In bytes, from a window's first. */
 } Sweep;
 
-void sweep_init(Sweep *sweep, const Operand *array, const Slide slides[MAX_WINDOW_RANK], char *outside);
+void sweep_init(Sweep *sweep, const Operand *array, const Slide slides[MAX_WINDOW_RANK]);
 
 /* Each pixel of the array in turn. */
 void sweep_init_plain(Sweep *sweep, const Operand *array);
@@ -32,14 +33,32 @@ void sweep_init_plain(Sweep *sweep, const Operand *array);
 /* Fills in `taps` addresses for each of the positions. */
 void sweep_list(const Sweep *sweep, Span positions, char **table);
 
-/* The `run` of an Unfolding of whole pixels. */
-static inline int64_t sweep_run(const Sweep *sweep) {
-    const Slide *row = &sweep->slides[MAX_WINDOW_RANK - 1];
-    return row->dilation == 1 ? larger(1, row->size) : 1;
+static inline Windows sweep_windows(const Sweep *sweep, char **table, int64_t count, Span channels) {
+    return (Windows){sweep->dtype, table, count, sweep->taps, channels.first, .channels = channels.count};
 }
+
+/* Those channels of the pixels that the positions see, and that the earlier ones have not. */
+Region sweep_region(const Sweep *sweep, Span positions, Span channels);
+
+/* A picture's three channels are too few to be worth a tap each. With its rows padded, what a row of the window sees
+ * lies together, and counts as one tap of more channels. This points the sweep at such a copy, which is in the dtype's
+ * family, and lasts until the kernel ends. */
+bool rows_are_worth_merging(const Window *window, int64_t channels);
+bool sweep_merge_rows(Sweep *sweep, Cpu *cpu);
+
+/* Whether Winograd's method is for such a convolution, given enough tiles. */
+bool winograd_suits(const Window *window, Dtype dtype, int64_t channels, int64_t filters);
+
+/* Makes the positions tiles of `side` by `side`, for a sweep of the image and one of the feature map. */
+void winograd_tile(int side, Slide windows[MAX_WINDOW_RANK], Slide outputs[MAX_WINDOW_RANK]);
 
 static inline const PixelKernels *pixel_kernels(const Cpu *cpu, Dtype dtype) {
     return dtype == DTYPE_FLOAT64 ? cpu->vectors.pixels64 : cpu->vectors.pixels;
+}
+
+/* A window of 1 on each position of another's grid. */
+static inline Slide slide_over_grid(const Slide *slide) {
+    return (Slide){1, 1, 1, 0, slide->feature_map, slide->feature_map};
 }
 
 /* Hands out the parts of a block of scratch memory by their offsets, while its size is still being found. */

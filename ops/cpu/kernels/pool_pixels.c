@@ -23,8 +23,7 @@ static void pool_positions(const Job *job, int64_t first, int64_t end, Span chan
         Span block = {first, smaller(BLOCK, end - first)};
         sweep_list(&job->image, block, pixels);
         sweep_list(&job->feature_map, block, features);
-        Windows windows = {job->task->output.dtype, pixels,         block.count,
-                           job->image.taps,         channels.first, channels.count};
+        Windows windows = sweep_windows(&job->image, pixels, block.count, channels);
         job->kernels->pool(job->task->primitive, &windows, features, gradient_distance);
     }
 }
@@ -63,7 +62,7 @@ static bool pool(Cpu *cpu, const Task *task) {
     job.task = task;
     job.kernels = pixel_kernels(cpu, image->dtype);
     job.channels = image->sizes[1];
-    sweep_init(&job.image, image, window_geometry(task->attributes).slides, NULL);
+    sweep_init(&job.image, image, window_geometry(task->attributes).slides);
     sweep_init_plain(&job.feature_map, feature_map);
 
     int64_t batch = image->sizes[0], positions = job.image.positions;

@@ -33,7 +33,9 @@ typedef struct Gemm {
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {
     Call call;
-    uint8_t length;     /* Of the chain that starts here. */
+    uint8_t length; /* Of the chain that starts here. */
+    bool is_chained, is_binary;
+    bool accumulates;   /* It adds the running value to its output, and leaves that value as it is. */
     uint8_t running;    /* Which stream is the running value. Its column stride is 1. */
     bool loads, stores; /* Whether that is read from memory, and whether the result is written to it. */
     uint8_t fetches;    /* Bit i asks for stream i to be brought into the cache ahead of its use. */

@@ -9,7 +9,10 @@ INLINE void convolve_tile(Dtype stored, char *const *const windows[], int64_t ta
                           int64_t count) {
     const int height = TILE_HEIGHT;
     Tile sums;
-    EACH_SUM(i, j) sums[i][j] = splat(0);
+    EACH_SUM(i, j) {
+        sums[i][j] = splat(0);
+        __builtin_prefetch(stored_at(stored, results[i], channel + j * LANES), 1);
+    }
     weights += channel;
     for (int64_t tap = 0; tap < taps; tap++, weights += tap_stride) {
         Vector line[TILE_VECTORS];
@@ -24,6 +27,8 @@ INLINE void convolve_stored(Dtype stored, const Windows *shared, const Real *wei
     const Windows all = *shared;
     const Finish finish = *shared_finish;
     const int64_t tap_stride = round_up(all.channels, LANES);
+    Fetcher fetcher =
+        fetcher_of(shared->ahead, divide_up(all.count, TILE_HEIGHT) * larger(1, all.channels / (2 * LANES)));
     for (int64_t first = 0; first < all.count; first += TILE_HEIGHT) {
         char *const *windows[TILE_HEIGHT];
         char *rows[TILE_HEIGHT];
@@ -33,8 +38,10 @@ INLINE void convolve_stored(Dtype stored, const Windows *shared, const Real *wei
             rows[i] = results[position];
         }
         int64_t channel = 0;
-        for (; channel + 2 * LANES <= all.channels; channel += 2 * LANES)
+        for (; channel + 2 * LANES <= all.channels; channel += 2 * LANES) {
+            fetch_step(&fetcher);
             convolve_tile(stored, windows, all.taps, weights, tap_stride, &finish, rows, channel, 2, LANES);
+        }
         for (; channel < all.channels; channel += LANES)
             convolve_tile(stored, windows, all.taps, weights, tap_stride, &finish, rows, channel, 1,
                           lanes_left(all.channels - channel));
@@ -63,7 +70,9 @@ INLINE void sum_vector_products(Dtype stored, const Windows *windows, char *cons
 
 INLINE void sum_stored_products(Dtype stored, const Windows *shared, char *const *features, Real *weights) {
     const Windows windows = *shared;
+    Fetcher fetcher = fetcher_of(shared->ahead, divide_up(windows.channels, LANES));
     for (int64_t channel = 0; channel < windows.channels; channel += LANES) {
+        fetch_step(&fetcher);
         for (int64_t tap = 0; tap < windows.taps; tap += TAPS_AT_ONCE) {
             if (channel + LANES <= windows.channels)
                 sum_vector_products(stored, &windows, features, weights, tap, channel, LANES);

@@ -1,4 +1,4 @@
-/* The end of every channels-last convolution: its epilogue, on a tile of sums that is still in registers. */
+/* What the channels-last kernels share: a tile of sums in registers, its epilogue, and fetching ahead. */
 #pragma once
 
 #include "ops/cpu/vector/halves.h"
@@ -32,6 +32,37 @@ typedef Vector Tile[TILE_HEIGHT][TILE_VECTORS];
 
 INLINE int64_t lanes_left(int64_t count) {
     return count < LANES ? count : LANES;
+}
+
+/* How far the fetching of some regions has got. They are done one after another. */
+typedef struct Fetcher {
+    const Region *region, *end;
+    int64_t row, byte;
+    int64_t lines; /* For each step. */
+} Fetcher;
+
+INLINE Fetcher fetcher_of(const Region regions[MOST_REGIONS], int64_t steps) {
+    int64_t lines = 0;
+    for (int i = 0; i < MOST_REGIONS; i++)
+        lines += regions[i].rows * ((regions[i].row_bytes + 63) / 64);
+    return (Fetcher){regions, lines ? regions + MOST_REGIONS : regions, 0, 0, divide_up(lines, steps)};
+}
+
+INLINE void fetch_step(Fetcher *fetcher) {
+    for (int64_t left = fetcher->lines; left > 0 && fetcher->region < fetcher->end;) {
+        const Region *region = fetcher->region;
+        if (fetcher->row >= region->rows) {
+            fetcher->region++;
+            fetcher->row = 0;
+            continue;
+        }
+        const char *row = region->start + fetcher->row * region->stride;
+        int64_t byte = fetcher->byte, end = smaller(region->row_bytes, byte + 64 * left);
+        for (; byte < end; byte += 64, left--)
+            __builtin_prefetch(row + byte, 0, 2);
+        fetcher->row += byte >= region->row_bytes;
+        fetcher->byte = byte >= region->row_bytes ? 0 : byte;
+    }
 }
 
 /* Row i goes to the channels of results[i] from `channel` on, `count` lanes of each vector. */

@@ -51,37 +51,43 @@ INLINE int64_t row_of(const TileTask *task, int height, int i) {
 
 INLINE void sum_tile(Tile sums, const TileTask *task, int height, int vectors) {
     const PixelGemm *gemm = task->gemm;
-    const Real *a[TILE_HEIGHT];
-    UNROLLED for (int i = 0; i < height; i++) a[i] = (const Real *)gemm->a[row_of(task, height, i)] + gemm->a_offset;
-    const int64_t a_stride = gemm->a_stride, b_stride = gemm->b_stride ? gemm->b_stride : vectors * LANES;
-    const int64_t ahead_step = task->ahead_step;
-    const Real *b = task->panel + gemm->b_first * b_stride;
+    const int64_t a_stride = gemm->a_stride, ahead_step = task->ahead_step, end = gemm->depth * a_stride;
+    const Real *b = task->panel + gemm->b_first * vectors * LANES;
     const char *ahead = task->ahead;
     EACH_SUM(i, j) sums[i][j] = splat(0);
-    for (int64_t place = 0, end = gemm->depth * a_stride; place < end; place += a_stride, b += b_stride) {
-        Vector line[TILE_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++) {
-            line[j] = load(b + j * LANES);
-            if (VECTOR_BYTES == 64 && vectors > 1)
-                __builtin_prefetch(b + ROWS_AHEAD * b_stride + j * LANES);
-        }
-        __builtin_prefetch(ahead, 0, 2);
-        ahead += ahead_step;
-        UNROLLED for (int i = 0; i < height; i++) {
-            Vector factor = splat(a[i][place]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = multiply_add(sums[i][j], factor, line[j]);
+    for (int64_t tap = 0; tap < gemm->taps; tap++) {
+        const Real *a[TILE_HEIGHT];
+        UNROLLED for (int i = 0; i < height; i++) a[i] =
+            (const Real *)gemm->a[row_of(task, height, i) * gemm->table_stride + tap] + gemm->a_offset + end;
+        for (int64_t place = -end; place < 0; place += a_stride, b += vectors * LANES, ahead += ahead_step) {
+            Vector line[TILE_VECTORS];
+            UNROLLED for (int j = 0; j < vectors; j++) {
+                line[j] = load(b + j * LANES);
+                if (VECTOR_BYTES == 64 && vectors > 1)
+                    __builtin_prefetch(b + (ROWS_AHEAD * vectors + j) * LANES);
+            }
+            if (vectors > 1)
+                __builtin_prefetch(ahead, 0, 2);
+            UNROLLED for (int i = 0; i < height; i++) {
+                Vector factor = splat(a[i][place]);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = multiply_add(sums[i][j], factor, line[j]);
+            }
         }
     }
 }
 
+/* What the tile will write, and add, arrives while it sums. */
 INLINE void fetch_results(const TileTask *task, int height, int vectors) {
     const PixelGemm *gemm = task->gemm;
-    int64_t size = gemm->finish->dtype == REAL_DTYPE ? sizeof(Real) : sizeof(uint16_t);
-    UNROLLED for (int i = 0; i < height; i++) {
-        const char *first = gemm->results[row_of(task, height, i)] + (gemm->first_channel + task->column) * size;
-        for (int64_t byte = 0; byte < vectors * LANES * size; byte += 64) {
-            __builtin_prefetch(first + byte, 1);
-            __builtin_prefetch((const void *)((uintptr_t)first + byte + gemm->finish->residual_distance));
+    const bool is_narrow = gemm->finish->dtype != REAL_DTYPE;
+    const int64_t offset =
+        (gemm->first_channel + task->column) * (int64_t)(is_narrow ? sizeof(uint16_t) : sizeof(Real));
+    const int64_t step = is_narrow ? VECTOR_BYTES / 2 : VECTOR_BYTES;
+    for (int pass = 0; pass <= gemm->finish->has_residual; pass++) {
+        uintptr_t distance = offset + (pass ? gemm->finish->residual_distance : 0);
+        for (int i = 0; i < height; i++) {
+            const char *first = (const char *)((uintptr_t)gemm->results[row_of(task, height, i)] + distance);
+            UNROLLED for (int j = 0; j < vectors; j += 64 / VECTOR_BYTES) __builtin_prefetch(first + j * step);
         }
     }
 }
@@ -144,15 +150,17 @@ static void multiply(const PixelGemm *gemm) {
     TileTask task = {.gemm = gemm, .ahead = gemm->b};
     if (gemm->b_is_far) {
         int64_t row_bytes = round_up(gemm->columns, LANES) * (int64_t)sizeof(Real);
-        task.ahead += (gemm->b_first + gemm->depth) * row_bytes;
+        task.ahead += (gemm->b_first + gemm->taps * gemm->depth) * row_bytes;
         task.ahead_step = smaller(64, divide_up(row_bytes, strips));
     }
+    Fetcher fetcher = fetcher_of(gemm->ahead, strips * divide_up(gemm->columns, TILE_WIDTH));
     for (int64_t height; task.row < gemm->rows; task.row += height, strips--) {
         int64_t left = gemm->rows - task.row;
         height = larger(SHORTEST_TILE, 4 + (left > 4 * strips) + (left > 5 * strips));
         task.panel = gemm->b;
         for (task.column = 0; task.column < gemm->columns; task.column += TILE_WIDTH) {
             int64_t width = gemm->columns - task.column;
+            fetch_step(&fetcher);
             switch (height * 8 + (width < TILE_WIDTH ? (width + LANES - 1) / LANES : TILE_VECTORS)) {
 #define X(height, vectors)                                                                                             \
     case height * 8 + vectors: tile_##height##_##vectors(&task); break;
@@ -162,6 +170,6 @@ static void multiply(const PixelGemm *gemm) {
             }
             task.panel += gemm->b_panel_stride;
         }
-        task.ahead += gemm->depth * task.ahead_step;
+        task.ahead += gemm->taps * gemm->depth * task.ahead_step;
     }
 }

@@ -31,6 +31,8 @@ const PixelKernels PIXEL_TABLE = {
     .transform_filters = transform_filters,
     .transform_images = transform_images,
     .transform_sums = transform_sums,
+    .spread_sums = spread_sums,
+    .gather_filter = gather_filter,
 #endif
     .pool = pool,
 };

@@ -16,16 +16,27 @@ typedef struct Finish {
     double low, high;
 } Finish;
 
-/* The product of a, which is `rows` by `depth`, and b. Strides count elements. */
+/* Memory that the next call will want: `rows` pieces that lie `stride` bytes apart. A kernel spreads the fetching of it
+ * over its own work, since the processor cannot foresee a walk through tables. */
+typedef struct Region {
+    const char *start;
+    int64_t rows, row_bytes, stride;
+} Region;
+
+enum { MOST_REGIONS = 3 };
+
+/* The product of a and b. Each of the `rows` of a is in `taps` pieces of `depth` elements. */
 typedef struct PixelGemm {
-    int64_t rows, columns, depth;
-    char *const *a; /* Element k of row i is at a_offset + k * a_stride in a[i]. */
-    int64_t a_offset, a_stride;
-    /* b is in panels of `panel_width` columns, and is read from row `b_first` on. Its rows are whole vectors long, and
-     * with a `b_stride` of 0 they have no gaps. */
+    int64_t rows, columns, taps, depth;
+    /* Element k of piece t of row i is at a_offset + k * a_stride in a[i * table_stride + t]. */
+    char *const *a;
+    int64_t table_stride, a_offset, a_stride;
+    /* b is in panels of `panel_width` columns, or at the end of fewer whole vectors, and is read from row `b_first` on.
+     */
     const void *b;
-    int64_t b_first, b_stride, b_panel_stride;
+    int64_t b_first, b_panel_stride;
     bool b_is_far; /* Whether as much again, which follows its one panel, should be fetched for the next GEMM. */
+    Region ahead[MOST_REGIONS];
 
     void *sums; /* Rows of whole vectors. */
     int64_t sums_stride;
@@ -42,16 +53,8 @@ typedef struct Windows {
     char **pixels; /* The table. */
     int64_t count, taps;
     int64_t first_channel, channels;
+    Region ahead[MOST_REGIONS];
 } Windows;
-
-/* How windows are unfolded into the rows of a matrix, whose columns go by tap and then by channel. */
-typedef struct Unfolding {
-    Span columns;        /* Those that are wanted. */
-    int64_t run;         /* How many taps at a time lie together in memory, unless they are `outside`. */
-    const char *outside; /* The pixel of zeros. */
-    void *rows;          /* Each has room for a vector more. */
-    int64_t stride;
-} Unfolding;
 
 /* A piece of a weight, on its way into a panel. */
 typedef struct FilterPiece {
@@ -77,7 +80,8 @@ typedef struct PixelKernels {
     int lanes, panel_width;
 
     void (*multiply)(const PixelGemm *gemm);
-    void (*unfold)(const Windows *windows, const Unfolding *unfolding);
+    /* Makes each window a row, by tap and then by channel, and keeps those columns. It may write a vector more. */
+    void (*unfold)(const Windows *windows, Span columns, void *rows, int64_t stride);
     /* With `in_pairs`, each two channels become one, of two bfloat16s. */
     void (*pack_filters)(const FilterPiece *piece, bool in_pairs);
 
@@ -90,6 +94,10 @@ typedef struct PixelKernels {
     void (*transform_filters)(const FilterPiece *piece, int side);
     void (*transform_images)(const Windows *windows, const Tiles *tiles);
     bool (*transform_sums)(const Windows *results, const Tiles *tiles, const Finish *finish);
+    /* For the weight's gradient, the adjoints of two of those, for tiles of 4. The second takes (point, channel) to
+     * (tap, channel), both `stride` apart. */
+    void (*spread_sums)(const Windows *features, const Tiles *tiles);
+    bool (*gather_filter)(const void *points, void *taps, int64_t stride);
 
     /* The four pooling primitives, on tables that have NULL outside the image. The adjoints add to `gradients`, which
      * is `gradient_distance` bytes from each pixel. */

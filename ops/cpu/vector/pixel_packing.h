@@ -12,31 +12,23 @@ INLINE void copy_channels(Dtype stored, Real *to, const char *pixel, int64_t fir
         store(to + done, load_stored(stored, pixel, first + done, count - done));
 }
 
-INLINE void unfold_stored(Dtype stored, const Windows *windows, const Unfolding *unfolding) {
-    const int64_t channels = windows->channels, first_channel = windows->first_channel, run = unfolding->run;
-    const int64_t first_tap = unfolding->columns.first / channels, skipped = unfolding->columns.first % channels;
-    const int64_t first_run = round_up(first_tap + (skipped > 0), run);
-    const char *outside = unfolding->outside;
+INLINE void unfold_stored(Dtype stored, const Windows *windows, Span columns, Real *rows, int64_t stride) {
+    const int64_t channels = windows->channels, first_channel = windows->first_channel;
+    const int64_t first_tap = columns.first / channels, skipped = columns.first % channels;
     for (int64_t window = 0; window < windows->count; window++) {
-        char *const *pixels = windows->pixels + window * windows->taps;
-        Real *to = (Real *)unfolding->rows + window * unfolding->stride, *end = to + unfolding->columns.count;
-        for (int64_t tap = first_tap, next_run = first_run, start = skipped; to < end; start = 0) {
-            int64_t taps = 1;
-            if (tap == next_run) {
-                next_run += run;
-                taps = pixels[tap] != outside && pixels[tap + run - 1] != outside ? run : 1;
-            }
-            int64_t count = smaller(taps * channels - start, end - to);
-            copy_channels(stored, to, pixels[tap], first_channel + start, count);
-            to += count;
-            tap += taps;
+        char *const *pixel = windows->pixels + window * windows->taps + first_tap;
+        Real *to = rows + window * stride, *end = to + columns.count;
+        for (int64_t start = skipped, count; to < end; start = 0, to += count) {
+            count = smaller(channels - start, end - to);
+            copy_channels(stored, to, *pixel++, first_channel + start, count);
         }
-        store(end, splat(0));
+        if (columns.count % LANES)
+            store(end, splat(0));
     }
 }
 
-static void unfold(const Windows *windows, const Unfolding *unfolding) {
-    FOR_STORED(windows->dtype, unfold_stored, windows, unfolding);
+static void unfold(const Windows *windows, Span columns, void *rows, int64_t stride) {
+    FOR_STORED(windows->dtype, unfold_stored, windows, columns, rows, stride);
 }
 
 static void pack_filters(const FilterPiece *piece, bool in_pairs) {
