@@ -2,6 +2,7 @@
 #include "vm/builtins/builtins.h"
 #include "vm/interpreter/frame.h"
 #include "vm/interpreter/import.h"
+#include "vm/interpreter/tracing.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -53,6 +54,7 @@ VM *vm_new(const Allocator *allocator, const Library *library) {
 static void release_modules(VM *vm) {
     vm_clear_exception(vm);
     vm->interrupted = false;
+    vm_trace(vm, VALUE_EMPTY);
     if (!vm->builtins)
         return;
     Value main = value_retain(dict_get_text(vm->modules, "__main__"));
@@ -69,6 +71,7 @@ static void release_modules(VM *vm) {
 
 static void release_objects(VM *vm) {
     vm->finishing = true;
+    vm_trace(vm, VALUE_EMPTY); /* A finalizer may have set one. */
     for (size_t i = vm->native_modules.count; i--;) {
         Module *module = vm->native_modules.items[i];
         module->spec->finish(vm, module);

@@ -28,7 +28,7 @@ typedef struct Library {
     const char *tensor_package, *host_array_package;
 } Library;
 
-enum { GRANT_FILES = 1, GRANT_ENVIRONMENT = 2 };
+enum { GRANT_FILES = 1, GRANT_ENVIRONMENT = 2, GRANT_PACKAGES = 4, GRANT_CPYTHON = 8 };
 
 typedef enum Stream { STREAM_OUTPUT = 1, STREAM_ERROR = 2 } Stream;
 
@@ -95,6 +95,13 @@ struct tc_vm {
     Array(Module *) native_modules;      /* Those with a `finish`, which runs when the VM is freed. */
     Array(struct CodePlace) code_places; /* By the code number in a Site. */
     uint32_t vacant_code_place;
+
+    /* Finding bugs: see interpreter/tracing.h. */
+    Value tracer;
+    Site disarmed;
+    bool is_in_tracer;
+    bool keeps_locals;     /* A traceback keeps the variables of the user's frames. */
+    bool shows_assertions; /* As in CompileOptions, for what is compiled from now on. */
 
     /* The host's side. */
     unsigned grants;
@@ -206,7 +213,7 @@ bool vm_locate_site(const VM *vm, Site site, const char **filename, SourceSpan *
 /* The globals of the running script function, borrowed (NULL if none runs), and a dict of its locals. */
 Dict *vm_globals(const VM *vm);
 Value vm_locals(VM *vm);
-/* `sys._getframe(depth)`: a record of where each running function is, with f_back, f_code, f_globals and f_lineno. */
+/* `sys._getframe(depth)`: a record of where each running function is, with f_back, f_code and the rest. */
 Value vm_frame_record(VM *vm, size_t depth);
 
 /* The module with that absolute, dotted name, imported if need be. */

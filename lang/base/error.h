@@ -17,6 +17,7 @@
     X(INDEX, IndexError)                                                                                               \
     X(OVERFLOW, OverflowError)                                                                                         \
     X(ZERO_DIVISION, ZeroDivisionError)                                                                                \
+    X(FLOATING_POINT, FloatingPointError)                                                                              \
     X(RECURSION, RecursionError)                                                                                       \
     X(NOT_IMPLEMENTED, NotImplementedError)                                                                            \
     X(RUNTIME, RuntimeError)

@@ -119,7 +119,8 @@ typedef enum OperandKind {
     X(RAISE, _, IN, _, _)                                                                                              \
     X(RAISE_FROM, _, IN, IN, _)               /* raise R[b] from R[c] */                                               \
     X(RAISE_HANDLED, _, _, _, _)              /* A bare `raise`. */                                                    \
-    X(RAISE_ASSERTION, _, PLACE, NUMBER, _)   /* With the message in the temporary R[b] if c is 1; none if c is 0. */  \
+    /* With the message in the temporary R[b] if c is 1. If d is 1, R[b - 1] is a dict of the values to show. */       \
+    X(RAISE_ASSERTION, _, PLACE, NUMBER, NUMBER)                                                                       \
     X(RESUME_RAISE, _, IN, _, _)              /* The exception R[b], which a region caught, goes on unchanged. */      \
     X(JUMP_IF_MATCH, TARGET, PLACE, IN, _)    /* If the exception R[b], which is kept, matches `except R[c]`. */       \
     X(WITH_ENTER, OUT, PLACE, IN, _)          /* The temporary R[b] = R[c].__exit__; R[a] = R[c].__enter__() */        \

@@ -58,6 +58,9 @@ enum {
     CODE_NAMESPACE = 8,
     CODE_MODULE = 16, /* The top level of a file. Its variables are globals, and it has no parameter. */
     CODE_HAS_DOC = 32,
+    /* From `async def`. Its body only raises. */
+    CODE_COROUTINE = 64,
+    CODE_ASYNC_GENERATOR = 128,
 };
 
 /* What is known of a piece of code without loading its body. */

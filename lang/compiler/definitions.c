@@ -47,7 +47,10 @@ static void lay_out_frame(Emitter *emitter) {
     Scope *frame = emitter->scope;
     CodeHeader *header = &emitter->header;
     header->flags = frame->has_namespace ? CODE_NAMESPACE : frame->kind == SCOPE_TOP ? CODE_MODULE : 0;
-    header->flags |= frame->is_generator ? CODE_GENERATOR : 0;
+    if (scope_is_async(frame))
+        header->flags |= frame->is_generator ? CODE_ASYNC_GENERATOR : CODE_COROUTINE;
+    else if (frame->is_generator)
+        header->flags |= CODE_GENERATOR;
     if (frame->has_namespace || is_generator_expression(frame)) {
         emitter_append(emitter, local_names, SPAN(".0"));
         header->positional_count = 1;
@@ -81,13 +84,25 @@ static ByteSpan qualified_name(const Scope *scope, Emitter *parent) {
     return (ByteSpan){name, length};
 }
 
+static void generate_refusal_of_async(Emitter *emitter) {
+    const Node *name = emitter->scope->node->definition.target;
+    Register error = take_registers(emitter, 3);
+    EMIT(emitter, name, GET_GLOBAL, .a = error, .c = constant_string(emitter, "NotImplementedError"));
+    EMIT(emitter, name, LOAD, .a = error + 2, .b = constant_string(emitter, "tensorc cannot call an async function"));
+    EMIT(emitter, name, CALL, .a = error, .b = error, .c = NO_OPERAND, .d = 1);
+    EMIT(emitter, name, RAISE, .b = error);
+}
+
 static void generate_body(Emitter *emitter, Node *body) {
     bool shows_value = emitter->scope->kind == SCOPE_TOP && emitter->compilation->options->mode == COMPILE_INTERACTIVE;
     if (body && body->kind == NODE_EXPRESSION && body->operand->kind == NODE_STRING && !shows_value) {
         emitter->header.flags |= CODE_HAS_DOC;
         emitter->header.doc = span_of_text(body->operand->text);
     }
-    generate_block(emitter, body);
+    if (scope_is_async(emitter->scope))
+        generate_refusal_of_async(emitter);
+    else
+        generate_block(emitter, body);
 }
 
 static const Prototype *generate_code(Compilation *compilation, Scope *scope, Emitter *parent) {

@@ -37,6 +37,7 @@ typedef struct Emitter {
     Table constant_indices, capture_indices;
 
     Register top;        /* The first free temporary. They are taken and given back as a stack. */
+    Register shown;      /* Within an `assert`, the dict of the values that it shows. */
     uint32_t region;     /* That new instructions go into. */
     bool is_reachable;   /* If not, instructions are dropped. */
     struct Block *block; /* The innermost statement that a jump may have to leave. */

@@ -9,7 +9,8 @@ Register generate_pushed(Emitter *emitter, Node *node) {
 }
 
 Register generate_operand(Emitter *emitter, Node *node) {
-    if (node->kind == NODE_NAME && node->symbol->variable && !(node->symbol->variable->flags & SYMBOL_VOLATILE)) {
+    bool is_plain_name = node->kind == NODE_NAME && !node->is_shown;
+    if (is_plain_name && node->symbol->variable && !(node->symbol->variable->flags & SYMBOL_VOLATILE)) {
         Register local = generate_local(emitter, node);
         if (local != NO_OPERAND)
             return local;
@@ -166,5 +167,7 @@ void generate_into(Emitter *emitter, Node *node, Register to) {
     else
         generate_by_kind(emitter, node, to);
     emitter->top = top;
+    if (node->is_shown)
+        generate_showing(emitter, node, to);
     tree_ascend(emitter->tree);
 }

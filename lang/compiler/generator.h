@@ -49,6 +49,10 @@ void generate_cells(Emitter *emitter, const Scope *scope, const Node *place);
 
 /* Statements. */
 void generate_block(Emitter *emitter, Node *statements);
+void generate_match(Emitter *emitter, Node *node);
+void generate_assert(Emitter *emitter, Node *node);
+/* Keeps the value of a node that `is_shown`. */
+void generate_showing(Emitter *emitter, const Node *node, Register value);
 
 /* The `for` of a statement or a comprehension. Its body goes between these two. */
 typedef struct Iteration {

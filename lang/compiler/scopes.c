@@ -217,6 +217,18 @@ static void visit_class(Resolver *resolver, Node *node) {
     leave_scope(resolver);
 }
 
+static bool is_comprehension(const Scope *scope) {
+    return scope->kind == SCOPE_COMPREHENSION || (scope->node && scope->node->kind == NODE_GENERATOR);
+}
+
+static void require_async(Resolver *resolver, const Node *node, const char *word) {
+    const Scope *scope = resolver->scope;
+    while (is_comprehension(scope))
+        scope = scope->parent;
+    if (!scope_is_async(scope))
+        refuse(resolver, node, "'%s' outside async function", word);
+}
+
 static void visit_iterable(Resolver *resolver, Node *clause) {
     bool was_in_iterable = resolver->in_iterable;
     resolver->in_iterable = true;
@@ -237,16 +249,14 @@ static void visit_comprehension(Resolver *resolver, Node *node) {
             visit(resolver, clause->operand);
             continue;
         }
+        if (clause->detail)
+            require_async(resolver, clause, "async for");
         if (clause != first)
             visit_iterable(resolver, clause);
         visit_assigned(resolver, clause->left);
     }
     visit(resolver, node->comprehension.element);
     leave_scope(resolver);
-}
-
-static bool is_comprehension(const Scope *scope) {
-    return scope->kind == SCOPE_COMPREHENSION || (scope->node && scope->node->kind == NODE_GENERATOR);
 }
 
 /* In a comprehension, `:=` assigns to a variable of the code around it. */
@@ -293,6 +303,26 @@ static void visit_handler(Resolver *resolver, Node *node) {
     visit_all(resolver, node->handler.body);
 }
 
+static void visit_pattern(Resolver *resolver, Node *node) {
+    if (!tree_descend(resolver->tree, node))
+        return;
+    if (node->kind == NODE_NAME) {
+        visit_assigned(resolver, node);
+    } else if (node->kind == NODE_FSTRING) {
+        refuse(resolver, node, "patterns may only match literals and attribute lookups");
+    } else if (pattern_is_value(node)) {
+        visit(resolver, node);
+    } else {
+        bool starts_with_value = node->kind == NODE_PAIR || node->kind == NODE_CLASS_PATTERN;
+        if (starts_with_value)
+            visit(resolver, node->left);
+        for (int i = starts_with_value; i < node_child_count(node); i++)
+            for (EACH_NODE(part, node->children[i]))
+                visit_pattern(resolver, part);
+    }
+    tree_ascend(resolver->tree);
+}
+
 static bool is_future_import(const Node *node) {
     return node->kind == NODE_IMPORT_FROM && !node->detail && text_is(node->text, "__future__");
 }
@@ -320,6 +350,18 @@ static void visit(Resolver *resolver, Node *node) {
     case NODE_HANDLER: visit_handler(resolver, node); break;
     case NODE_DELETE: visit_target(resolver, node->operand, SYMBOL_ASSIGNED | SYMBOL_DELETED, false); break;
     case NODE_IMPORTED: use_name(resolver, node->operand, SYMBOL_IMPORTED); break;
+    case NODE_AWAIT:
+    case NODE_ASYNC:
+        require_async(resolver, node,
+                      node->kind == NODE_AWAIT          ? "await"
+                      : node->operand->kind == NODE_FOR ? "async for"
+                                                        : "async with");
+        visit(resolver, node->operand);
+        break;
+    case NODE_CASE:
+        visit_pattern(resolver, node->choice.pattern);
+        visit_children(resolver, node, 1);
+        break;
     case NODE_ATTRIBUTE:
         node->text = mangle(resolver, node->text);
         visit(resolver, node->operand);

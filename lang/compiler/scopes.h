@@ -51,5 +51,15 @@ struct Scope {
     uint32_t child_number; /* For the generator: its index among its frame's children, plus one. */
 };
 
+static inline bool scope_is_async(const Scope *scope) {
+    return scope->node && scope->node->kind == NODE_FUNCTION && scope->node->detail;
+}
+
+/* Whether a pattern is an expression, to which the subject is compared. */
+static inline bool pattern_is_value(const Node *node) {
+    return node_is_constant(node) || node->kind == NODE_ATTRIBUTE || node->kind == NODE_NEGATIVE ||
+           node->kind == NODE_BINARY;
+}
+
 /* Replaces the text of each NAME with its symbol, and folds constants. Gives the top scope, or NULL. */
 Scope *resolve_scopes(Tree *tree, bool has_namespace);

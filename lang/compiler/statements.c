@@ -41,17 +41,6 @@ static void generate_raise(Emitter *emitter, Node *node) {
         EMIT(emitter, node, RAISE, .b = exception);
 }
 
-static void generate_assert(Emitter *emitter, Node *node) {
-    Label end = {0};
-    generate_branch(emitter, node->left, true, &end);
-    size_t bound_count = emitter->bound.count;
-    Register message = node->right ? generate_pushed(emitter, node->right) : take_register(emitter);
-    const Node *place = node->left->kind == NODE_COMPARE ? node->left : node;
-    EMIT(emitter, place, RAISE_ASSERTION, .b = message, .c = node->right != NULL);
-    forget_bound(emitter, bound_count);
-    place_label(emitter, &end);
-}
-
 static void generate_import(Emitter *emitter, Node *node) {
     Register module = take_register(emitter);
     for (EACH_NODE(item, node->items)) {
@@ -144,6 +133,7 @@ static void generate_statement(Emitter *emitter, Node *node) {
     case NODE_IMPORT: generate_import(emitter, node); break;
     case NODE_IMPORT_FROM: generate_import_from(emitter, node); break;
     case NODE_IF: generate_if(emitter, node); break;
+    case NODE_MATCH: generate_match(emitter, node); break;
     case NODE_WHILE: generate_while(emitter, node); break;
     case NODE_FOR: generate_for(emitter, node); break;
     case NODE_TRY: generate_try(emitter, node); break;

@@ -34,6 +34,12 @@ Node *action_imported(Tree *tree, uint32_t start, Text *path, Node *alias) {
     return node;
 }
 
+Node *action_capture(Tree *tree, Node *name) {
+    if (!tree_failed(tree) && text_is(name->text, "_"))
+        name->kind = NODE_WILDCARD;
+    return name;
+}
+
 Node *action_parentheses(Tree *tree, uint32_t start, Node *inside) {
     if (inside->kind == NODE_STARRED)
         refuse(tree, inside, "cannot use starred expression here");

@@ -9,6 +9,9 @@ Text *action_dotted(Tree *tree, const Text *front, Token name);
 /* `alias` is a NAME, or NULL to bind the first part of `path`. */
 Node *action_imported(Tree *tree, uint32_t start, Text *path, Node *alias);
 
+/* In a pattern, `_` is no variable. */
+Node *action_capture(Tree *tree, Node *name);
+
 Node *action_parentheses(Tree *tree, uint32_t start, Node *inside);
 Node *action_braces(Tree *tree, uint32_t start, Node *entries);
 Node *action_comprehension(Tree *tree, NodeKind kind, uint32_t start, Node *element, Node *clauses);

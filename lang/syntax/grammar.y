@@ -146,12 +146,16 @@ finally(A) ::= FINALLY block(B).                            { A = B; }
 
 compound(A) ::= branches(B) otherwise(O).                   { A = NODE(IF, B, B.first, O); }
 compound(A) ::= WHILE(K) named(T) block(B) otherwise(O).    { A = NODE(WHILE, K, T, B, O); }
-compound(A) ::= FOR(K) targets(T) IN expressions(E) block(B) otherwise(O). { A = NODE(FOR, K, T, E, B, O); }
 compound(A) ::= TRY(K) block(B) FINALLY block(F).           { A = NODE(TRY, K, B, NULL, NULL, F); }
 compound(A) ::= TRY(K) block(B) handlers(H) otherwise(O) finally(F). { A = NODE(TRY, K, B, H.first, O, F); }
-compound(A) ::= WITH(K) managers(M) block(B).               { A = NODE(WITH, K, action_with_items(tree, M.first), B); }
+compound(A) ::= MATCH(K) subject(S) COLON NEWLINE INDENT cases(C) DEDENT. { A = NODE(MATCH, K, S, C.first); }
+compound(A) ::= awaitable(A).
+compound(A) ::= ASYNC(K) awaitable(S).                      { A = NODE(ASYNC, K, S); }
 compound(A) ::= definition(A).
 compound(A) ::= decorators(D) definition(F).                { A = F; A->definition.decorators = D.first; }
+
+awaitable(A) ::= FOR(K) targets(T) IN expressions(E) block(B) otherwise(O). { A = NODE(FOR, K, T, E, B, O); }
+awaitable(A) ::= WITH(K) managers(M) block(B).              { A = NODE(WITH, K, action_with_items(tree, M.first), B); }
 
 %type branches {NodeList}
 branches(A) ::= IF(K) named(T) block(B).                    { A = list_of(NODE(BRANCH, K, T, B)); }
@@ -171,14 +175,93 @@ managers(A) ::= managers(A) COMMA manager(M).               { A = list_with(A, M
 manager(A) ::= expression(A).
 manager(A) ::= expression(E) AS target(T).                  { A = NODE(WITH_ITEM, E, E, T); }
 
+/* Patterns. Most borrow the nodes of the expressions that they look like. */
+
+subject(A) ::= expressions(A).
+subject(A) ::= expression(T) WALRUS expression(E).          { A = NODE(WALRUS, T, T, E); }
+
+%type cases {NodeList}
+cases(A) ::= case(C).                                       { A = list_of(C); }
+cases(A) ::= cases(A) case(C).                              { A = list_with(A, C); }
+
+case(A) ::= CASE(K) open_pattern(P) guard(G) block(B).      { A = NODE(CASE, K, P, G, B); }
+
+guard(A) ::= .                                              { A = NULL; }
+guard(A) ::= IF named(E).                                   { A = E; }
+
+open_pattern(A) ::= pattern(A).
+open_pattern(A) ::= subpatterns(L) COMMA.                   { A = NODE(LIST, L, L.first); }
+open_pattern(A) ::= subpatterns(L) COMMA subpattern(P).     { A = NODE(LIST, L, list_with(L, P).first); }
+
+%type subpatterns {NodeList}
+subpatterns(A) ::= subpattern(P).                           { A = list_of(P); }
+subpatterns(A) ::= subpatterns(A) COMMA subpattern(P).      { A = list_with(A, P); }
+
+subpattern(A) ::= pattern(A).
+subpattern(A) ::= STAR(K) capture(N).                       { A = NODE(STARRED, K, N); }
+
+pattern(A) ::= choice(A).
+pattern(A) ::= choice(P) AS capture(N).                     { A = NODE(AS_PATTERN, P, P, N); }
+
+choice(A) ::= closed(A).
+choice(A) ::= choices(L) closed(P).                         { A = NODE(OR_PATTERN, L, list_with(L, P).first); }
+
+%type choices {NodeList}
+choices(A) ::= closed(P) BAR.                               { A = list_of(P); }
+choices(A) ::= choices(A) closed(P) BAR.                    { A = list_with(A, P); }
+
+capture(A) ::= name(N).                                     { A = action_capture(tree, N); }
+
+closed(A) ::= capture(A).
+closed(A) ::= compared(A).
+closed(A) ::= LEFT_PAREN open_pattern(P) RIGHT_PAREN.       { A = P; }
+closed(A) ::= LEFT_PAREN(K) RIGHT_PAREN.                    { A = NODE(LIST, K); }
+closed(A) ::= LEFT_BRACKET(K) RIGHT_BRACKET.                { A = NODE(LIST, K); }
+closed(A) ::= LEFT_BRACKET(K) subpatterns(L) comma RIGHT_BRACKET. { A = NODE(LIST, K, L.first); }
+closed(A) ::= LEFT_BRACE(K) RIGHT_BRACE.                    { A = NODE(DICT, K); }
+closed(A) ::= LEFT_BRACE(K) keyed_list(L) comma RIGHT_BRACE. { A = NODE(DICT, K, L.first); }
+closed(A) ::= qualified(C) LEFT_PAREN RIGHT_PAREN.          { A = NODE(CLASS_PATTERN, C, C); }
+closed(A) ::= qualified(C) LEFT_PAREN attributes(L) comma RIGHT_PAREN. { A = NODE(CLASS_PATTERN, C, C, L.first); }
+
+compared(A) ::= literal(A).
+compared(A) ::= dotted(A).
+compared(A) ::= signed(A).
+compared(A) ::= signed(L) PLUS number(R).                   { A = BINARY(ADD, L, R); }
+compared(A) ::= signed(L) MINUS number(R).                  { A = BINARY(SUBTRACT, L, R); }
+
+signed(A) ::= number(A).
+signed(A) ::= MINUS(K) number(E).                           { A = NODE(NEGATIVE, K, E); }
+
+qualified(A) ::= name(A).
+qualified(A) ::= dotted(A).
+
+dotted(A) ::= qualified(E) DOT NAME(N).                     { A = named(NODE(ATTRIBUTE, E, E), literal_name(tree, N)); }
+
+keyed(A) ::= compared(K) COLON pattern(P).                  { A = NODE(PAIR, K, K, P); }
+keyed(A) ::= DOUBLE_STAR(K) capture(N).                     { A = NODE(DOUBLE_STARRED, K, N); }
+
+%type keyed_list {NodeList}
+keyed_list(A) ::= keyed(P).                                 { A = list_of(P); }
+keyed_list(A) ::= keyed_list(A) COMMA keyed(P).             { A = list_with(A, P); }
+
+attribute(A) ::= pattern(A).
+attribute(A) ::= name(N) ASSIGN(S) pattern(P).              { A = action_keyword(tree, N, S, P); }
+
+%type attributes {NodeList}
+attributes(A) ::= attribute(P).                             { A = list_of(P); }
+attributes(A) ::= attributes(A) COMMA attribute(P).         { A = list_with(A, P); }
+
 /* Definitions */
 
 %type decorators {NodeList}
 decorators(A) ::= AT named(E) NEWLINE.                      { A = list_of(E); }
 decorators(A) ::= decorators(A) AT named(E) NEWLINE.        { A = list_with(A, E); }
 
-definition(A) ::= DEF(K) name(N) LEFT_PAREN parameters(P) RIGHT_PAREN returns(R) block(B).
+function(A) ::= DEF(K) name(N) LEFT_PAREN parameters(P) RIGHT_PAREN returns(R) block(B).
                                                             { A = NODE(FUNCTION, K, N, P, R, B); }
+
+definition(A) ::= function(A).
+definition(A) ::= ASYNC function(F).                        { A = detailed(F, true); }
 definition(A) ::= CLASS(K) name(N) block(B).                { A = NODE(CLASS, K, N, NULL, NULL, B); }
 definition(A) ::= CLASS(K) name(N) arguments(P) block(B).   { A = NODE(CLASS, K, N, P, NULL, B); }
 
@@ -311,11 +394,14 @@ term(A) ::= term(L) DOUBLE_SLASH factor(R).                 { A = BINARY(FLOOR_D
 term(A) ::= term(L) PERCENT factor(R).                      { A = BINARY(MODULO, L, R); }
 term(A) ::= term(L) AT factor(R).                           { A = BINARY(MATMUL, L, R); }
 
-factor(A) ::= primary(A).
-factor(A) ::= primary(L) DOUBLE_STAR factor(R).             { A = BINARY(POWER, L, R); }
+factor(A) ::= awaited(A).
+factor(A) ::= awaited(L) DOUBLE_STAR factor(R).             { A = BINARY(POWER, L, R); }
 factor(A) ::= MINUS(K) factor(E).                           { A = NODE(NEGATIVE, K, E); }
 factor(A) ::= PLUS(K) factor(E).                            { A = NODE(POSITIVE, K, E); }
 factor(A) ::= TILDE(K) factor(E).                           { A = NODE(INVERT, K, E); }
+
+awaited(A) ::= primary(A).
+awaited(A) ::= AWAIT(K) primary(E).                         { A = NODE(AWAIT, K, E); }
 
 primary(A) ::= atom(A).
 primary(A) ::= primary(E) DOT NAME(N).                      { A = named(NODE(ATTRIBUTE, E, E), literal_name(tree, N)); }
@@ -357,13 +443,17 @@ step(A) ::= COLON bound(E).                                 { A = E; }
 
 /* Atoms */
 
+literal(A) ::= NONE(K).                                     { A = NODE(NONE, K); }
+literal(A) ::= TRUE(K).                                     { A = NODE(TRUE, K); }
+literal(A) ::= FALSE(K).                                    { A = NODE(FALSE, K); }
+literal(A) ::= strings(S).                          { A = literal_join(tree, S.start, S.parts.first, S.is_formatted); }
+
+number(A) ::= INTEGER|FLOAT|IMAGINARY(N).                   { A = literal_number(tree, N); }
+
 atom(A) ::= name(A).
-atom(A) ::= NONE(K).                                        { A = NODE(NONE, K); }
-atom(A) ::= TRUE(K).                                        { A = NODE(TRUE, K); }
-atom(A) ::= FALSE(K).                                       { A = NODE(FALSE, K); }
+atom(A) ::= literal(A).
+atom(A) ::= number(A).
 atom(A) ::= ELLIPSIS(K).                                    { A = NODE(ELLIPSIS, K); }
-atom(A) ::= INTEGER|FLOAT|IMAGINARY(N).                     { A = literal_number(tree, N); }
-atom(A) ::= strings(S).                             { A = literal_join(tree, S.start, S.parts.first, S.is_formatted); }
 atom(A) ::= LEFT_PAREN(K) RIGHT_PAREN.                      { A = action_parentheses(tree, START(K), NODE(TUPLE, K)); }
 atom(A) ::= LEFT_PAREN(K) group(E) RIGHT_PAREN.             { A = action_parentheses(tree, START(K), E); }
 atom(A) ::= LEFT_BRACKET(K) RIGHT_BRACKET.                  { A = NODE(LIST, K); }
@@ -399,6 +489,7 @@ entries(A) ::= entry(E).                                    { A = list_of(E); }
 entries(A) ::= entries(A) COMMA entry(E).                   { A = list_with(A, E); }
 
 for_clause(A) ::= FOR(K) targets(T) IN disjunction(E).      { A = NODE(FOR_CLAUSE, K, T, E); }
+for_clause(A) ::= ASYNC(K) FOR targets(T) IN disjunction(E). { A = detailed(NODE(FOR_CLAUSE, K, T, E), true); }
 
 %type clauses {NodeList}
 clauses(A) ::= for_clause(C).                               { A = list_of(C); }

@@ -210,6 +210,8 @@ static int scan_code(Lexer *lexer, Token *token) {
         "and"      { return TOKEN_AND; }
         "as"       { return TOKEN_AS; }
         "assert"   { return TOKEN_ASSERT; }
+        "async"    { return TOKEN_ASYNC; }
+        "await"    { return TOKEN_AWAIT; }
         "break"    { return TOKEN_BREAK; }
         "class"    { return TOKEN_CLASS; }
         "continue" { return TOKEN_CONTINUE; }
@@ -237,7 +239,6 @@ static int scan_code(Lexer *lexer, Token *token) {
         "while"    { return TOKEN_WHILE; }
         "with"     { return TOKEN_WITH; }
         "yield"    { return TOKEN_YIELD; }
-        "async" | "await" { return fail(lexer, "tensorc does not support '%.5s'", lexer->token_start); }
         name       { return TOKEN_NAME; }
 
         decimal | based     { return number(lexer, TOKEN_INTEGER); }

@@ -48,6 +48,9 @@ static const char *block_name(int kind) {
     case TOKEN_EXCEPT: return "'except' statement";
     case TOKEN_FINALLY: return "'finally' statement";
     case TOKEN_WITH: return "'with' statement";
+    case TOKEN_ASYNC: return "'async' statement";
+    case TOKEN_MATCH: return "'match' statement";
+    case TOKEN_CASE: return "'case' statement";
     default: return NULL;
     }
 }
@@ -78,15 +81,30 @@ static void remember(Context *context, Token token) {
     context->last = token;
 }
 
-/* Reads on to the end of the logical line, which may show the true fault: a bracket that is never closed. */
-static bool line_ends_in_colon(Lexer *lexer, const Context *context, Token token) {
-    int last = context->last.kind;
+/* Reads on from `token` to the end of the logical line. */
+static bool line_ends_in_colon(Lexer *lexer, Token token) {
+    int last = TOKEN_END;
     while (!is_layout(token.kind)) {
         last = token.kind;
         if (!lexer_next(lexer, &token))
             return false;
     }
     return last == TOKEN_COLON;
+}
+
+/* `match` is a keyword where it starts a line that ends in a colon, and `case` where it starts one in such a block. */
+static int kind_in_context(const Lexer *lexer, const Context *context, Token token) {
+    if (context->token_count)
+        return token.kind;
+    if (context->depth && context->openers[context->depth - 1].kind == TOKEN_MATCH)
+        return is_word(lexer->source, token, "case") ? TOKEN_CASE : token.kind;
+    if (!is_word(lexer->source, token, "match"))
+        return token.kind;
+    Lexer ahead = *lexer;
+    Source quiet = *lexer->source; /* A fault that lies ahead is reported when the parser reaches it. */
+    quiet.error = &(Error){0};
+    ahead.source = &quiet;
+    return line_ends_in_colon(&ahead, token) ? TOKEN_MATCH : token.kind;
 }
 
 static bool explain_at_line_start(Tree *tree, const Context *context, Token token) {
@@ -118,11 +136,9 @@ static bool explain(Tree *tree, Lexer *lexer, const Context *context, Token toke
     bool in_field =
         lexer->nesting_count > context->brackets + is_opening(token.kind) + (token.kind == TOKEN_FSTRING_START);
     bool after_operand = is_operand(previous) || is_closing(previous) || previous == TOKEN_FSTRING_END;
-    bool ends_in_colon = line_ends_in_colon(lexer, context, token);
+    line_ends_in_colon(lexer, token); /* The rest may show the true fault: a bracket that is never closed. */
     Extent place = token.range, item = {context->item_starts[context->brackets], token.range.end};
 
-    if (is_word(source, context->first, "match") && ends_in_colon)
-        return syntax_error(source, context->first.range, "tensorc does not support 'match' statements");
     if (previous == TOKEN_EXCEPT && token.kind == TOKEN_STAR)
         return syntax_error(source, range_join(context->first.range, place), "tensorc does not support 'except*'");
     if (context->token_count == 1 && is_word(source, context->first, "print") && token.kind != TOKEN_NEWLINE)
@@ -169,6 +185,7 @@ bool parse(Tree *tree, bool expression_only) {
     if (expression_only)
         grammar(parser->automaton, token.kind, token);
     while (token.kind != TOKEN_END && tree_may_go_on(tree) && lexer_next(&parser->lexer, &token)) {
+        token.kind = kind_in_context(&parser->lexer, &parser->context, token);
         grammar(parser->automaton, token.kind, token);
         if (tree->rejected && !explain(tree, &parser->lexer, &parser->context, token))
             break;

@@ -33,7 +33,7 @@
     X(SET_COMPREHENSION, 2, "set comprehension")                                                                       \
     X(DICT_COMPREHENSION, 2, "dict comprehension")                                                                     \
     X(GENERATOR, 2, "generator expression")                                                                            \
-    X(FOR_CLAUSE, 2, "expression") /* A target and an iterable. */                                                     \
+    X(FOR_CLAUSE, 2, "expression") /* A target and an iterable; `detail` says `async`. */                              \
     X(IF_CLAUSE, 1, "expression")                                                                                      \
     X(BINARY, 2, "expression")                                                                                         \
     X(NEGATIVE, 1, "expression")                                                                                       \
@@ -49,6 +49,7 @@
     X(WALRUS, 2, "named expression")                                                                                   \
     X(YIELD, 1, "yield expression")                                                                                    \
     X(YIELD_FROM, 1, "yield expression")                                                                               \
+    X(AWAIT, 1, "await expression")                                                                                    \
     X(CALL, 2, "function call")                                                                                        \
     X(ATTRIBUTE, 1, "attribute")                                                                                       \
     X(SUBSCRIPT, 2, "subscript")                                                                                       \
@@ -56,6 +57,10 @@
     X(WITH_ITEM, 2, "expression") /* A manager and a target. */                                                        \
     X(PARAMETER, 3, "parameter")                                                                                       \
     X(CLASS_BODY, 0, "expression") /* The function that runs the body of the class whose `scope` this has. */          \
+    X(WILDCARD, 0, "pattern")                                                                                          \
+    X(AS_PATTERN, 2, "pattern")                                                                                        \
+    X(OR_PATTERN, 1, "pattern")                                                                                        \
+    X(CLASS_PATTERN, 2, "pattern") /* A class, and a list of patterns and KEYWORD. */                                  \
     X(EXPRESSION, 1, "statement")                                                                                      \
     X(ASSIGN, 3, "statement")                                                                                          \
     X(AUGMENTED, 3, "statement")                                                                                       \
@@ -78,8 +83,11 @@
     X(FOR, 4, "statement")                                                                                             \
     X(TRY, 4, "statement")                                                                                             \
     X(HANDLER, 3, "statement")                                                                                         \
-    X(WITH, 2, "statement") /* A list of WITH_ITEM, and the block. */                                                  \
-    X(FUNCTION, 5, "statement")                                                                                        \
+    X(WITH, 2, "statement")  /* A list of WITH_ITEM, and the block. */                                                 \
+    X(ASYNC, 1, "statement") /* Around a FOR or a WITH. */                                                             \
+    X(MATCH, 2, "statement") /* The subject, and a list of CASE. */                                                    \
+    X(CASE, 3, "statement")                                                                                            \
+    X(FUNCTION, 5, "statement") /* `detail` says `async`. */                                                           \
     X(CLASS, 5, "statement")
 
 typedef enum NodeKind {
@@ -102,7 +110,8 @@ typedef struct Node Node;
 
 struct Node {
     NodeKind kind : 8;
-    bool parenthesized;
+    bool parenthesized : 1;
+    bool is_shown : 1; /* A failed `assert` shows its value. */
     uint16_t detail;
     uint32_t outer_start; /* Of the parentheses around it, if any. */
     Extent range;
@@ -126,6 +135,7 @@ struct Node {
         struct { Node *target, *value, *annotation; } assignment; /* Also WALRUS and PARAMETER. */
         struct { Node *body, *handlers, *otherwise, *finally; } attempt;
         struct { Node *type, *target, *body; } handler;
+        struct { Node *pattern, *guard, *body; } choice; /* CASE */
         struct { Node *target, *parameters, *returns, *body, *decorators; } definition; /* A class's bases, too. */
     };
     /* clang-format on */

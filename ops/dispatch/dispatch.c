@@ -85,6 +85,8 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call) {
             return refuse_escaped(runtime, call);
         has_channels_last |= layout_has_channels_last(&call->inputs[i]->layout);
     }
+    if (UNLIKELY(runtime->nan_watch))
+        return runtime->nan_watch(runtime, call);
 
     const Descriptor *descriptor = descriptor_of(call->primitive);
     if (descriptor->perform)

@@ -68,6 +68,8 @@ struct Runtime {
     struct Tape *spare_tapes; /* Emptied, and kept for the room that they have grown. */
 
     Autocast autocast;
+    /* If set, takes each call that the levels have let through: see transform/nan_watch.h. */
+    Tensor *(*nan_watch)(Runtime *runtime, struct Call *call);
 
     int recording_depth; /* Operations are recorded while this is above zero. */
     bool fusion;         /* On by default. Change it with runtime_set_fusion. */

@@ -3,6 +3,7 @@
 
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
+#include "ops/transform/nan_watch.h"
 
 #include <string.h>
 
@@ -159,6 +160,28 @@ static bool pull_call(Walk *walk, uint32_t index, size_t result_count) {
     return (!descriptor->fused_gradient || runtime_leave_graph(walk->runtime)) && done;
 }
 
+/* A rule may make a NaN and mask it again, so only the gradients that it gives are looked at. */
+static bool pull_watched_call(Walk *walk, uint32_t index, size_t result_count) {
+    Runtime *runtime = walk->runtime;
+    const Entry *entry = &walk->tape->entries.items[index];
+    const Link *links = &walk->tape->links.items[entry->first_link];
+    bool had_nan = false, has_nan = false, done = true;
+    nan_watch_set(runtime, false);
+    for (size_t i = 0; done && i < result_count + entry->link_count; i++) {
+        uint32_t other = i < result_count ? index + (uint32_t)i : links[i - result_count].entry;
+        done = other == NO_ENTRY || tensor_find_nan(runtime, walk->gradients[other], &had_nan);
+    }
+    done = done && pull_call(walk, index, result_count);
+    for (uint32_t i = 0; done && !had_nan && i < entry->link_count; i++)
+        done = links[i].entry == NO_ENTRY || tensor_find_nan(runtime, walk->gradients[links[i].entry], &has_nan);
+    nan_watch_set(runtime, true);
+    if (!has_nan)
+        return done;
+    error_set(&runtime->error, ERROR_FLOATING_POINT, "the gradient of %s made a NaN", primitive_name(entry->primitive));
+    runtime->error.site = entry->site;
+    return false;
+}
+
 static Tensor *gradient_or_zeros(Walk *walk, uint32_t index) {
     Runtime *runtime = walk->runtime;
     const Entry *entry = &walk->tape->entries.items[index];
@@ -258,7 +281,8 @@ static bool pull_entries(Walk *walk, uint32_t first, uint32_t end, bool last) {
         if (entry->kind != ENTRY_CALL)
             continue;
         size_t result_count = (size_t)primitive_result_count(entry->primitive);
-        if (!pull_call(walk, index, result_count))
+        if (!(UNLIKELY(walk->runtime->nan_watch) ? pull_watched_call(walk, index, result_count)
+                                                 : pull_call(walk, index, result_count)))
             return false;
         for (size_t i = 0; i < result_count; i++) {
             tensor_release(walk->runtime, walk->gradients[index + i]);

@@ -37,6 +37,7 @@ typedef struct Entry {
     size_t first_link;
     size_t first_word; /* Its sizes, and then its attributes. */
     Tensor *output;    /* If a rule needs it. */
+    Site site;         /* While NaNs are watched for. */
 } Entry;
 
 /* An entry's tie to one of its inputs. */

@@ -139,6 +139,8 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
 
     Entry *entry = push_entry(tape, ENTRY_CALL, result, call->attributes, call->attributes_size);
     entry->primitive = call->primitive;
+    if (UNLIKELY(runtime->nan_watch))
+        entry->site = runtime->hooks.site(runtime->hooks.owner);
     bool saves_results = needs & (SAVE_OUT | SAVE_FURTHER) && !(is_in_stretch && entry_is_repeatable(entry));
     if (saves_results && needs & SAVE_OUT)
         entry->output = tensor_retain(result);

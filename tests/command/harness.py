@@ -18,12 +18,13 @@ class CommandTest(unittest.TestCase):
             "HOME": str(self.folder),
             "TERM": "xterm",
             "NO_COLOR": "",
+            "TENSORC_PYTHON": "",
             "TENSORC_CHECK_LEAKS": "1",
         }
 
     def write(self, name, text):
         path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return name
 

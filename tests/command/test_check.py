@@ -22,9 +22,6 @@ class Check(CommandTest):
             [
                 "a.py:2: import: no module named 'torch'",
                 "a.py:3: name: math.nonesuch",
-                "a.py:4: syntax: tensorc does not support 'async'",
-                "a.py:5: syntax: tensorc does not support 'await'",
-                "a.py:6: syntax: tensorc does not support 'match' statements",
                 "a.py:6: name: os.path.joined",
                 "a.py:7: keyword: textwrap.dedent(colour=...)",
                 "helper.py:2: import: no module named 'socket'",

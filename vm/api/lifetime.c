@@ -156,6 +156,8 @@ tc_status tc_configure(tc_vm *vm, tc_option option, int64_t value) {
         break;
     case TC_OPTION_FILES: set_grant(vm, GRANT_FILES, value); break;
     case TC_OPTION_ENVIRONMENT: set_grant(vm, GRANT_ENVIRONMENT, value); break;
+    case TC_OPTION_PACKAGES: set_grant(vm, GRANT_PACKAGES, value); break;
+    case TC_OPTION_CPYTHON: set_grant(vm, GRANT_CPYTHON, value); break;
     case TC_OPTION_DEVICE: vm->tensor_options.device = value; break;
     case TC_OPTION_GRAPH_MODE: vm->tensor_options.graph_mode = value; break;
     case TC_OPTION_COUNT_FLUSHES: vm->tensor_options.stats = value; break;

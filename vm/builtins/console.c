@@ -95,10 +95,11 @@ NATIVE(builtin_exit) {
     return vm_raise_with(vm, SystemExit, args[0]);
 }
 
-enum { DEFERRED_HELP, DEFERRED_INPUT, DEFERRED_OPEN };
+enum { DEFERRED_BREAKPOINT, DEFERRED_HELP, DEFERRED_INPUT, DEFERRED_OPEN };
 
 NATIVE(builtin_deferred) {
     static const char *const places[][2] = {
+        [DEFERRED_BREAKPOINT] = {"pdb", "_breakpoint"},
         [DEFERRED_HELP] = {"_command.manual", "help"},
         [DEFERRED_INPUT] = {"io", "_input"},
         [DEFERRED_OPEN] = {"io", "open"},
@@ -109,6 +110,7 @@ NATIVE(builtin_deferred) {
 }
 
 const NativeSpec console_builtins[] = {
+    {"breakpoint", builtin_deferred, NULL, .variant = DEFERRED_BREAKPOINT},
     {"exit", builtin_exit, "code = None"},
     {"help", builtin_deferred, NULL, .variant = DEFERRED_HELP},
     {"input", builtin_deferred, NULL, .variant = DEFERRED_INPUT},

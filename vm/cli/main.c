@@ -18,6 +18,8 @@ static tc_status configure(tc_vm *vm, const Options *options) {
     } settings[] = {
         {TC_OPTION_FILES, true},
         {TC_OPTION_ENVIRONMENT, true},
+        {TC_OPTION_PACKAGES, true},
+        {TC_OPTION_CPYTHON, !options->no_python},
         {TC_OPTION_CATCHABLE_INTERRUPTS, true},
         {TC_OPTION_THREADS, options->threads ?: processor_count()},
         {TC_OPTION_DEVICE, options->device},
@@ -60,6 +62,10 @@ static tc_status prepare(tc_vm *vm, const Options *options) {
         status =
             status
                 ?: session_call(vm, "_command.profile", "start", (const char *[]){options->profile_path, NULL}, NULL);
+    if (options->post_mortem)
+        status = status ?: session_call(vm, "_command", "debug_errors", NULL, NULL);
+    if (options->detects_nan)
+        status = status ?: session_call(vm, "_observer", "watch_for_nan", NULL, NULL);
     if (options->stats)
         status = status ?: session_call(vm, "_command", "print_stats_at_exit", NULL, NULL);
     return status;

@@ -19,9 +19,12 @@ static const char help[] =
     "  --device cpu|gpu       run there, whatever the script asks for\n"
     "  --mode pynative|graph  the mode to start in (default: pynative)\n"
     "  --threads N            threads for tensor kernels (default: the processors that it may use)\n"
+    "  --no-python            never load CPython; installed packages in pure Python still run\n"
     "  -i                     start the REPL after the script, or on a pipe\n"
     "  -u                     write output at once, even to a pipe or a file\n"
     "\n"
+    "  --pdb                  start the debugger where an error ends the script\n"
+    "  --detect-nan           stop at the line whose forward or backward pass first makes a NaN\n"
     "  --stats                print counters at exit, and the graph flushes by source line\n"
     "  --profile[=FILE.json]  print time by operation and source line, or write a Chrome trace\n"
     "  --dump-graph FILE      write the recorded graphs: Graphviz for FILE.dot, else text; - is standard output\n"
@@ -31,7 +34,20 @@ static const char help[] =
     "  -h, --help             print this\n"
     "  -V, --version          print the version\n";
 
-enum { DEVICE = 256, MODE, THREADS, STATS, PROFILE, DUMP_GRAPH, DUMP_BYTECODE, FULL_TRACEBACK, THREAD_LIMIT = 1024 };
+enum {
+    DEVICE = 256,
+    MODE,
+    THREADS,
+    STATS,
+    PROFILE,
+    DUMP_GRAPH,
+    DUMP_BYTECODE,
+    FULL_TRACEBACK,
+    NO_PYTHON,
+    PDB,
+    DETECT_NAN,
+    THREAD_LIMIT = 1024
+};
 
 static const struct option long_options[] = {
     {"device", required_argument, NULL, DEVICE},
@@ -42,6 +58,9 @@ static const struct option long_options[] = {
     {"dump-graph", required_argument, NULL, DUMP_GRAPH},
     {"dump-bytecode", no_argument, NULL, DUMP_BYTECODE},
     {"full-traceback", no_argument, NULL, FULL_TRACEBACK},
+    {"no-python", no_argument, NULL, NO_PYTHON},
+    {"pdb", no_argument, NULL, PDB},
+    {"detect-nan", no_argument, NULL, DETECT_NAN},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {NULL, 0, NULL, 0},
@@ -95,6 +114,9 @@ static void take_option(Options *options, int option, const char *word) {
     case DUMP_GRAPH: options->graph_path = report_path("--dump-graph"); break;
     case DUMP_BYTECODE: options->dump_bytecode = true; break;
     case FULL_TRACEBACK: options->full_traceback = true; break;
+    case NO_PYTHON: options->no_python = true; break;
+    case PDB: options->post_mortem = true; break;
+    case DETECT_NAN: options->detects_nan = true; break;
     case 'h': fputs(help, stdout); exit(EXIT_SUCCESS);
     case 'V': printf("tensorc %s\n", tc_version()); exit(EXIT_SUCCESS);
     case ':': refuse("%s needs a value", word);

@@ -17,6 +17,7 @@ typedef struct Options {
     tc_device device;
     int threads; /* Zero for one on each processor. */
     bool graph_mode, stats, interactive, unbuffered, dump_bytecode, full_traceback;
+    bool no_python, post_mortem, detects_nan;
     const char *graph_path, *profile_path; /* An empty profile path asks for a table. */
 } Options;
 

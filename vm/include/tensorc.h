@@ -84,7 +84,13 @@ typedef enum tc_option {
     /* 1 shows the frames of tensorc's own library in tracebacks. */
     TC_OPTION_LIBRARY_FRAMES = 10,
     /* 1 makes tc_interrupt raise one KeyboardInterrupt, which a script may catch, as Ctrl-C does in Python. */
-    TC_OPTION_CATCHABLE_INTERRUPTS = 11
+    TC_OPTION_CATCHABLE_INTERRUPTS = 11,
+    /* 1, with TC_OPTION_FILES, lets an import that would fail find a pure-Python package of the user's Python. That is
+     * the program TENSORC_PYTHON, or else python3, and is run once to say where they are. Not for untrusted scripts. */
+    TC_OPTION_PACKAGES = 12,
+    /* 1, with TC_OPTION_PACKAGES, lets that Python be loaded for the other modules. They can do all that the process
+       can. */
+    TC_OPTION_CPYTHON = 13
 } tc_option;
 
 typedef enum tc_device { TC_DEVICE_OF_SCRIPT = 0, TC_DEVICE_CPU = 1, TC_DEVICE_GPU = 2 } tc_device;

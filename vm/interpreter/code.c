@@ -1,5 +1,5 @@
 /* Code objects, and the loader that turns an image's instructions into steps. */
-#include "vm/interpreter/frame.h"
+#include "vm/interpreter/tracing.h"
 
 /* A Site is a place's number, the place's generation, and an instruction. A place is reused in its next generation. */
 enum { SITE_GENERATION_SHIFT = 27, SITE_PLACE_SHIFT = 42, MAX_CODE_PLACES = 1 << 22 };
@@ -44,6 +44,7 @@ bool vm_locate_site(const VM *vm, Site site, const char **filename, SourceSpan *
 static Code *code_new(VM *vm, Unit *unit, ImageReader reader) {
     Code *code = object_new(vm, &code_type);
     if (code) {
+        code->start = reader;
         image_read_header(&reader, &code->info);
         code->body = reader;
         code->plain_arity = UINT32_MAX;
@@ -288,6 +289,8 @@ bool code_load(VM *vm, Code *code) {
     }
     if (!(info->flags & (CODE_VARARGS | CODE_VARKEYWORDS | CODE_GENERATOR)) && !info->keyword_only_count)
         code->plain_arity = info->positional_count;
+    if (!value_is_empty(vm->tracer) && code->site)
+        code_arm(code);
     return true;
 }
 
@@ -348,7 +351,8 @@ GETTER(code_filename) {
 GETTER(code_flags) {
     uint32_t flags = as_code(self)->info.flags;
     return value_int((flags & (CODE_MODULE | CODE_NAMESPACE) ? 0 : 3) | (flags & CODE_VARARGS ? 4 : 0) |
-                     (flags & CODE_VARKEYWORDS ? 8 : 0) | (flags & CODE_GENERATOR ? 32 : 0));
+                     (flags & CODE_VARKEYWORDS ? 8 : 0) | (flags & CODE_GENERATOR ? 32 : 0) |
+                     (flags & CODE_COROUTINE ? 128 : 0) | (flags & CODE_ASYNC_GENERATOR ? 512 : 0));
 }
 
 GETTER(code_variables) {
@@ -357,6 +361,24 @@ GETTER(code_variables) {
     for (size_t i = 0; names && i < names->count; i++)
         names->items[i] = value_or_none(code->local_names[i]);
     return value_object(names);
+}
+
+GETTER(code_free_variables) {
+    Tuple *names = tuple_new(vm, as_code(self)->info.capture_count);
+    for (uint32_t i = 0; names && i < names->count; i++)
+        if (value_is_empty(names->items[i] = str_from_text(vm, code_capture(as_code(self), i).name.bytes)))
+            return after_releasing(vm, value_object(names), VALUE_EMPTY);
+    return value_object(names);
+}
+
+/* Template engines name their frames with this. */
+NATIVE(code_replace) {
+    const Code *code = as_code(self);
+    const Str *name = vm_intern(vm, as_str(args[0])->bytes, as_str(args[0])->length);
+    Code *twin = name ? code_new(vm, code->unit, code->start) : NULL;
+    if (twin)
+        twin->info.name = (ByteSpan){name->bytes, name->length};
+    return value_object(twin);
 }
 
 static const GetterSpec code_getters[] = {
@@ -369,6 +391,7 @@ static const GetterSpec code_getters[] = {
     {"co_filename", code_filename},
     {"co_flags", code_flags},
     {"co_varnames", code_variables},
+    {"co_freevars", code_free_variables},
     {0},
 };
 
@@ -377,5 +400,6 @@ const TypeSpec code_type = {
     .size = sizeof(Code),
     .flags = TYPE_FINAL,
     .slots = {.destroy = code_destroy, .repr = code_repr},
+    .methods = (const NativeSpec[]){{"replace", code_replace, "*, co_name: str"}, {0}},
     .getters = code_getters,
 };

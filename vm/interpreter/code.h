@@ -29,7 +29,7 @@ typedef struct Code {
     uint32_t *step_regions;
 
     Unit *unit;
-    ImageReader body, spans;
+    ImageReader start, body, spans;
 } Code;
 
 /* An entry of the table through which a Site leads to its code. */

@@ -272,9 +272,10 @@ Dict *vm_globals(const VM *vm) {
 }
 
 Value vm_locals(VM *vm) {
-    const Frame *frame = vm->frame;
-    if (!frame)
-        return value_object(dict_new(vm));
+    return vm->frame ? frame_locals(vm, vm->frame) : value_object(dict_new(vm));
+}
+
+Value frame_locals(VM *vm, const Frame *frame) {
     const Function *function = frame->function;
     const Code *code = function->code;
     if (code->info.flags & (CODE_MODULE | CODE_NAMESPACE))

@@ -32,6 +32,9 @@ enum {
 };
 /* clang-format on */
 
+enum { TRAP = 0x80 }; /* Added to an opcode: see tracing.h. */
+_Static_assert((int)STEP_OPCODE_COUNT <= (int)TRAP, "an opcode shares its byte with TRAP");
+
 /* A Step has these where an Instruction has the KEEP flags, with the opposite sense. */
 enum { SPENDS_A = KEEP_A, SPENDS_B = KEEP_B, SPENDS_C = KEEP_C, IMMEDIATE_C = 128 };
 
@@ -42,6 +45,10 @@ typedef struct Step {
     uint16_t d;
     int32_t a, b, c;
 } Step;
+
+static inline uint8_t step_opcode(const Step *step) {
+    return step->opcode & ~TRAP;
+}
 
 /* Stands in for the name of a global or an attribute. What it points to is borrowed, and guarded by the versions. */
 typedef struct Cache {
@@ -148,6 +155,8 @@ void frame_pop(VM *vm, Frame *frame);
 /* If a region of the frame catches the pending exception, takes it, and moves the frame to the handler. */
 bool frame_catch(VM *vm, Frame *frame);
 void stack_finish(VM *vm);
+/* What `locals()` gives in that frame. */
+Value frame_locals(VM *vm, const Frame *frame);
 
 /* Runs `vm->frame` from its step until it returns, raises or yields. A pending exception is raised at that step. */
 Value frame_run(VM *vm, Frame *frame);

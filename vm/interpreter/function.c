@@ -5,8 +5,23 @@ static void cell_traverse(Object *self, Visitor *visitor) {
     visit_value(visitor, &((Cell *)self)->value);
 }
 
+GETTER(cell_get) {
+    Value value = ((Cell *)self.object)->value;
+    return value_is_empty(value) ? vm_raise(vm, ValueError, "Cell is empty") : value_retain(value);
+}
+
+SETTER(cell_set) {
+    value_replace(vm, &((Cell *)self.object)->value, value_retain(value));
+    return true;
+}
+
 const TypeSpec cell_type = {
-    .name = "cell", .size = sizeof(Cell), .flags = TYPE_FINAL, .slots = {.traverse = cell_traverse}};
+    .name = "cell",
+    .size = sizeof(Cell),
+    .flags = TYPE_FINAL,
+    .slots = {.traverse = cell_traverse},
+    .getters = (const GetterSpec[]){{"cell_contents", cell_get, cell_set}, {0}},
+};
 
 static Function *as_function(Value value) {
     return (Function *)value.object;
@@ -118,6 +133,16 @@ GETTER(get_globals) {
     return value_or_none(as_function(self)->globals);
 }
 
+GETTER(get_closure) {
+    const Function *function = as_function(self);
+    if (!function->cell_count)
+        return VALUE_NONE;
+    Tuple *cells = tuple_new(vm, function->cell_count);
+    for (size_t i = 0; cells && i < cells->count; i++)
+        cells->items[i] = value_or_none(function->cells[i]);
+    return value_object(cells);
+}
+
 static Value function_repr(VM *vm, Value self) {
     Value name = function_get_text(vm, as_function(self), NAME___qualname__);
     return value_is_empty(name)
@@ -136,6 +161,7 @@ static const GetterSpec function_getters[] = {
     {"__annotations__", get_part, set_part, FUNCTION_ANNOTATIONS},
     {"__code__", get_code},
     {"__globals__", get_globals},
+    {"__closure__", get_closure},
     {0},
 };
 

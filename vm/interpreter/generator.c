@@ -86,7 +86,7 @@ static Value advance(VM *vm, Frame *frame, Value sent, bool stopped) {
         Step *step = frame->step;
         if (stopped) {
             Value received;
-            if (step->opcode == OP_YIELD_FROM) {
+            if (step_opcode(step) == OP_YIELD_FROM) {
                 bool finished;
                 received = delegate(vm, *frame_register(frame, step->b), sent, &finished);
                 if (!finished)
@@ -101,7 +101,7 @@ static Value advance(VM *vm, Frame *frame, Value sent, bool stopped) {
             }
         }
         Value result = frame_run(vm, frame);
-        if (!frame->step || frame->step->opcode == OP_YIELD)
+        if (!frame->step || step_opcode(frame->step) == OP_YIELD)
             return result;
     }
 }

@@ -3,6 +3,7 @@
 #include "vm/interpreter/lazy.h"
 #include "vm/object/layout.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,8 +16,11 @@ static const char package_alias[] = "tensorc", aliased_package[] = "mindspore";
 Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode) {
     Buffer image = vm_buffer(vm);
     Error error = {0};
-    CompileOptions options = {
-        .filename = filename, .mode = mode, .stack_floor = vm->c_stack_floor, .stop = &vm->interrupted};
+    CompileOptions options = {.filename = filename,
+                              .mode = mode,
+                              .shows_assertions = vm->shows_assertions,
+                              .stack_floor = vm->c_stack_floor,
+                              .stop = &vm->interrupted};
     if (compile_source(&image, &error, text, length, &options))
         return code_from_buffer(vm, &image);
     buffer_free(&image);
@@ -36,6 +40,15 @@ static const char *last_part(const Str *name) {
     return name->bytes + length + (length > 0);
 }
 
+static Value spec_of_file(VM *vm, Str *name, Value file) {
+    if (!find_embedded(vm, "importlib.machinery"))
+        return VALUE_NONE;
+    Value make = vm_import_from(vm, "importlib.machinery", "_spec_of_file");
+    return value_is_empty(make)
+               ? make
+               : after_releasing(vm, make, value_call(vm, make, (Value[]){value_object(name), file}, 2, NULL));
+}
+
 /* Makes the module and runs its code, which is consumed, and is NULL for a folder with no __init__. `file` and, for a
  * package, its `__path__` may be empty. */
 static Value run_module(VM *vm, Str *name, Code *code, Value file, Value path) {
@@ -43,6 +56,7 @@ static Value run_module(VM *vm, Str *name, Code *code, Value file, Value path) {
     size_t package_length = value_is_empty(path) ? parent_length(name->bytes, name->length) : name->length;
     bool listed = module && module_add(vm, module, "__package__", str_new(vm, name->bytes, package_length)) &&
                   (value_is_empty(file) || module_add(vm, module, "__file__", value_retain(file))) &&
+                  (value_is_empty(file) || module_add(vm, module, "__spec__", spec_of_file(vm, name, file))) &&
                   (value_is_empty(path) || module_add(vm, module, "__path__", value_retain(path))) &&
                   lazy_install(vm, module) && dict_set_str(vm, vm->modules, name, value_object(module));
     if (listed && code && !value_discard(vm, code_run(vm, code, module->globals, VALUE_EMPTY)))
@@ -145,11 +159,11 @@ static Value load_from_stem(VM *vm, Str *name, Value stem) {
     return module;
 }
 
-static Value load_from_folders(VM *vm, Str *name, Value search_path) {
+/* Adds to `portions` each plain folder of that name. */
+static Value load_from_folders(VM *vm, Str *name, Value search_path, List *portions) {
     if (!(vm->grants & GRANT_FILES) || strchr(name->bytes, '/') || !*last_part(name))
         return VALUE_EMPTY;
     Value folders = tuple_from_iterable(vm, search_path), module = VALUE_EMPTY;
-    List *portions = value_is_empty(folders) ? NULL : list_new(vm, 0);
     for (size_t i = 0; !vm_failed(vm) && value_is_empty(module) && i < as_tuple(folders)->count; i++) {
         Value folder = as_tuple(folders)->items[i];
         if (!value_is_str(folder))
@@ -161,10 +175,51 @@ static Value load_from_folders(VM *vm, Str *name, Value search_path) {
             module = VALUE_EMPTY;
         value_release(vm, stem);
     }
+    return after_releasing(vm, folders, module);
+}
+
+/* `sys.meta_path` is made when a script first reads it. */
+static bool has_own_finders(const VM *vm) {
+    Value sys = dict_get_text(vm->modules, "sys");
+    return value_is(sys, &module_type) && !value_is_empty(dict_get_text(((Module *)sys.object)->globals, "meta_path"));
+}
+
+/* Asks the finders of `sys.meta_path` that come before the folders, or those that come after. */
+static Value load_by_finders(VM *vm, Str *name, bool early) {
+    if (!has_own_finders(vm) && (early || !(vm->grants & GRANT_PACKAGES)))
+        return VALUE_EMPTY;
+    Value load = vm_import_from(vm, "importlib._finders", "load");
+    Value module =
+        value_is_empty(load) ? load : value_call(vm, load, (Value[]){value_object(name), value_bool(early)}, 2, NULL);
+    return after_releasing(vm, load, value_is_none(module) ? VALUE_EMPTY : module);
+}
+
+static bool holds_scripts(const List *folders) {
+    bool found = false;
+    for (size_t i = 0; i < folders->count; i++) {
+        DIR *folder = opendir(as_str(folders->items[i])->bytes);
+        for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
+            const char *ending = strrchr(entry->d_name, '.') ?: "";
+            found = strcmp(ending, ".py") == 0 || strcmp(ending, ".tc") == 0;
+        }
+        if (folder)
+            closedir(folder);
+    }
+    return found;
+}
+
+/* A plain folder is a namespace package. One with no scripts, such as `yaml/`, does not hide an installed package. */
+static Value load_by_search(VM *vm, Str *name, Value search_path) {
+    Value module = load_by_finders(vm, name, true);
+    List *portions = value_is_empty(module) && !vm_failed(vm) ? list_new(vm, 0) : NULL;
+    if (!portions)
+        return module;
+    module = load_from_folders(vm, name, search_path, portions);
+    if (value_is_empty(module) && !vm_failed(vm) && !holds_scripts(portions))
+        module = load_by_finders(vm, name, false);
     if (value_is_empty(module) && !vm_failed(vm) && portions->count)
         module = run_module(vm, name, NULL, VALUE_EMPTY, value_object(portions));
-    object_release(vm, portions);
-    return after_releasing(vm, folders, module);
+    return after_releasing(vm, value_object(portions), module);
 }
 
 static Value refuse_module(VM *vm, Str *name, const char *reason) {
@@ -200,11 +255,11 @@ static Value load_submodule(VM *vm, Str *name, Value parent) {
         const char *real_name = lazy_path(vm, parent, last_part(name));
         if (real_name)
             return load_under_other_name(vm, name, real_name);
-        Value path = value_is(parent, &module_type)
+        Value path = value_is_exactly(parent, &module_type)
                          ? value_retain(dict_get_str(((Module *)parent.object)->globals, NAME(vm, __path__)))
                          : value_find_attribute(vm, parent, NAME(vm, __path__));
         if (!value_is_empty(path))
-            module = after_releasing(vm, path, load_from_folders(vm, name, path));
+            module = after_releasing(vm, path, load_by_search(vm, name, path));
     }
     if (value_is_empty(module))
         return module;
@@ -228,7 +283,7 @@ static Value find_module(VM *vm, Str *name) {
         return value_is_empty(parent) ? parent : after_releasing(vm, parent, load_submodule(vm, name, parent));
     }
     module = load_without_files(vm, name);
-    return value_is_empty(module) && !vm_failed(vm) ? load_from_folders(vm, name, value_object(vm->path)) : module;
+    return value_is_empty(module) && !vm_failed(vm) ? load_by_search(vm, name, value_object(vm->path)) : module;
 }
 
 static Value resolve_relative(VM *vm, const Str *name, int64_t level, const Dict *globals) {

@@ -1,7 +1,8 @@
 /* Modules, and running source text.
  *
  * A module is looked for in `vm->modules`, among the library's native modules, among its embedded ones, and then, if
- * the host grants files, as `name.tc`, `name.py` or a package's folder along `vm->path`. */
+ * the host grants files, as `name.tc`, `name.py` or a package's folder along `vm->path`. The other finders of
+ * `sys.meta_path`, and the installed packages, are the business of the library's `importlib._finders`. */
 #pragma once
 
 #include "lang/compiler/compiler.h"

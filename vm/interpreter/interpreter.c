@@ -3,6 +3,7 @@
  * Numbers need no releasing, so their paths pass over what a step consumes. A step that fails may leave its operands
  * where they are: unwinding releases them. */
 #include "vm/interpreter/fast_paths.h"
+#include "vm/interpreter/tracing.h"
 
 #define A frame_register(frame, step->a)
 #define B frame_register(frame, step->b)
@@ -128,9 +129,10 @@
 #pragma GCC diagnostic ignored "-Woverride-init"
 
 Value frame_run(VM *vm, Frame *frame) {
-    static const void *const handlers[STEP_OPCODE_COUNT] = {[0 ... STEP_OPCODE_COUNT - 1] = &&rare,
+    static const void *const handlers[TRAP + STEP_OPCODE_COUNT] = {[0 ... STEP_OPCODE_COUNT - 1] = &&rare,
+                                                                   [TRAP... TRAP + STEP_OPCODE_COUNT - 1] = &&trap,
 #define X(name) [OP_##name] = &&do_##name,
-                                                            OPCODES_IN_LINE(X)
+                                                                   OPCODES_IN_LINE(X)
 #undef X
     };
     Step *step = frame->step;
@@ -655,6 +657,11 @@ rare:
     if (truth > 0)
         JUMP();
     goto failed;
+
+trap:
+    if (!frame_trap(vm, frame))
+        goto failed;
+    goto *handlers[step_opcode(step)];
 
 do_RAISE_HANDLED:
     if ((vm->exception = object_retain(vm_handled_exception(vm))))

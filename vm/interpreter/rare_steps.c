@@ -227,6 +227,13 @@ static Value raise_from(VM *vm, Value raised, Value cause) {
     return vm_raise_owned(vm, exception);
 }
 
+static bool fail_assertion(VM *vm, const Step *step, const Value *message) {
+    vm_raise_with(vm, AssertionError, step->c ? *message : VALUE_EMPTY);
+    if (step->d)
+        exception_annotate(vm, "_values", value_retain(message[-1]));
+    return false;
+}
+
 static int exception_matches(VM *vm, Value exception, Value classes) {
     ValueSpan choices = value_is_tuple(classes) ? sequence_items(classes) : (ValueSpan){&classes, 1};
     bool matches = false;
@@ -336,7 +343,7 @@ static bool perform(VM *vm, Frame *frame, Step *step) {
     case OP_SET_FUNCTION: return function_set_part(vm, (Function *)A.object, step->c, B);
     case OP_RAISE: return value_discard(vm, vm_raise_value(vm, B));
     case OP_RAISE_FROM: return value_discard(vm, raise_from(vm, B, C));
-    case OP_RAISE_ASSERTION: return value_discard(vm, vm_raise_with(vm, AssertionError, step->c ? B : VALUE_EMPTY));
+    case OP_RAISE_ASSERTION: return fail_assertion(vm, step, &B);
     case OP_WITH_EXIT:
         return value_discard(vm, value_call(vm, B, (Value[]){VALUE_NONE, VALUE_NONE, VALUE_NONE}, 3, NULL));
     case OP_IMPORT_STAR: return import_star(vm, B, namespace_of(frame));

@@ -46,6 +46,7 @@
     X(RuntimeError, Exception)                                                                                         \
     X(NotImplementedError, RuntimeError)                                                                               \
     X(RecursionError, RuntimeError)                                                                                    \
+    X(StopAsyncIteration, Exception)                                                                                   \
     X(StopIteration, Exception)                                                                                        \
     X(SyntaxError, Exception)                                                                                          \
     X(IndentationError, SyntaxError)                                                                                   \
@@ -84,6 +85,8 @@ typedef struct Traceback {
     struct Traceback *next;
     struct Code *code;
     Dict *globals;
+    Object *locals;            /* If the VM `keeps_locals`. */
+    const struct Frame *frame; /* That of a frame's record. It may be gone. */
     uint32_t instruction;
 } Traceback;
 

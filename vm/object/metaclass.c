@@ -167,8 +167,22 @@ GETTER(type_get_bases) {
     return tuple_from_array(vm, &base, !value_is_empty(base));
 }
 
+/* They can be set only to what they are. */
+SETTER(type_set_bases) {
+    Value bases = type_get_bases(vm, self);
+    int same = value_is_empty(bases) ? -1 : value_is_tuple(value) ? value_equal(vm, bases, value) : 0;
+    value_release(vm, bases);
+    return same > 0 ||
+           (!same && vm_fail(vm, AttributeError, "tensorc cannot change the bases of '%s'", as_type(self)->name));
+}
+
 GETTER(type_get_base) {
     return value_or_none(as_type(self)->ancestor_count > 1 ? as_type(self)->ancestors[1] : NULL);
+}
+
+/* Of CPython's flags: whether a script made the class, and whether it is abstract. */
+GETTER(type_get_flags) {
+    return value_int((as_type(self)->exact ? 0 : 1 << 9) | (as_type(self)->flags & TYPE_IS_ABSTRACT ? 1 << 20 : 0));
 }
 
 GETTER(type_get_mro) {
@@ -250,7 +264,8 @@ static const GetterSpec type_getters[] = {
     {"__doc__", type_get_own, type_set_own, NAME___doc__},
     {"__annotations__", type_get_own, type_set_own, NAME___annotations__},
     {"__abstractmethods__", type_get_own, type_set_own, NAME___abstractmethods__},
-    {"__bases__", type_get_bases},
+    {"__flags__", type_get_flags},
+    {"__bases__", type_get_bases, type_set_bases},
     {"__base__", type_get_base},
     {"__mro__", type_get_mro},
     {"__dict__", type_get_dict},

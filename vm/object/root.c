@@ -61,6 +61,15 @@ NATIVE(object_dir) {
     return attribute_names(vm, self.tag == TAG_OBJECT ? object_dict_if_any(self.object) : NULL, value_type(vm, self));
 }
 
+enum { COPYREG_REDUCE, COPYREG_REDUCE_EX, COPYREG_GETSTATE };
+
+NATIVE(object_by_copyreg) {
+    static const char *const names[] = {"_reduce", "_reduce_ex", "_getstate"};
+    Value function = vm_import_from(vm, "copyreg", names[vm->variant]);
+    return value_is_empty(function) ? function
+                                    : after_releasing(vm, function, value_call(vm, function, &self, 1, NULL));
+}
+
 static Value object_repr(VM *vm, Value self) {
     Buffer buffer = vm_buffer(vm);
     buffer_append_byte(&buffer, '<');
@@ -115,6 +124,9 @@ static const NativeSpec object_methods[] = {
     {"__subclasshook__", object_subclass_hook, NULL, NATIVE_CLASS_METHOD},
     {"__format__", object_format, "format_spec: str, /"},
     {"__dir__", object_dir, ""},
+    {"__reduce__", object_by_copyreg, "", .variant = COPYREG_REDUCE},
+    {"__reduce_ex__", object_by_copyreg, "protocol: int, /", .variant = COPYREG_REDUCE_EX},
+    {"__getstate__", object_by_copyreg, "", .variant = COPYREG_GETSTATE},
     {0},
 };
 

@@ -1,6 +1,6 @@
 /* Tracebacks, and records of frames. Both keep a place in the code, and none of the frame's variables, so an exception
- * never holds tensors alive. */
-#include "vm/interpreter/frame.h"
+ * never holds tensors alive, unless a debugger has asked for that. */
+#include "vm/interpreter/tracing.h"
 
 static const TypeSpec frame_type;
 
@@ -30,6 +30,8 @@ void traceback_add(VM *vm, Code *code, Dict *globals, uint32_t instruction) {
     if (entry) {
         entry->next = exception->traceback;
         exception->traceback = entry;
+        if (UNLIKELY(vm->keeps_locals) && globals && code->site && vm->frame && vm->frame->function->code == code)
+            entry->locals = frame_locals(vm, vm->frame).object;
     }
     vm_restore_exception(vm, exception);
 }
@@ -41,14 +43,34 @@ Value vm_frame_record(VM *vm, size_t depth) {
     if (!frame)
         return vm_raise(vm, ValueError, "call stack is not deep enough");
     Traceback *first = NULL;
-    for (Traceback **end = &first; frame; frame = frame->caller, end = &(*end)->next)
+    for (Traceback **end = &first; frame; frame = frame->caller, end = &(*end)->next) {
         if (!(*end = make(vm, &frame_type, frame->function->code, frame->function->globals, frame_position(frame))))
             return after_releasing(vm, value_object(first), VALUE_EMPTY);
+        (*end)->frame = frame;
+    }
     return value_object(first);
+}
+
+Frame *frame_of_record(const VM *vm, Value record) {
+    Frame *frame = value_is(record, &frame_type) ? vm->frame : NULL;
+    while (frame && frame != as_traceback(record)->frame)
+        frame = frame->caller;
+    return frame && frame->function->code == as_traceback(record)->code ? frame : NULL;
 }
 
 GETTER(get_next) {
     return value_or_none(as_traceback(self)->next);
+}
+
+SETTER(relink) {
+    if (!value_is_none(value) && !value_is(value, &traceback_type))
+        return vm_fail(vm, TypeError, "tb_next must be a traceback or None");
+    Traceback *next = value_is_none(value) ? NULL : as_traceback(value);
+    for (const Traceback *entry = next; entry; entry = entry->next)
+        if (entry == as_traceback(self))
+            return vm_fail(vm, ValueError, "traceback loop detected");
+    object_assign(vm, &as_traceback(self)->next, next);
+    return true;
 }
 
 GETTER(get_line) {
@@ -65,7 +87,17 @@ GETTER(get_instruction) {
 
 GETTER(get_frame) {
     const Traceback *entry = as_traceback(self);
-    return value_object(make(vm, &frame_type, entry->code, entry->globals, entry->instruction));
+    Traceback *record = make(vm, &frame_type, entry->code, entry->globals, entry->instruction);
+    if (record)
+        record->locals = object_retain(entry->locals);
+    return value_object(record);
+}
+
+GETTER(get_locals) {
+    const Frame *frame = frame_of_record(vm, self);
+    if (frame)
+        return frame_locals(vm, frame);
+    return value_object(object_retain(as_traceback(self)->locals) ?: dict_new(vm));
 }
 
 GETTER(get_code) {
@@ -81,6 +113,7 @@ static void traceback_traverse(Object *self, Visitor *visitor) {
     visit_object(visitor, &entry->next);
     visit_object(visitor, &entry->code);
     visit_object(visitor, &entry->globals);
+    visit_object(visitor, &entry->locals);
 }
 
 const TypeSpec traceback_type = {
@@ -88,7 +121,7 @@ const TypeSpec traceback_type = {
     .size = sizeof(Traceback),
     .flags = TYPE_FINAL,
     .slots = {.traverse = traceback_traverse},
-    .getters = (const GetterSpec[]){{"tb_next", get_next},
+    .getters = (const GetterSpec[]){{"tb_next", get_next, relink},
                                     {"tb_lineno", get_line},
                                     {"tb_lasti", get_instruction},
                                     {"tb_frame", get_frame},
@@ -104,6 +137,7 @@ static const TypeSpec frame_type = {
                                     {"f_lineno", get_line},
                                     {"f_code", get_code},
                                     {"f_globals", get_globals},
+                                    {"f_locals", get_locals},
                                     {"is_library", get_is_library},
                                     {0}},
 };

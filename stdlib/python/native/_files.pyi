@@ -1,5 +1,14 @@
 from typing import Any
 
+O_RDONLY: int
+O_WRONLY: int
+O_RDWR: int
+O_APPEND: int
+O_CREAT: int
+O_EXCL: int
+O_TRUNC: int
+O_DIRECTORY: int
+
 class File:
-    def __init__(self, path: Any, action: str, both_ways: bool, buffered: bool) -> None: ...
+    def __init__(self, source: Any, flags: int, buffered: bool, permissions: int = 0o666) -> None: ...
     def __getattr__(self, name: str) -> Any: ...

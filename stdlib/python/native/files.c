@@ -3,6 +3,7 @@
 #include "stdlib/python/native/path.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -70,38 +71,63 @@ static void file_destroy(VM *vm UNUSED, Object *self) {
     close_stream((File *)self);
 }
 
-/* A path of None stands for the standard input. */
-NATIVE(file_init) {
-    File *file = as_file(self);
-    char action = as_str(args[1])->bytes[0];
-    bool both_ways = args[2].integer;
-    close_stream(file);
-    file->readable = both_ways || action == 'r';
-    file->writable = both_ways || action != 'r';
-    if (value_is_none(args[0]) && vm->grants & GRANT_FILES) {
-        file->stream = stdin;
-        return VALUE_NONE;
-    }
-    Bytes *path = path_from_value(vm, args[0]);
-    if (!path)
-        return VALUE_EMPTY;
-    char mode[8];
-    snprintf(mode, sizeof mode, "%c%s%se", action == 'x' ? 'w' : action, both_ways ? "+" : "",
-             action == 'x' ? "x" : "");
-    close_stream(file); /* __fspath__ may have opened it again. */
-    file->stream = fopen(path->bytes, mode);
-    int number = errno;
+static int open_path(VM *vm, Value source, int flags, mode_t permissions) {
+    Bytes *path = path_from_value(vm, source);
+    int descriptor = path ? open(path->bytes, flags | O_CLOEXEC, permissions) : -1, number = errno;
     object_release(vm, path);
     struct stat status;
-    if (file->stream && fstat(fileno(file->stream), &status) == 0 && S_ISDIR(status.st_mode)) {
-        close_stream(file);
-        number = EISDIR;
+    bool may_be_folder = flags & O_DIRECTORY;
+    if (descriptor >= 0 && !may_be_folder && fstat(descriptor, &status) == 0 && S_ISDIR(status.st_mode)) {
+        close(descriptor);
+        descriptor = -1, number = EISDIR;
     }
-    if (!file->stream)
-        return vm_raise_errno(vm, number, args[0]);
-    if (!args[3].integer)
+    if (descriptor < 0 && path)
+        vm_raise_errno(vm, number, source);
+    return descriptor;
+}
+
+/* A script gets only a copy of a descriptor, so it cannot close one of the host's. By number it gets only the standard
+ * streams and ordinary files, which the grant covers, and no socket. */
+static int copy_descriptor(VM *vm, Value source) {
+    if (!require_files(vm))
+        return -1;
+    const FILE *stream = source.tag == TAG_INT ? NULL : as_file(source)->stream;
+    int original = stream                                                           ? fileno((FILE *)stream)
+                   : source.tag == TAG_INT && source.integer == (int)source.integer ? (int)source.integer
+                                                                                    : -1;
+    struct stat status;
+    bool is_allowed = stream || original <= STDERR_FILENO || (fstat(original, &status) == 0 && S_ISREG(status.st_mode));
+    int descriptor = fcntl(is_allowed ? original : -1, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (descriptor < 0)
+        raise_errno(vm);
+    return descriptor;
+}
+
+/* The source is a path, a descriptor, another file, or None for the standard input. The flags are those of `open`. */
+NATIVE(file_init) {
+    File *file = as_file(self);
+    int flags = (int)args[1].integer;
+    bool is_input = value_is_none(args[0]) && vm->grants & GRANT_FILES,
+         is_copy = args[0].tag == TAG_INT || value_is(args[0], &file_type);
+    int descriptor = is_input  ? STDIN_FILENO
+                     : is_copy ? copy_descriptor(vm, args[0])
+                               : open_path(vm, args[0], flags, (mode_t)args[3].integer);
+    if (descriptor < 0)
+        return VALUE_EMPTY;
+    close_stream(file);
+    file->readable = (flags & O_ACCMODE) != O_WRONLY;
+    file->writable = (flags & O_ACCMODE) != O_RDONLY;
+    const char *mode = flags & O_APPEND && file->writable ? file->readable ? "a+" : "a"
+                       : file->writable                   ? file->readable ? "r+" : "w"
+                                                          : "r";
+    if (!(file->stream = is_input ? stdin : fdopen(descriptor, mode))) {
+        raise_errno(vm);
+        close(descriptor);
+        return VALUE_EMPTY;
+    }
+    if (!args[2].integer)
         setvbuf(file->stream, NULL, _IONBF, 0);
-    if (action == 'a')
+    if (flags & O_APPEND)
         fseeko(file->stream, 0, SEEK_END);
     return VALUE_NONE;
 }
@@ -279,7 +305,7 @@ GETTER(file_closed) {
 }
 
 static const NativeSpec methods[] = {
-    {"__init__", file_init, "path, action: str, both_ways: bool, buffered: bool"},
+    {"__init__", file_init, "source, flags: int, buffered: bool, permissions: int = 438"},
     {"read", file_read, "size: int? = -1, /"},
     {"readline", file_readline, "size: int? = -1, /"},
     {"write", file_write, "data, /"},
@@ -305,7 +331,22 @@ static const TypeSpec file_type = {
     .getters = (const GetterSpec[]){{"closed", file_closed}, {0}},
 };
 
+static bool initialize(VM *vm, Module *module) {
+#define FLAG(name)                                                                                                     \
+    { #name, name }
+    static const struct {
+        const char *name;
+        int value;
+    } flags[] = {FLAG(O_RDONLY), FLAG(O_WRONLY),  FLAG(O_RDWR),      FLAG(O_APPEND),   FLAG(O_CREAT),    FLAG(O_EXCL),
+                 FLAG(O_TRUNC),  FLAG(O_CLOEXEC), FLAG(O_DIRECTORY), FLAG(O_NOFOLLOW), FLAG(O_NONBLOCK), FLAG(O_SYNC)};
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (!module_add(vm, module, flags[i].name, value_int(flags[i].value)))
+            return false;
+    return true;
+}
+
 const ModuleSpec files_module = {
     .name = "_files",
     .types = (const TypeSpec *const[]){&file_type, NULL},
+    .initialize = initialize,
 };

@@ -5,3 +5,5 @@
 
 /* The bytes of a str, a bytes or an os.PathLike. Raises PermissionError unless the host has granted files. */
 Bytes *path_from_value(VM *vm, Value value);
+/* Raises PermissionError unless the host grants files. */
+MUST_CHECK bool require_files(VM *vm);

@@ -139,6 +139,14 @@ NATIVE(sys_getframe) {
     return vm_frame_record(vm, args[0].integer < 0 ? 0 : args[0].integer);
 }
 
+static bool is_record(const Str *name) {
+    static const char *const records[] = {"flags", "float_info", "implementation", "version_info"};
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        if (str_equals_text(name, records[i]))
+            return true;
+    return false;
+}
+
 /* Attributes that would make importing `sys` slower, if they were made at once. */
 NATIVE(sys_getattr) {
     const Str *name = as_str(args[0]);
@@ -147,9 +155,10 @@ NATIVE(sys_getattr) {
         Value opener = vm_import_from(vm, "io", "_standard_input");
         made = value_is_empty(opener) ? opener : value_call(vm, opener, NULL, 0, NULL);
         value_release(vm, opener);
-    } else if (str_equals_text(name, "version_info") || str_equals_text(name, "float_info") ||
-               str_equals_text(name, "implementation")) {
+    } else if (is_record(name)) {
         made = vm_import_from(vm, "_sys_records", name->bytes);
+    } else if (str_equals_text(name, "meta_path")) {
+        made = vm_import_from(vm, "importlib._finders", "meta_path");
     } else {
         return vm_raise(vm, AttributeError, "module 'sys' has no attribute '%s'", name->bytes);
     }

@@ -26,7 +26,7 @@ NATIVE(system_fspath) {
     return vm_raise(vm, TypeError, "expected str, bytes or os.PathLike object, not %s", value_type_name(vm, args[0]));
 }
 
-static bool require_files(VM *vm) {
+bool require_files(VM *vm) {
     return vm->grants & GRANT_FILES || vm_fail(vm, PermissionError, "the host has not granted access to files");
 }
 

@@ -1,4 +1,4 @@
-/* Encodings. UTF-8, ASCII and Latin-1 are done here, and all others by iconv. */
+/* Encodings. UTF-8, ASCII and Latin-1 are done here, those of backslashes by `codecs`, and all others by iconv. */
 #include "vm/types/collection/dict.h"
 #include "vm/types/text/text.h"
 
@@ -169,10 +169,31 @@ static Value decode_utf8(Codec *codec) {
     return str_from_buffer(codec->vm, &codec->output);
 }
 
+static bool is_escaping(const Codec *codec) {
+    return codec->scheme == SCHEME_OTHER &&
+           (!strcmp(codec->bare_name, "unicodeescape") || !strcmp(codec->bare_name, "rawunicodeescape"));
+}
+
+/* Calls the function of `codecs` that gives a value of that type. Consumes `input`. */
+static Value escape_by_library(const Codec *codec, const char *function, Value input, const TypeSpec *wanted) {
+    VM *vm = codec->vm;
+    Value convert = value_is_empty(input) ? input : vm_import_from(vm, "codecs", function);
+    Value result = value_is_empty(convert)
+                       ? convert
+                       : value_call(vm, convert, (Value[]){input, value_bool(codec->bare_name[0] == 'r')}, 2, NULL);
+    if (!value_is_empty(result) && !value_is(result, wanted))
+        value_replace(vm, &result, vm_raise(vm, TypeError, "codecs.%s did not give a %s", function, wanted->name));
+    value_release(vm, convert);
+    value_release(vm, input);
+    return result;
+}
+
 Value str_decode(VM *vm, const char *bytes, size_t length, const char *encoding, const char *errors) {
     Codec codec = codec_new(vm, encoding, errors, length ? bytes : "", length);
     if (codec.scheme <= SCHEME_UTF8_MARKED)
         return decode_utf8(&codec);
+    if (is_escaping(&codec))
+        return escape_by_library(&codec, "_unescape", bytes_new(vm, codec.input, length), &str_type);
     (codec.scheme == SCHEME_OTHER ? decode_other : decode_single_bytes)(&codec);
     return str_from_buffer(vm, &codec.output);
 }
@@ -254,6 +275,8 @@ Value str_encode(VM *vm, const Str *text, const char *encoding, const char *erro
     Codec codec = codec_new(vm, encoding, errors, text->bytes, text->length);
     if (str_is_ascii(text) && codec.scheme != SCHEME_OTHER && codec.scheme != SCHEME_UTF8_MARKED)
         return bytes_new(vm, text->bytes, text->length);
+    if (is_escaping(&codec))
+        return escape_by_library(&codec, "_escape", value_or_none(text), &bytes_type);
     if (codec.scheme == SCHEME_OTHER && !open_converter(&codec, false))
         return VALUE_EMPTY;
     buffer_append_text(&codec.output, codec.scheme == SCHEME_UTF8_MARKED ? BYTE_ORDER_MARK : "");

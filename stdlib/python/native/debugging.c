@@ -1,0 +1,44 @@
+/* The `_debugging` module: what `pdb` and `pytest` need of the VM. */
+#include "vm/interpreter/tracing.h"
+
+NATIVE(debugging_trace) {
+    vm_trace(vm, value_is_none(args[0]) ? VALUE_EMPTY : args[0]);
+    return VALUE_NONE;
+}
+
+NATIVE(debugging_assign) {
+    Frame *frame = frame_of_record(vm, args[0]);
+    return value_bool(frame && frame_assign(vm, frame, as_str(args[1]), args[2]));
+}
+
+NATIVE(debugging_first_line) {
+    if (!value_is(args[0], &code_type))
+        return vm_raise(vm, TypeError, "expected code, not %s", value_type_name(vm, args[0]));
+    Code *code = (Code *)args[0].object;
+    if (!code_load(vm, code))
+        return VALUE_EMPTY;
+    uint32_t first = 0;
+    while (step_opcode(&code->steps[first]) == OP_MAKE_CELL)
+        first++;
+    return value_int(code_span(code, first).line);
+}
+
+NATIVE(debugging_keep_locals) {
+    vm->keeps_locals = true;
+    return VALUE_NONE;
+}
+
+NATIVE(debugging_show_assertions) {
+    vm->shows_assertions = args[0].integer;
+    return VALUE_NONE;
+}
+
+const ModuleSpec debugging_module = {
+    .name = "_debugging",
+    .functions = (const NativeSpec[]){{"trace", debugging_trace, "tracer: callable?"},
+                                      {"assign", debugging_assign, "frame, name: str, value"},
+                                      {"first_line", debugging_first_line, "code"},
+                                      {"keep_locals", debugging_keep_locals, ""},
+                                      {"show_assertions", debugging_show_assertions, "shows: bool"},
+                                      {0}},
+};
