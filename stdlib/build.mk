@@ -1,10 +1,11 @@
-# Every C file under stdlib/ is part of the library, and every .tc file is compiled and embedded in it.
+# Every C file under stdlib/ is part of the library, and every .tc file is compiled and embedded in it. The bridge
+# to CPython is the exception: but for its loader, it is a plug-in.
 # A native module is found by its definition: a line that starts `const ModuleSpec NAME =`.
 
 EMBED_SOURCES := $(addprefix stdlib/embed/,embed.c names.c units.c)
 IMPORT_PATHS := stdlib/mindspore/_compat/paths.txt
-STDLIB_SOURCES := $(filter-out $(EMBED_SOURCES),$(call sources_in,stdlib))
-STDLIB_SCRIPTS := $(sort $(shell find stdlib -name '*.tc'))
+STDLIB_SOURCES := $(filter-out $(EMBED_SOURCES) stdlib/_bridge/plugin.c,$(call sources_in,stdlib))
+STDLIB_SCRIPTS := $(filter-out stdlib/_bridge/%,$(sort $(shell find stdlib -name '*.tc')))
 CORE_OBJECTS += $(call objects_of,$(STDLIB_SOURCES))
 
 MODULE_LIST := $(BUILD)/generated/stdlib/modules.def

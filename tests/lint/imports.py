@@ -10,8 +10,9 @@ LIBRARY = pathlib.Path("stdlib")
 
 # The folder of each top-level module that is not a standard one. A native module lies where its stub does.
 FOLDERS = {"_core": "core", "_formats": "formats", "_tensorc": "tensorc", "tensorc": "mindspore"}
-FOLDERS |= {name: name for name in ("numpy", "mindspore", "torch", "pytest", "_command")}
+FOLDERS |= {name: name for name in ("numpy", "mindspore", "torch", "pytest", "_command", "_bridge")}
 FOLDERS |= {stub.stem: stub.parts[1] for stub in LIBRARY.rglob("_*.pyi")}
+FOLDERS["_cpython"] = "python"  # The last resort of an import.
 FOLDERS["_numpy"] = "core"  # The native type of host arrays, which every front end gives and takes.
 
 

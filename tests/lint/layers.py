@@ -34,7 +34,7 @@ LIBRARY_LAYERS = [
     ["formats"],
     ["tensorc"],
     ["numpy", "mindspore", "torch"],
-    ["host", "embed"],
+    ["host", "embed", "_bridge"],
     ["_command"],
 ]
 HEIGHTS = {folder: height for height, row in enumerate(LIBRARY_LAYERS) for folder in row}

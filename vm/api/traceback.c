@@ -35,6 +35,12 @@ static void describe_frames(Buffer *out, const Traceback *frame, bool with_libra
         previous = frame;
         if (++repeats > REPEAT_LIMIT)
             continue;
+        /* One that stands for a frame of CPython's brings its own text. */
+        Value foreign = frame->globals ? dict_get_text(frame->globals, "__foreign_frame__") : VALUE_EMPTY;
+        if (value_is_str(foreign)) {
+            buffer_append(out, as_str(foreign)->bytes, as_str(foreign)->length);
+            continue;
+        }
         buffer_printf(out, "  File \"%s\", line %u, in %s\n", file->filename.bytes, span.line,
                       frame->code->info.name.bytes);
         excerpt_append(out, excerpt_find_line(file->source, span.line), span.column,
