@@ -166,7 +166,8 @@ static bool pull_watched_call(Walk *walk, uint32_t index, size_t result_count) {
     const Entry *entry = &walk->tape->entries.items[index];
     const Link *links = &walk->tape->links.items[entry->first_link];
     bool had_nan = false, has_nan = false, done = true;
-    nan_watch_set(runtime, false);
+    __auto_type watch = runtime->nan_watch;
+    runtime->nan_watch = NULL;
     for (size_t i = 0; done && i < result_count + entry->link_count; i++) {
         uint32_t other = i < result_count ? index + (uint32_t)i : links[i - result_count].entry;
         done = other == NO_ENTRY || tensor_find_nan(runtime, walk->gradients[other], &had_nan);
@@ -174,7 +175,7 @@ static bool pull_watched_call(Walk *walk, uint32_t index, size_t result_count) {
     done = done && pull_call(walk, index, result_count);
     for (uint32_t i = 0; done && !had_nan && i < entry->link_count; i++)
         done = links[i].entry == NO_ENTRY || tensor_find_nan(runtime, walk->gradients[links[i].entry], &has_nan);
-    nan_watch_set(runtime, true);
+    runtime->nan_watch = watch;
     if (!has_nan)
         return done;
     error_set(&runtime->error, ERROR_FLOATING_POINT, "the gradient of %s made a NaN", primitive_name(entry->primitive));

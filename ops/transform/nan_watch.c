@@ -1,6 +1,5 @@
 #include "ops/transform/nan_watch.h"
 
-#include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
 
 bool tensor_find_nan(Runtime *runtime, Tensor *tensor, bool *found) {
@@ -20,37 +19,4 @@ bool tensor_find_nan(Runtime *runtime, Tensor *tensor, bool *found) {
     temporaries_release(runtime, mark);
     *found = done && scalar_is_nonzero(item);
     return done;
-}
-
-static bool find_in_inputs(Runtime *runtime, const Call *call, bool *found) {
-    for (int i = 0; i < call->input_count; i++)
-        if (!tensor_find_nan(runtime, call->inputs[i], found))
-            return false;
-    return true;
-}
-
-static bool check_results(Runtime *runtime, const Call *call, Tensor *result) {
-    bool has_nan = false, had_nan = false, done = tensor_find_nan(runtime, result, &has_nan);
-    for (int i = 0; done && i < call->further_count; i++)
-        done = tensor_find_nan(runtime, call->further[i].tensor, &has_nan);
-    if (!has_nan || !find_in_inputs(runtime, call, &had_nan))
-        return done && !has_nan;
-    return had_nan || error_set(&runtime->error, ERROR_FLOATING_POINT, "%s made a NaN, in a result of shape %s",
-                                primitive_name(call->primitive), shape_text(&result->shape).text);
-}
-
-/* A call with no inputs makes a NaN only when told to, and one that consumes its input only moves elements. */
-static Tensor *watch(Runtime *runtime, Call *call) {
-    nan_watch_set(runtime, false);
-    Tensor *result = dispatch_checked(runtime, call);
-    if (result && call->input_count && !call->consumes && !check_results(runtime, call, result)) {
-        tensor_release(runtime, result);
-        result = call_drop_further(runtime, call);
-    }
-    nan_watch_set(runtime, true);
-    return result;
-}
-
-void nan_watch_set(Runtime *runtime, bool is_on) {
-    runtime->nan_watch = is_on ? watch : NULL;
 }

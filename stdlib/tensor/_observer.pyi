@@ -12,7 +12,6 @@ def watch_kernels(with_events: bool) -> bool:
 def forget_kernels() -> None:
     """Stop timing kernels, and drop what was seen."""
 
-def watch_for_nan() -> None: ...
 def seen_graphs() -> tuple[
     dict[tuple[tuple[Row, ...], Place], tuple[int, tuple[str, ...]]], dict[tuple[int, int], tuple[int, float]]
 ]:

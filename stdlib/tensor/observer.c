@@ -1,6 +1,5 @@
 /* The module `_observer`, which gathers what `--dump-graph`, `--profile` and a script's profiler show.
  * Its hooks run in the middle of an operation, so they run no script code, and drop what they cannot store. */
-#include "ops/transform/nan_watch.h"
 #include "stdlib/tensor/array.h"
 
 #include <time.h>
@@ -137,12 +136,6 @@ NATIVE(forget_kernels) {
     return VALUE_NONE;
 }
 
-NATIVE(watch_for_nan) {
-    vm_runtime(vm)->never_fuse = true;
-    nan_watch_set(vm_runtime(vm), true);
-    return VALUE_NONE;
-}
-
 NATIVE(seen_graphs) {
     const Observer *observer = observer_of(vm);
     return TUPLE_OF_OWNED(vm, value_object(dict_copy(vm, observer->graphs)),
@@ -176,7 +169,6 @@ const ModuleSpec observer_module = {
     .functions = (const NativeSpec[]){{"watch_graphs", watch_graphs, ""},
                                       {"watch_kernels", watch_kernels, "with_events: bool"},
                                       {"forget_kernels", forget_kernels, ""},
-                                      {"watch_for_nan", watch_for_nan, ""},
                                       {"seen_graphs", seen_graphs, ""},
                                       {"seen_kernels", seen_kernels, ""},
                                       {0}},

@@ -82,6 +82,21 @@ class DetectNan(CommandTest):
             backward = "FloatingPointError: the gradient of sqrt made a NaN"
             self.assertEqual(self.last_place("y.sqrt() * 0", mode), ("4", backward))
 
+    def test_inside_the_library_only_a_nan_that_comes_out_counts(self):
+        script = """
+            import mindspore as ms
+            from mindspore.experimental import optim
+            weight = ms.Parameter(ms.Tensor([1.0]))
+            optim.RAdam([weight])((ms.Tensor([1.0]),))
+            def f():
+                loss = ms.ops.var(ms.Tensor([1.0]), ddof=1)
+                return loss
+            f()
+            """
+        errors = self.run_command("--detect-nan", self.write("a.py", script), code=1).stderr
+        self.assertEqual(re.findall(r"line (\d+)", errors), ["8", "6"])
+        self.assertNotIn("leaked", errors)
+
     def test_a_nan_that_was_asked_for_passes(self):
         code = "import mindspore as ms; print(ms.ops.nansum(ms.Tensor([1.0, float('nan')]) * 2))"
         self.assertEqual(self.run_command("--detect-nan", "-c", code).stdout, "2.0\n")

@@ -65,7 +65,7 @@ static tc_status prepare(tc_vm *vm, const Options *options) {
     if (options->post_mortem)
         status = status ?: session_call(vm, "_command", "debug_errors", NULL, NULL);
     if (options->detects_nan)
-        status = status ?: session_call(vm, "_observer", "watch_for_nan", NULL, NULL);
+        status = status ?: tc_import(vm, "_nan_watch", NULL);
     if (options->stats)
         status = status ?: session_call(vm, "_command", "print_stats_at_exit", NULL, NULL);
     return status;

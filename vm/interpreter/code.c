@@ -1,4 +1,5 @@
 /* Code objects, and the loader that turns an image's instructions into steps. */
+#include "vm/interpreter/frame.h"
 #include "vm/interpreter/tracing.h"
 
 /* A Site is a place's number, the place's generation, and an instruction. A place is reused in its next generation. */

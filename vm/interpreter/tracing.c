@@ -1,5 +1,7 @@
 #include "vm/interpreter/tracing.h"
 
+#include "vm/interpreter/frame.h"
+
 static bool returns(const Step *step) {
     return step_opcode(step) == OP_RETURN || step_opcode(step) == OP_RETURN_CONSTANT;
 }
@@ -28,6 +30,28 @@ void vm_trace(VM *vm, Value tracer) {
             (value_is_empty(tracer) ? disarm : code_arm)(code);
     }
     value_replace(vm, &vm->tracer, value_retain(tracer));
+}
+
+bool vm_trace_return(VM *vm, const NativeSpec *check) {
+    const Frame *frame = vm->frame;
+    while (frame && !frame->function->code->site)
+        frame = frame->caller;
+    if (!frame || !value_is_empty(vm->tracer) ||
+        frame_position(frame) + 1 == frame->function->code->info.instruction_count)
+        return true;
+    if (value_is_empty(vm->tracer = native_new(vm, check, VALUE_NONE)))
+        return false;
+    vm->disarmed = 0;
+    frame->step[1].opcode |= TRAP;
+    return true;
+}
+
+void vm_step_back(VM *vm) {
+    vm->frame->step--;
+}
+
+bool vm_is_in_library(const VM *vm) {
+    return vm->frame && !vm->frame->function->code->site;
 }
 
 static void call_tracer(VM *vm, const Frame *frame) {

@@ -5,17 +5,23 @@
  * is disarmed before it does, and armed again at the next trap. */
 #pragma once
 
-#include "vm/interpreter/frame.h"
+#include "vm/vm.h"
 
 /* From now on, calls `tracer()` before each line of the user's code and `tracer(result)` before each return, though
  * not for the code that the tracer itself runs. An empty `tracer` ends that. */
 void vm_trace(VM *vm, Value tracer);
+/* Calls `check` once, when the library returns to the user's code, unless a tracer is set already. `check` must end the
+ * tracing, and may give its error to the step that called the library with vm_step_back. */
+MUST_CHECK bool vm_trace_return(VM *vm, const NativeSpec *check);
+void vm_step_back(VM *vm);
+/* Whether the function that is running is the library's. */
+bool vm_is_in_library(const VM *vm);
 
-void code_arm(Code *code);
+void code_arm(struct Code *code);
 /* For an armed step that is about to run. */
-MUST_CHECK bool frame_trap(VM *vm, Frame *frame);
+MUST_CHECK bool frame_trap(VM *vm, struct Frame *frame);
 
 /* The frame of a record from vm_frame_record, or NULL if that is no longer running or is no such record. */
-Frame *frame_of_record(const VM *vm, Value record);
+struct Frame *frame_of_record(const VM *vm, Value record);
 /* Assigns to a function's variable. False if it has none of that name. */
-bool frame_assign(VM *vm, Frame *frame, const Str *name, Value value);
+bool frame_assign(VM *vm, struct Frame *frame, const Str *name, Value value);

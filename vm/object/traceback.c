@@ -1,5 +1,6 @@
 /* Tracebacks, and records of frames. Both keep a place in the code, and none of the frame's variables, so an exception
  * never holds tensors alive, unless a debugger has asked for that. */
+#include "vm/interpreter/frame.h"
 #include "vm/interpreter/tracing.h"
 
 static const TypeSpec frame_type;

@@ -1,4 +1,5 @@
 /* The `_debugging` module: what `pdb` and `pytest` need of the VM. */
+#include "vm/interpreter/frame.h"
 #include "vm/interpreter/tracing.h"
 
 NATIVE(debugging_trace) {
