@@ -84,11 +84,11 @@ bool frame_trap(VM *vm, Frame *frame) {
     return !vm_failed(vm);
 }
 
-bool frame_assign(VM *vm, Frame *frame, const Str *name, Value value) {
+Value *frame_variable(Frame *frame, const Str *name) {
     const Function *function = frame->function;
     const Code *code = function->code;
-    if (!code->site || name->bytes[0] == '.' || value_is_exactly(value, &cell_type))
-        return false;
+    if (!code->site || name->bytes[0] == '.')
+        return NULL;
     Value *place = NULL;
     for (uint32_t i = 0; i < function->cell_count; i++)
         if (str_equals_text(name, code_capture(code, i).name.bytes))
@@ -98,7 +98,5 @@ bool frame_assign(VM *vm, Frame *frame, const Str *name, Value value) {
         if (str_equal(name, code->local_names[i]) && (!place || !value_is_empty(*local)))
             place = value_is_exactly(*local, &cell_type) ? &((Cell *)local->object)->value : local;
     }
-    if (place)
-        value_replace(vm, place, value_retain(value));
-    return place != NULL;
+    return place;
 }

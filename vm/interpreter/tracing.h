@@ -23,5 +23,5 @@ MUST_CHECK bool frame_trap(VM *vm, struct Frame *frame);
 
 /* The frame of a record from vm_frame_record, or NULL if that is no longer running or is no such record. */
 struct Frame *frame_of_record(const VM *vm, Value record);
-/* Assigns to a function's variable. False if it has none of that name. */
-bool frame_assign(VM *vm, struct Frame *frame, const Str *name, Value value);
+/* Where a variable of the user's function is, or NULL. The step that is running may have borrowed its value. */
+Value *frame_variable(struct Frame *frame, const Str *name);

@@ -2,14 +2,24 @@
 #include "vm/interpreter/frame.h"
 #include "vm/interpreter/tracing.h"
 
+static List **replaced_values(Module *module) {
+    return (List **)module->state;
+}
+
 NATIVE(debugging_trace) {
     vm_trace(vm, value_is_none(args[0]) ? VALUE_EMPTY : args[0]);
     return VALUE_NONE;
 }
 
+/* The old value is kept until the VM closes, since a step that is under way may have borrowed it. */
 NATIVE(debugging_assign) {
     Frame *frame = frame_of_record(vm, args[0]);
-    return value_bool(frame && frame_assign(vm, frame, as_str(args[1]), args[2]));
+    Value *place = frame && !value_is_exactly(args[2], &cell_type) ? frame_variable(frame, as_str(args[1])) : NULL;
+    if (place && place->tag == TAG_OBJECT && !list_append(vm, *replaced_values((Module *)self.object), *place))
+        return VALUE_EMPTY;
+    if (place)
+        value_replace(vm, place, value_retain(args[2]));
+    return value_bool(place);
 }
 
 NATIVE(debugging_first_line) {
@@ -34,6 +44,14 @@ NATIVE(debugging_show_assertions) {
     return VALUE_NONE;
 }
 
+static bool initialize(VM *vm, Module *module) {
+    return (*replaced_values(module) = list_new(vm, 0)) != NULL;
+}
+
+static void finish(VM *vm, Module *module) {
+    object_release(vm, *replaced_values(module));
+}
+
 const ModuleSpec debugging_module = {
     .name = "_debugging",
     .functions = (const NativeSpec[]){{"trace", debugging_trace, "tracer: callable?"},
@@ -42,4 +60,7 @@ const ModuleSpec debugging_module = {
                                       {"keep_locals", debugging_keep_locals, ""},
                                       {"show_assertions", debugging_show_assertions, "shows: bool"},
                                       {0}},
+    .initialize = initialize,
+    .state_size = sizeof(List *),
+    .finish = finish,
 };

@@ -20,10 +20,15 @@ static const char program[] =
     "            try:\n"
     "                with a as k, b: return [lambda: (i, m) for m in j if (n := m)], super().f(*c, **e, z=0)\n"
     "            except (A, B) as error: raise C from error\n"
-    "            finally: yield from (x for x in f'{a=:>{b}}' 'z' if 0 < x < 2)\n";
+    "            finally: yield from (x for x in f'{a=:>{b}}' 'z' if 0 < x < 2)\n"
+    "async def g(): await [x async for x in y]\n"
+    "match d:\n"
+    "    case [1, *p] | {-1: C(e.f, k=p)} as q if q: assert p == len(q)\n"
+    "    case _: pass\n";
 
 static bool compile(Buffer *image, Error *error, bool is_library) {
-    return compile_source(image, error, program, strlen(program), &(CompileOptions){"test", .is_library = is_library});
+    return compile_source(image, error, program, strlen(program),
+                          &(CompileOptions){"test", .is_library = is_library, .shows_assertions = !is_library});
 }
 
 TEST(each_failed_allocation_is_reported_and_leaks_nothing) {

@@ -23,6 +23,14 @@ TEST(files_and_the_environment_are_off_until_granted) {
     assert_ok(tc_close(vm) || tc_open(&vm) || tc_configure(vm, TC_OPTION_ENVIRONMENT, 1) || tc_run(vm, looks));
 }
 
+TEST(installed_packages_and_descriptors_are_off_until_granted) {
+    assert_raises(tc_run(vm, "import os\nos.read(0, 1)"), "PermissionError");
+    assert_ok(tc_configure(vm, TC_OPTION_FILES, 1));
+    assert_raises(tc_run(vm, "os.close(2)"), "OSError");
+    assert_raises(tc_run(vm, "import _installation\n_installation.ask()"), "PermissionError");
+    assert_ok(tc_run(vm, "from importlib import _site\nassert not _site.installation().package_folders"));
+}
+
 TEST(the_memory_limit_holds_and_can_be_recovered_from) {
     assert_ok(tc_configure(vm, TC_OPTION_MEMORY_LIMIT, 4 << 20) || tc_run(vm, "x = 'a' * 2_000_000"));
     assert_in_range(tc_memory_used(vm), 2000000, 4 << 20);
@@ -201,6 +209,7 @@ TEST(a_vm_moves_to_a_thread_with_a_small_stack) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         HOSTED(files_and_the_environment_are_off_until_granted),
+        HOSTED(installed_packages_and_descriptors_are_off_until_granted),
         HOSTED(the_memory_limit_holds_and_can_be_recovered_from),
         HOSTED(the_step_budget_cannot_be_caught),
         HOSTED(an_interrupt_cannot_be_caught_unless_allowed),
