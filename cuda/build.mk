@@ -34,4 +34,4 @@ $(CUDA_OBJECTS): FILE_FLAGS = $(CUDA_FLAGS)
 
 $(CUDA_PLUGIN): $(CUDA_OBJECTS) $(call objects_of,ops/device/group.c $(call sources_in,lang/base))
 	@echo "  LINK  $@"
-	@$(LINK) -shared $^ -ldl -o $@
+	@$(LINK) -shared $^ -ldl -lpthread -o $@

@@ -6,6 +6,9 @@
 #include "cuda/runtime/memory.h"
 #include "cuda/runtime/nccl.h"
 #include "cuda/runtime/replay.h"
+#include "cuda/tasks/bundles.h"
+#include "cuda/tasks/factorizations.h"
+#include "cuda/tasks/fft.h"
 #include "cuda/tasks/group.h"
 #include "cuda/tasks/tasks.h"
 
@@ -47,7 +50,9 @@ static bool run_task(Gpu *gpu, const Task *task) {
     case PRIMITIVE_##name: return gpu_##function(gpu, task);
         KERNEL_PRIMITIVES(X)
 #undef X
-    default: return gpu_elementwise(gpu, task);
+    case PRIMITIVE_MATMUL_AND_GELU: return gpu_matmul(gpu, task);
+    case PRIMITIVE_FFT: return gpu_fft(gpu, task);
+    default: return primitive_is_host_only(task->primitive) ? gpu_factorize(gpu, task) : gpu_elementwise(gpu, task);
     }
 }
 
@@ -57,7 +62,9 @@ static bool convolves(Primitive primitive) {
 
 static bool prefers_channels_last(Device *device, Primitive primitive, const Window *window, Dtype dtype,
                                   int64_t image_channels, int64_t feature_channels) {
-    Gpu *gpu = convolves(primitive) ? enter(device) : NULL;
+    if (!convolves(primitive))
+        return window->channels_last;
+    Gpu *gpu = enter(device);
     return gpu && leave(gpu, dnn_wants_channels_last(gpu, window, dtype, image_channels, feature_channels));
 }
 
@@ -71,6 +78,12 @@ static bool run(Device *device, const Task *task) {
     bool ran = run_task(gpu, task);
     bool followed = !gpu->task_can_fault || commands_follow_fault(gpu);
     return leave(gpu, ran && followed && wait_if_asked(gpu));
+}
+
+static bool takes(Device *device, Primitive primitive, Dtype dtype, const Shape *shape, const void *attributes) {
+    Gpu *gpu = (Gpu *)device;
+    return primitive == PRIMITIVE_FFT ? gpu_takes_fft(gpu, attributes)
+                                      : gpu_takes_factorization(gpu, primitive, dtype, shape);
 }
 
 /* A group's kernel depends on the alignment of its operands, so it is found or compiled as the group runs. */
@@ -130,9 +143,16 @@ static bool begin_plan(Device *device, void **memo __attribute__((unused))) {
 static bool end_plan(Device *device, void **memo) {
     Gpu *gpu = enter(device);
     Replay *replay = *memo;
+    if (gpu && replay)
+        bundle_held_commands(gpu);
     bool ran = gpu && leave(gpu, replay_end(gpu, &replay));
     *memo = replay;
     return ran;
+}
+
+static bool prepare(Device *device) {
+    Gpu *gpu = enter(device);
+    return gpu && leave(gpu, commands_prepare(gpu));
 }
 
 static bool new_token(Device *device, JoinToken *token) {
@@ -170,10 +190,13 @@ static void close_device(Device *device) {
     if (gpu->stream)
         gpu->driver.cuStreamSynchronize(gpu->stream);
     blas_close(gpu);
+    fft_close(gpu);
+    solver_close(gpu);
     dnn_close(gpu);
     kernels_unload(gpu);
     gpu_memory_close(gpu);
     command_list_free(gpu, &gpu->held);
+    command_list_free(gpu, &gpu->bundled);
     if (gpu->stream)
         gpu->driver.cuStreamDestroy(gpu->stream);
     if (entered)
@@ -283,6 +306,7 @@ Device *tensorc_open_device(DeviceHost *host) {
         .close = close_device,
         .prefers_channels_last = prefers_channels_last,
         .run = run,
+        .takes = takes,
         .compile = compile,
         .run_group = run_group,
         .discard = discard,
@@ -295,6 +319,7 @@ Device *tensorc_open_device(DeviceHost *host) {
         .begin_plan = begin_plan,
         .end_plan = end_plan,
         .forget = forget,
+        .prepare = prepare,
         .new_token = new_token,
         .join_process_group = join_process_group,
         .run_collective = run_collective,

@@ -27,6 +27,7 @@ struct Extent {
     }
 };
 #else
+#include <stdbool.h>
 #include <stdint.h>
 typedef int64_t Extent;
 #endif
@@ -39,7 +40,13 @@ enum {
     WINDOW_AXES = 3,
     MATMUL_TILE = 16,
     SCAN_SEGMENT = 64,
+    WARP_SCAN_SEGMENT = 512,
     SORT_RUN = 32,
+    TOP_K_SLOTS = 2048, /* The candidates that a block holds. */
+    TRANSPOSE_TILE = 64,
+    MATVEC_RUN = 8, /* Neighbouring weights that a thread takes at a time. */
+    MATVEC_MATRICES = 4,
+    LARGEST_KERNEL_ARGUMENT = 4096,
 };
 
 /* A size, made quick to divide by: below 2^31, n / size is (n + (n * multiplier >> 32)) >> shift. */
@@ -87,6 +94,12 @@ typedef struct GroupHeader {
     int32_t rank, row_rank;
 } GroupHeader;
 
+/* Of the launch of a batch, what falls to one set of operands. */
+typedef struct BatchItem {
+    Extent points;
+    uint32_t first_block, blocks;
+} BatchItem;
+
 /* A dense array of the shape (outer, length, inner). */
 typedef struct Lines {
     Extent count;
@@ -101,7 +114,7 @@ typedef struct ArgReduceArguments {
 } ArgReduceArguments;
 
 typedef struct ScanArguments {
-    Lines segments; /* Of SCAN_SEGMENT elements, in the order of the scan. */
+    Lines segments; /* Of SCAN_SEGMENT or WARP_SCAN_SEGMENT elements, in the order of the scan. */
     Extent length;
     int64_t reverse;
     const void *input;
@@ -117,6 +130,33 @@ typedef struct SortArguments {
     void *sorted_keys;
     int64_t *sorted_places;
 } SortArguments;
+
+/* Each tile of a line is cut down to its first `count`. Candidates lie as (outer, length, inner), and so do results. */
+typedef struct TopKArguments {
+    Extent tile_count, length, count;
+    Divider line_tiles, inner;
+    int32_t tile_size, kept_size; /* Powers of two. The second is not below `count`. */
+    int64_t descending;
+    const void *keys;
+    const int64_t *places; /* NULL in the first round. A negative one is no candidate. */
+    void *best_keys;
+    int64_t *best_places;
+} TopKArguments;
+
+typedef struct TransposeAxis {
+    Divider size;
+    Extent strides[2]; /* Of the input and of the output. */
+} TransposeAxis;
+
+/* The input's neighbours lie along `rows`, and the output's along `columns`. */
+typedef struct TransposeArguments {
+    Extent rows, columns, input_stride, output_stride; /* From column to column, and from row to row. */
+    Divider row_tiles, column_tiles;
+    const void *input;
+    void *output;
+    Extent rank;
+    TransposeAxis axes[SPACE_AXES]; /* The others, from the innermost outwards. */
+} TransposeArguments;
 
 typedef struct SearchArguments {
     Extent count, length;
@@ -165,12 +205,67 @@ typedef struct MatmulArguments {
 } MatmulArguments;
 
 typedef struct QuantizedArguments {
-    Extent count, blocks; /* Of the kernel's items, and of a row of the weight. */
-    Divider columns;
-    const float *x;
+    Extent count;
     const void *weight;
     float *output;
 } QuantizedArguments;
+
+/* A weight of `columns` rows, each as long as a row of x. The output is dense. */
+typedef struct MatvecMatrix {
+    const void *weight, *addend;
+    void *output;
+    int64_t row_bytes, addend_row_stride, addend_column_stride;
+    int32_t columns, end_block;
+} MatvecMatrix;
+
+typedef struct MatvecArguments {
+    const void *x;
+    int64_t x_stride;
+    int32_t rows, depth, element_size, matrix_count;
+    MatvecMatrix matrices[MATVEC_MATRICES];
+} MatvecArguments;
+
+typedef struct GeluArguments {
+    Extent count;
+    const void *input;
+    void *output;
+} GeluArguments;
+
+/* Multiplies each part of some complex points by its own factor. */
+typedef struct SpectrumArguments {
+    Extent count;
+    Divider line;
+    Extent real_points[2]; /* The places in a line whose imaginary part becomes 0, or -1. */
+    double real_factor, imaginary_factor;
+    const void *input;
+    void *output;
+} SpectrumArguments;
+
+/* What cuSOLVER said of a matrix, and whether it was given zeros in place of infinities or NaN. */
+typedef struct MatrixStatus {
+    int32_t info, was_not_finite;
+} MatrixStatus;
+
+typedef enum MatrixPart { WHOLE_MATRIX, LOWER_TRIANGLE, UPPER_TRIANGLE } MatrixPart;
+
+/* Dense, row-major matrices. */
+typedef struct FactorArguments {
+    Extent count;
+    Divider rows, columns;
+    double *values;
+    MatrixStatus *statuses;
+    int32_t part; /* The rest becomes 0. */
+    int32_t fails_as_nan;
+    double zero_pivot;
+} FactorArguments;
+
+typedef struct PivotArguments {
+    Extent count, rows, steps;
+    const int32_t *pivots; /* Counted from 1. */
+    const MatrixStatus *statuses;
+    int64_t *swaps, *order; /* NULL, or LU's results. */
+    bool *singular;         /* NULL, or SOLVE's. */
+} PivotArguments;
 
 typedef struct WindowAxis {
     Divider image, feature_map, size, stride;
@@ -182,6 +277,7 @@ typedef struct WindowArguments {
     Extent count;
     WindowAxis axes[WINDOW_AXES]; /* From the outermost inwards. */
     Divider image_plane, feature_plane, taps;
+    Divider channels; /* How many planes are interleaved: 1, unless the channels are last. */
     const void *input, *source;
     void *output;
     Divider rows; /* Of an unfolded sample: channels times taps. */

@@ -1,8 +1,6 @@
 /* How a group ends that sums columns. Its teams' rows are the columns, LANES to a thread, so that a warp reads
- * neighbouring memory. Where a column is split among blocks, a second launch sums their parts. */
-#pragma once
-
-#include "cuda/kernels/combine.cuh"
+ * neighbouring memory. Where a column is split among blocks, a second launch sums their parts.
+ * This is included after group.cuh, and as often. */
 
 template <typename Combine, typename T>
 DEVICE void finish_columns(const GroupArguments &a, const Member &member, Lanes<Wide<T>> totals, int slot,

@@ -1,6 +1,6 @@
 /* What the generated text of a group is written with. It first defines OPERANDS; LANES, how many neighbouring points
- * of the innermost axis a thread takes at a time; and STRAIGHT_ROWS, whether a row is known to be one axis. */
-#pragma once
+ * of the innermost axis a thread takes at a time; STRAIGHT_ROWS, whether a row is known to be one axis; and AXES, how
+ * many its argument has room for. A kernel of several groups includes this in a namespace for each. */
 
 struct GroupAxis {
     Divider size;
@@ -10,7 +10,7 @@ struct GroupAxis {
 struct GroupArguments {
     GroupHeader header;
     Slot operands[OPERANDS];
-    GroupAxis axes[SPACE_AXES];
+    GroupAxis axes[AXES];
 };
 
 using At = Place<OPERANDS>;

@@ -11,6 +11,15 @@ DEVICE Wide<T> matrix_element(const StridedMatrices &matrices, Index batch, Inde
     return widen(matrix[row * matrices.row_stride + column * matrices.column_stride]);
 }
 
+/* For when cuBLASLt has no such epilogue. (1 + tanh(u)) / 2 is the sigmoid of 2u. */
+template <typename T> DEVICE void gelu(const GeluArguments &a) {
+    constexpr float SLOPE = 1.5957691216057308f, CUBIC = 0.044715f;
+    FOR_EACH(item, a.count) {
+        const float x = widen(((const T *)a.input)[item]);
+        ((T *)a.output)[item] = narrow<T>(formula_SIGMOID_float32((x * x * (SLOPE * CUBIC) + SLOPE) * x) * x);
+    }
+}
+
 template <typename T> DEVICE void matmul(const MatmulArguments &a) {
     __shared__ Wide<T> left[MATMUL_TILE][MATMUL_TILE], right[MATMUL_TILE][MATMUL_TILE];
     Index tile_column = blockIdx.x, tile_row = divide(&tile_column, a.tile_columns);

@@ -1,4 +1,5 @@
-/* The kernels that compare elements: the place of an extreme, sorting and searching. NaN is the largest value. */
+/* The kernels that compare elements: the place of an extreme, sorting, top-k and searching. NaN is the largest value.
+ */
 #pragma once
 
 #include "cuda/kernels/combine.cuh"
@@ -82,5 +83,77 @@ template <typename T> DEVICE void sort_pass(const SortArguments &a) {
         }
         ((T *)a.sorted_keys)[line + place * stride] = key;
         a.sorted_places[line + place * stride] = a.run == 1 ? position : a.places[item];
+    }
+}
+
+/* A block's candidates for the first places of a stable sort. Sorted runs are doubled as in a bitonic sort, but once
+ * they are `kept_size` long only the better half of each pair is merged, and the other dropped. */
+template <typename T> struct Tournament {
+    T keys[TOP_K_SLOTS];
+    Index places[TOP_K_SLOTS]; /* Negative for no candidate. */
+
+    __device__ __forceinline__ void put_in_order(int first, int second, bool descending) {
+        const T key = keys[first], other = keys[second];
+        const Index place = places[first], others_place = places[second];
+        const Wide<T> before = widen(descending ? key : other), after = widen(descending ? other : key);
+        const bool other_wins = is_less(before, after) || (!is_less(after, before) && others_place < place);
+        if (others_place < 0 || (place >= 0 && !other_wins))
+            return;
+        keys[first] = other;
+        keys[second] = key;
+        places[first] = others_place;
+        places[second] = place;
+    }
+
+    /* Joins the two sorted halves of every `size` slots, of which the first `kept` count. */
+    __device__ __forceinline__ void merge(int size, int kept, bool descending) {
+        const int run = size / 2 < kept ? size / 2 : kept, joined = size < kept ? size : kept;
+        for (int pair = threadIdx.x; pair < TOP_K_SLOTS / size * run; pair += BLOCK_THREADS) {
+            const int start = pair / run * size, step = pair & (run - 1);
+            put_in_order(start + step, start + size / 2 + run - 1 - step, descending);
+        }
+        __syncthreads();
+        NO_UNROLL for (int distance = run < joined ? run / 2 : joined / 2; distance > 0; distance /= 2) {
+            for (int pair = threadIdx.x; pair < TOP_K_SLOTS / size * (joined / 2); pair += BLOCK_THREADS) {
+                const int within = pair & (joined / 2 - 1), step = within & (distance - 1);
+                const int first = pair / (joined / 2) * size + 2 * (within - step) + step;
+                put_in_order(first, first + distance, descending);
+            }
+            __syncthreads();
+        }
+    }
+};
+
+/* The offset of element `position` of the line that a tile is part of, were the lines `length` long. */
+DEVICE Index offset_in_line(const TopKArguments &a, Index line, Index length, Index position) {
+    const Index outer = divide(&line, a.inner);
+    return (outer * length + position) * a.inner.size + line;
+}
+
+template <typename T> DEVICE void top_k(const TopKArguments &a) {
+    __shared__ Tournament<T> tournament;
+    const Index first_tile = (Index)blockIdx.x * (TOP_K_SLOTS / a.tile_size);
+    for (int slot = threadIdx.x; slot < TOP_K_SLOTS; slot += BLOCK_THREADS) {
+        Index tile = first_tile + slot / a.tile_size;
+        const bool has_tile = tile < a.tile_count;
+        const Index line = divide(&tile, a.line_tiles), position = tile * a.tile_size + (slot & (a.tile_size - 1));
+        const bool is_there = has_tile && position < a.length;
+        const Index offset = is_there ? offset_in_line(a, line, a.length, position) : 0;
+        tournament.keys[slot] = ((const T *)a.keys)[offset];
+        tournament.places[slot] = !is_there ? -1 : a.places ? (Index)a.places[offset] : position;
+    }
+    __syncthreads();
+    NO_UNROLL for (int size = 2; size <= a.tile_size; size *= 2) {
+        tournament.merge(size, a.kept_size, a.descending);
+    }
+    for (int slot = threadIdx.x; slot < TOP_K_SLOTS; slot += BLOCK_THREADS) {
+        Index tile = first_tile + slot / a.tile_size;
+        const int rank = slot & (a.tile_size - 1);
+        if (tile >= a.tile_count || rank >= a.count)
+            continue;
+        const Index line = divide(&tile, a.line_tiles);
+        const Index offset = offset_in_line(a, line, a.line_tiles.size * a.count, tile * a.count + rank);
+        ((T *)a.best_keys)[offset] = tournament.keys[slot];
+        a.best_places[offset] = tournament.places[slot];
     }
 }

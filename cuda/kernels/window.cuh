@@ -53,20 +53,35 @@ template <bool ADJOINT, typename Visit> DEVICE void for_each_tap(const WindowArg
     }
 }
 
+/* An element of the output: its place in its own plane, and where the input's matching plane lies. */
+struct PlanePoint {
+    Index offset, first, step;
+    __device__ __forceinline__ Index input_at(Index input_offset) const {
+        return first + input_offset * step;
+    }
+};
+
+DEVICE PlanePoint plane_point(const WindowArguments &a, Index item, const Divider &own_plane, Index input_plane) {
+    Index offset = divide(&item, a.channels);
+    const Index outer = divide(&offset, own_plane);
+    return {offset, outer * input_plane * a.channels.size + item, a.channels.size};
+}
+
 /* With no source, it gives the offset of each pick in its plane, or -1. */
 template <typename T, typename Source> DEVICE void window_pick(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        Index window = item, plane = divide(&window, a.feature_plane) * a.image_plane.size, pick = -1;
+        const PlanePoint window = plane_point(a, item, a.feature_plane, a.image_plane.size);
+        Index pick = -1;
         Wide<T> best = 0;
-        for_each_tap<false>(a, window, [&](Index offset, Index) {
-            Wide<T> value = widen(((const T *)a.input)[plane + offset]);
+        for_each_tap<false>(a, window.offset, [&](Index offset, Index) {
+            Wide<T> value = widen(((const T *)a.input)[window.input_at(offset)]);
             if (pick < 0 || value > best || (value != value && best == best)) {
                 best = value;
                 pick = offset;
             }
         });
         if (a.source)
-            ((Source *)a.output)[item] = pick < 0 ? Source() : ((const Source *)a.source)[plane + pick];
+            ((Source *)a.output)[item] = pick < 0 ? Source() : ((const Source *)a.source)[window.input_at(pick)];
         else
             ((int64_t *)a.output)[item] = pick;
     }
@@ -74,10 +89,11 @@ template <typename T, typename Source> DEVICE void window_pick(const WindowArgum
 
 template <typename T> DEVICE void window_sum(const WindowArguments &a) {
     FOR_EACH(item, a.count) {
-        Index window = item;
-        const T *image = (const T *)a.input + divide(&window, a.feature_plane) * a.image_plane.size;
+        const PlanePoint window = plane_point(a, item, a.feature_plane, a.image_plane.size);
         Wide<T> sum = {};
-        for_each_tap<false>(a, window, [&](Index offset, Index) { sum = Add::apply(sum, widen(image[offset])); });
+        for_each_tap<false>(a, window.offset, [&](Index offset, Index) {
+            sum = Add::apply(sum, widen(((const T *)a.input)[window.input_at(offset)]));
+        });
         ((T *)a.output)[item] = narrow<T>(sum);
     }
 }
@@ -87,12 +103,12 @@ template <typename T> DEVICE void window_sum(const WindowArguments &a) {
 template <typename T> DEVICE void window_spread(const WindowArguments &a) {
     const int64_t *picks = (const int64_t *)a.source;
     FOR_EACH(item, a.count) {
-        Index element = item;
-        const Index plane = divide(&element, a.image_plane) * a.feature_plane.size * (a.row_stride ? a.taps.size : 1);
+        const PlanePoint element =
+            plane_point(a, item, a.image_plane, a.feature_plane.size * (a.row_stride ? (Index)a.taps.size : 1));
         Wide<T> sum = {};
-        for_each_tap<true>(a, element, [&](Index window, Index tap) {
-            if (!picks || picks[plane + window] == element)
-                sum = Add::apply(sum, widen(((const T *)a.input)[plane + tap * a.row_stride + window]));
+        for_each_tap<true>(a, element.offset, [&](Index window, Index tap) {
+            if (!picks || picks[element.input_at(window)] == element.offset)
+                sum = Add::apply(sum, widen(((const T *)a.input)[element.input_at(tap * a.row_stride + window)]));
         });
         ((T *)a.output)[item] = narrow<T>(sum);
     }

@@ -6,7 +6,13 @@
 #include "cuda/runtime/hash.h"
 #include "cuda/runtime/memory.h"
 
-enum { WORKSPACE_SIZE = 32 << 20, CHOICE_COUNT = 512, BEST_ALIGNMENT = 256, BIAS_ALIGNMENT = 16 };
+enum {
+    WORKSPACE_SIZE = 32 << 20,
+    CHOICE_COUNT = 512,
+    BEST_ALIGNMENT = 256,
+    BIAS_ALIGNMENT = 16,
+    AUXILIARY_MULTIPLE = 8
+};
 enum { MATRIX_A, MATRIX_B, MATRIX_C, MATRIX_D, MATRIX_COUNT };
 
 /* All that the choice of an algorithm depends on. */
@@ -114,9 +120,18 @@ static bool describe(Gpu *gpu, const BlasCall *call, Descriptors *described) {
         !SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
              shape->left.column_major ? CUBLAS_OP_T : CUBLAS_OP_N))
         return false;
+    static const uint32_t gelus[] = {
+        [GELU_ALONE] = CUBLASLT_EPILOGUE_GELU, [GELU_AND_ITS_INPUT] = CUBLASLT_EPILOGUE_GELU_AUX};
+    uint32_t epilogue = gelus[shape->gelu] | (shape->addend == ADDEND_ROW ? CUBLASLT_EPILOGUE_BIAS : 0);
+    if (epilogue && !SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, epilogue))
+        return false;
     if (shape->addend == ADDEND_ROW &&
-        (!SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS) ||
-         !SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *, call->operands.addend)))
+        !SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, const void *, call->operands.addend))
+        return false;
+    if (shape->gelu == GELU_AND_ITS_INPUT &&
+        (!SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, void *,
+              call->operands.before_gelu) ||
+         !SET(gpu, MatmulDesc, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t, shape->n)))
         return false;
     return describe_matrix(gpu, &described->a, shape, shape->right, shape->k, shape->n) &&
            describe_matrix(gpu, &described->b, shape, shape->left, shape->m, shape->k) &&
@@ -184,6 +199,9 @@ static bool is_worth_asking(const BlasShape *shape, BlasOperands operands) {
     int64_t sizes = shape->m | shape->n | shape->k | shape->left.leading | shape->right.leading;
     if (dtype_kind(shape->dtype) < KIND_FLOAT || shape->k == 0 || sizes > INT32_MAX ||
         shape->batch > BLAS_LARGEST_BATCH || (shape->left.spacing | shape->right.spacing) < 0)
+        return false;
+    bool is_input_aligned = shape->n % AUXILIARY_MULTIPLE == 0 && (uintptr_t)operands.before_gelu % BEST_ALIGNMENT == 0;
+    if (shape->gelu == GELU_AND_ITS_INPUT && !is_input_aligned)
         return false;
     return shape->addend != ADDEND_ROW ||
            (shape->dtype <= DTYPE_FLOAT32 && shape->batch == 1 && (uintptr_t)operands.addend % BIAS_ALIGNMENT == 0);

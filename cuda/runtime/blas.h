@@ -19,17 +19,19 @@ typedef enum BlasAddend {
     ADDEND_MATRIX, /* Laid out as the output is. It may be the output. */
 } BlasAddend;
 
-/* output = left (m, k) by right (k, n), plus the addend. The output is dense. All fields are words, so that shapes
- * compare by their bytes. */
+typedef enum BlasGelu { GELU_NONE, GELU_ALONE, GELU_AND_ITS_INPUT } BlasGelu;
+
+/* output = left (m, k) by right (k, n), plus the addend, and then perhaps GELU. The output is dense. All fields are
+ * words, so that shapes compare by their bytes. */
 typedef struct BlasShape {
-    int64_t dtype, addend;
+    int64_t dtype, addend, gelu;
     int64_t batch, m, n, k;
     BlasMatrix left, right;
 } BlasShape;
 
 typedef struct BlasOperands {
     const void *left, *right, *addend;
-    void *output;
+    void *output, *before_gelu; /* The second is laid out as the first. */
 } BlasOperands;
 
 typedef enum BlasOutcome { BLAS_FAILED, BLAS_SUBMITTED, BLAS_DECLINED } BlasOutcome;

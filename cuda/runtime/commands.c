@@ -1,16 +1,18 @@
 #include "cuda/runtime/commands.h"
 
+#include "cuda/runtime/kernels.h"
+
 #include <string.h>
 
 /* Enough blocks to even out the load, and few enough that each does several items of a large array. */
 enum { MOST_BLOCKS_PER_MULTIPROCESSOR = 256 };
 
 bool command_issue(Gpu *gpu, const Command *command, const void *arguments) {
-    if (!command->function)
+    if (!command->kernel)
         return command->issue(gpu, arguments);
     void *parameters[] = {(void *)arguments};
-    return DRIVER(gpu, cuLaunchKernel, command->function, command->blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, gpu->stream,
-                  parameters, NULL);
+    return DRIVER(gpu, cuLaunchKernel, command->kernel->function, command->blocks, 1, 1, BLOCK_THREADS, 1, 1, 0,
+                  gpu->stream, parameters, NULL);
 }
 
 static bool copy_fault(Gpu *gpu) {
@@ -38,27 +40,44 @@ bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end)
     return true;
 }
 
-bool command_submit(Gpu *gpu, Command command, const void *arguments) {
-    if (gpu->host->rehearsing)
-        return true;
-    gpu_count(gpu, "cuda_launches");
-    if (!gpu->holding)
-        return command_issue(gpu, &command, arguments);
-    CommandList *held = &gpu->held;
+bool command_list_add(Gpu *gpu, CommandList *list, Command command, const void *arguments) {
     size_t word_count = divide_up(command.size, sizeof(uint64_t));
-    command.offset = held->words.count;
-    if (!array_reserve(gpu->host->allocator, &held->words, word_count) ||
-        !array_push(gpu->host->allocator, &held->commands, command))
-        return commands_release(gpu) && command_issue(gpu, &command, arguments);
-    memcpy(held->words.items + command.offset, arguments, command.size);
-    held->words.count += word_count;
+    command.offset = list->words.count;
+    if (!array_reserve(gpu->host->allocator, &list->words, word_count) ||
+        !array_push(gpu->host->allocator, &list->commands, command))
+        return false;
+    memcpy(list->words.items + command.offset, arguments, command.size);
+    list->words.count += word_count;
     return true;
 }
 
+bool command_submit(Gpu *gpu, Command command, const void *arguments) {
+    if (gpu->host->rehearsing || (gpu->holding && command_list_add(gpu, &gpu->held, command, arguments)))
+        return true;
+    if (!commands_release(gpu))
+        return false;
+    gpu_count(gpu, "cuda_launches");
+    return command_issue(gpu, &command, arguments);
+}
+
+bool commands_prepare(Gpu *gpu) {
+    if (!gpu->has_lost_commands && !kernels_build(gpu)) {
+        gpu->has_lost_commands = true;
+        gpu->loss = *gpu->host->error;
+        gpu->holding = false;
+    }
+    if (gpu->has_lost_commands)
+        *gpu->host->error = gpu->loss;
+    return !gpu->has_lost_commands;
+}
+
 bool commands_release(Gpu *gpu) {
+    if (!commands_prepare(gpu))
+        return false;
     if (!gpu->holding)
         return true;
     gpu->holding = false;
+    gpu_count_many(gpu, "cuda_launches", gpu->held.commands.count);
     return commands_issue(gpu, &gpu->held, 0, gpu->held.commands.count);
 }
 
@@ -67,17 +86,16 @@ void command_list_free(Gpu *gpu, CommandList *list) {
     array_free(gpu->host->allocator, &list->words);
 }
 
-bool launch(Gpu *gpu, CUfunction function, int64_t blocks, const void *arguments, size_t size) {
-    if (!function)
+bool launch(Gpu *gpu, const Kernel *kernel, int64_t blocks, const void *arguments, size_t size) {
+    if (!kernel)
         return false;
     if (blocks > INT32_MAX)
         return error_set(gpu->host->error, ERROR_VALUE, "the operation is too large for the GPU: it needs %lld blocks",
                          (long long)blocks);
-    return blocks == 0 ||
-           command_submit(gpu, (Command){.function = function, .blocks = blocks, .size = size}, arguments);
+    return blocks == 0 || command_submit(gpu, (Command){.kernel = kernel, .blocks = blocks, .size = size}, arguments);
 }
 
-bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *arguments, size_t size) {
+bool launch_over(Gpu *gpu, const Kernel *kernel, int64_t count, const void *arguments, size_t size) {
     int64_t most = (int64_t)gpu->multiprocessors * MOST_BLOCKS_PER_MULTIPROCESSOR;
-    return launch(gpu, function, smaller(divide_up(count, BLOCK_THREADS), most), arguments, size);
+    return launch(gpu, kernel, smaller(divide_up(count, BLOCK_THREADS), most), arguments, size);
 }

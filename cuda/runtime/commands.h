@@ -3,11 +3,11 @@
 
 #include "cuda/runtime/gpu.h"
 
-/* Launches blocks of BLOCK_THREADS threads, with a copy of `arguments`. A NULL function is an error already set. */
-bool launch(Gpu *gpu, CUfunction function, int64_t blocks, const void *arguments, size_t size);
+/* Launches blocks of BLOCK_THREADS threads, with a copy of `arguments`. A NULL kernel is an error already set. */
+bool launch(Gpu *gpu, const Kernel *kernel, int64_t blocks, const void *arguments, size_t size);
 
 /* The same, for a kernel that visits `count` items with FOR_EACH. */
-bool launch_over(Gpu *gpu, CUfunction function, int64_t count, const void *arguments, size_t size);
+bool launch_over(Gpu *gpu, const Kernel *kernel, int64_t count, const void *arguments, size_t size);
 
 bool command_submit(Gpu *gpu, Command command, const void *arguments);
 
@@ -18,6 +18,12 @@ bool commands_issue(Gpu *gpu, const CommandList *list, size_t first, size_t end)
 /* Issues what is being held, and holds no more for this run of the plan. Anything else that uses the stream must
  * come after this. */
 bool commands_release(Gpu *gpu);
+
+/* Builds the kernels of what is being held. If that fails, or has failed in this plan, none of it is ever issued. */
+bool commands_prepare(Gpu *gpu);
+
+/* False, with no error, if there is no memory. */
+bool command_list_add(Gpu *gpu, CommandList *list, Command command, const void *arguments);
 
 /* To be called after a task that can set the fault. It has that copied to the host as soon as the task has run, so that
  * the host can learn of it without waiting for later work. In a plan, only the last such task is followed. */

@@ -8,7 +8,10 @@
 #include "ops/device/sizes.h"
 
 /* What TENSORC_CUDA_DISABLE can turn off, so that a fault can be traced to one part. */
-#define FEATURES(X) X(blas) X(cudnn) X(thresholds) X(replay) X(vectors) X(index32) X(cache) X(async)
+#define FEATURES(X)                                                                                                    \
+    X(blas)                                                                                                            \
+    X(cudnn)                                                                                                           \
+    X(thresholds) X(epilogues) X(fft) X(solver) X(matvec) X(bundles) X(replay) X(vectors) X(index32) X(cache) X(async)
 
 typedef struct Features {
 #define X(name) bool name;
@@ -43,13 +46,15 @@ typedef struct Staging {
 } Staging;
 
 typedef struct Gpu Gpu;
+typedef struct Kernel Kernel;
 
-/* A kernel launch, or without a `function` a call of a library. */
+/* A kernel launch, or without a `kernel` a call of a library. */
 typedef struct Command {
-    CUfunction function;
+    const Kernel *kernel;
     bool (*issue)(Gpu *gpu, const void *arguments); /* Puts that call on the stream. */
     uint32_t blocks, size;
     size_t offset; /* Of its arguments, in words. */
+    uint64_t note; /* For whoever may bundle it with others. */
 } Command;
 
 typedef struct CommandList {
@@ -75,9 +80,14 @@ typedef struct Gpu {
     int toolkit_version; /* The newest that both the driver and the GPU can run, in the driver's form. */
 
     Compiler compiler;
-    struct Kernel *kernels[KERNEL_BUCKET_COUNT];
-    struct Blas *blas; /* NULL until the first matmul. */
-    struct Dnn *dnn;   /* NULL until work is first offered to cuDNN. */
+    Kernel *kernels[KERNEL_BUCKET_COUNT];
+    struct Build *queue;          /* Of kernels to be built, */
+    CUdeviceptr room_for_modules; /* and memory that is set aside while there are any. */
+    int chain_count;              /* Of the kernels that run several small groups. */
+    struct Blas *blas;            /* NULL until the first matmul. */
+    struct Dnn *dnn;              /* NULL until work is first offered to cuDNN. */
+    struct Fft *fft;              /* The same for cuFFT, */
+    struct Solver *solver;        /* and for cuSOLVER. */
     Nccl nccl;
     bool has_nccl;
     bool allows_tf32; /* For the running task. */
@@ -94,7 +104,9 @@ typedef struct Gpu {
 
     int plan_depth;
     bool holding; /* Commands go to `held`, so that the end of the plan can replay them. */
-    CommandList held;
+    CommandList held, bundled;
+    bool has_lost_commands; /* Some of this plan's were dropped, for want of their kernels. */
+    Error loss;
 } Gpu;
 
 __attribute__((cold)) bool gpu_fail(Gpu *gpu, CUresult result, const char *function);

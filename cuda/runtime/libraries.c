@@ -21,6 +21,8 @@ typedef struct Symbol {
 #define NVRTC_SYMBOL(name) {SPELLING(name), offsetof(Nvrtc, name)},
 #define BLAS_SYMBOL(name) {SPELLING(name), offsetof(BlasLibrary, name)},
 #define NCCL_SYMBOL(Result, name, ...) {#name, offsetof(Nccl, name)},
+#define FFT_SYMBOL(Result, name, ...) {#name, offsetof(FftLibrary, name)},
+#define SOLVER_SYMBOL(Result, name, ...) {#name, offsetof(SolverLibrary, name)},
 #define CUDNN_SYMBOL(Result, name, ...) {#name, offsetof(CudnnLibrary, name)},
 
 static bool resolve(void *library, const Symbol *symbols, size_t count, void *table, Error *error) {
@@ -135,6 +137,24 @@ bool blas_load(BlasLibrary *blas, int toolkit_version, Error *error) {
     static const Symbol symbols[] = {BLAS_FUNCTIONS(BLAS_SYMBOL)};
     void *library = open_from_toolkit("libcublasLt", "cuBLASLt", toolkit_version, error);
     return library && resolve(library, symbols, COUNT_OF(symbols), blas, error);
+}
+
+/* From the toolkit that NVRTC is of. In CUDA 12 and 13, these libraries' own major number is one less. */
+static bool load_optional(const char *stem, const Nvrtc *nvrtc, const Symbol *symbols, size_t count, void *table) {
+    char file[64];
+    snprintf(file, sizeof file, "%s.so.%d", stem, nvrtc->major - 1);
+    void *library = open_anywhere(file);
+    return library && resolve(library, symbols, count, table, &(Error){0});
+}
+
+bool fft_load(FftLibrary *fft, const Nvrtc *nvrtc) {
+    static const Symbol symbols[] = {CUFFT_FUNCTIONS(FFT_SYMBOL)};
+    return load_optional("libcufft", nvrtc, symbols, COUNT_OF(symbols), fft);
+}
+
+bool solver_load(SolverLibrary *solver, const Nvrtc *nvrtc) {
+    static const Symbol symbols[] = {CUSOLVER_FUNCTIONS(SOLVER_SYMBOL)};
+    return load_optional("libcusolver", nvrtc, symbols, COUNT_OF(symbols), solver);
 }
 
 bool nccl_load(Nccl *nccl, Error *error) {

@@ -136,6 +136,57 @@ typedef struct CudnnLibrary {
 #undef X
 } CudnnLibrary;
 
+/* cuFFT and cuSOLVER are optional parts of the toolkit. A plan is an int, and the arrays are on the device. */
+#define CUFFT_FUNCTIONS(X)                                                                                             \
+    X(int, cufftCreate, int *plan)                                                                                     \
+    X(int, cufftDestroy, int plan)                                                                                     \
+    X(int, cufftSetAutoAllocation, int plan, int allocates)                                                            \
+    X(int, cufftMakePlanMany64, int plan, int rank, long long *sizes, long long *, long long, long long, long long *,  \
+      long long, long long, int type, long long batch, size_t *workspace)                                              \
+    X(int, cufftSetStream, int plan, CUstream)                                                                         \
+    X(int, cufftSetWorkArea, int plan, void *)                                                                         \
+    X(int, cufftExecC2C, int plan, void *input, void *output, int direction)                                           \
+    X(int, cufftExecZ2Z, int plan, void *input, void *output, int direction)                                           \
+    X(int, cufftExecR2C, int plan, void *input, void *output)                                                          \
+    X(int, cufftExecD2Z, int plan, void *input, void *output)                                                          \
+    X(int, cufftExecC2R, int plan, void *input, void *output)                                                          \
+    X(int, cufftExecZ2D, int plan, void *input, void *output)
+
+#define CUSOLVER_FUNCTIONS(X)                                                                                          \
+    X(int, cusolverDnCreate, void **handle)                                                                            \
+    X(int, cusolverDnDestroy, void *handle)                                                                            \
+    X(int, cusolverDnSetStream, void *handle, CUstream)                                                                \
+    X(int, cusolverDnDpotrf_bufferSize, void *handle, int triangle, int n, double *a, int lda, int *size)              \
+    X(int, cusolverDnDpotrf, void *handle, int triangle, int n, double *a, int lda, double *work, int size, int *info) \
+    X(int, cusolverDnDgetrf_bufferSize, void *handle, int m, int n, double *a, int lda, int *size)                     \
+    X(int, cusolverDnDgetrf, void *handle, int m, int n, double *a, int lda, double *work, int *pivots, int *info)     \
+    X(int, cusolverDnDgetrs, void *handle, int transposed, int n, int sides, const double *a, int lda,                 \
+      const int *pivots, double *b, int ldb, int *info)                                                                \
+    X(int, cusolverDnDgeqrf_bufferSize, void *handle, int m, int n, double *a, int lda, int *size)                     \
+    X(int, cusolverDnDgeqrf, void *handle, int m, int n, double *a, int lda, double *tau, double *work, int size,      \
+      int *info)                                                                                                       \
+    X(int, cusolverDnDorgqr_bufferSize, void *handle, int m, int n, int k, const double *a, int lda,                   \
+      const double *tau, int *size)                                                                                    \
+    X(int, cusolverDnDorgqr, void *handle, int m, int n, int k, double *a, int lda, const double *tau, double *work,   \
+      int size, int *info)                                                                                             \
+    X(int, cusolverDnDsyevd_bufferSize, void *handle, int vectors, int triangle, int n, const double *a, int lda,      \
+      const double *w, int *size)                                                                                      \
+    X(int, cusolverDnDsyevd, void *handle, int vectors, int triangle, int n, double *a, int lda, double *w,            \
+      double *work, int size, int *info)                                                                               \
+    X(int, cusolverDnDgesvd_bufferSize, void *handle, int m, int n, int *size)                                         \
+    X(int, cusolverDnDgesvd, void *handle, signed char jobu, signed char jobvt, int m, int n, double *a, int lda,      \
+      double *s, double *u, int ldu, double *vt, int ldvt, double *work, int size, double *rwork, int *info)
+
+#define DECLARED_FIELD(Result, name, ...) Result (*(name))(__VA_ARGS__);
+
+typedef struct FftLibrary {
+    CUFFT_FUNCTIONS(DECLARED_FIELD)
+} FftLibrary;
+
+typedef struct SolverLibrary {
+    CUSOLVER_FUNCTIONS(DECLARED_FIELD)
+} SolverLibrary;
+
 /* A failure's message says what to install. The toolkit's libraries are the newest up to `toolkit_version`.
  * No library is ever unloaded, since they leave threads and exit handlers behind. */
 bool driver_load(Driver *driver, Error *error);
@@ -143,5 +194,7 @@ bool nvrtc_load(Nvrtc *nvrtc, int toolkit_version, Error *error);
 bool blas_load(BlasLibrary *blas, int toolkit_version, Error *error);
 bool nccl_load(Nccl *nccl, Error *error);
 
-/* cuDNN is optional, so there is no error. */
+/* These are optional, so there is no error. */
+bool fft_load(FftLibrary *fft, const Nvrtc *nvrtc);
+bool solver_load(SolverLibrary *solver, const Nvrtc *nvrtc);
 bool cudnn_load(CudnnLibrary *cudnn);

@@ -1,6 +1,7 @@
 #include "cuda/runtime/replay.h"
 
 #include "cuda/runtime/commands.h"
+#include "cuda/runtime/kernels.h"
 
 #include <string.h>
 
@@ -64,7 +65,7 @@ static bool same_kernels(const CommandList *a, const CommandList *b) {
     if (a->commands.count != b->commands.count || a->fallible_end != b->fallible_end)
         return false;
     for (size_t i = 0; i < a->commands.count; i++)
-        if (a->commands.items[i].function != b->commands.items[i].function ||
+        if (a->commands.items[i].kernel != b->commands.items[i].kernel ||
             a->commands.items[i].issue != b->commands.items[i].issue)
             return false;
     return true;
@@ -105,7 +106,7 @@ static bool capture_segment(Gpu *gpu, Variant *variant, const CommandList *list,
     bool issued = true;
     for (size_t i = segment->first; issued && i < segment->end; i++)
         issued = command_issue(gpu, &list->commands.items[i], command_arguments(list, i)) &&
-                 (!list->commands.items[i].function || find_newest_node(gpu, &variant->nodes.items[i].handle));
+                 (!list->commands.items[i].kernel || find_newest_node(gpu, &variant->nodes.items[i].handle));
     return DRIVER(gpu, cuStreamEndCapture, gpu->stream, &segment->graph) && issued &&
            DRIVER(gpu, cuGraphInstantiate, &segment->executable, segment->graph, 0);
 }
@@ -133,7 +134,7 @@ static bool update_graphs(Gpu *gpu, const Variant *variant, const CommandList *l
                 continue;
             const Command *command = &list->commands.items[i];
             void *parameters[] = {command_arguments(list, i)};
-            CUDA_KERNEL_NODE_PARAMS node = {.func = command->function, .kernelParams = parameters};
+            CUDA_KERNEL_NODE_PARAMS node = {.func = command->kernel->function, .kernelParams = parameters};
             node.gridDimX = command->blocks;
             node.blockDimX = BLOCK_THREADS;
             node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1;
@@ -150,7 +151,7 @@ static bool update_graphs(Gpu *gpu, const Variant *variant, const CommandList *l
 static void prepare_graphs(Gpu *gpu, Variant *variant, const CommandList *list) {
     for (size_t i = 0; i < list->commands.count; i++) {
         Node *node = &variant->nodes.items[i];
-        if (!list->commands.items[i].function && !node->unsteady && has_changed(list, &variant->last, i)) {
+        if (!list->commands.items[i].kernel && !node->unsteady && has_changed(list, &variant->last, i)) {
             node->unsteady = true;
             drop_graphs(gpu, variant);
         }
@@ -184,7 +185,7 @@ static size_t distance(const Variant *variant, const CommandList *list, size_t l
     size_t cost = 0, count = list->commands.count;
     for (size_t i = 0; i < count && cost < limit; i++)
         if (!variant->nodes.items[i].unsteady && has_changed(list, &variant->last, i))
-            cost += list->commands.items[i].function ? 1 : count;
+            cost += list->commands.items[i].kernel ? 1 : count;
     return cost;
 }
 
@@ -219,8 +220,7 @@ bool replay_begin(Gpu *gpu) {
     return true;
 }
 
-bool replay_end(Gpu *gpu, Replay **memo) {
-    gpu->plan_depth--;
+static bool run_held(Gpu *gpu, Replay **memo) {
     CommandList now = gpu->held;
     if (!gpu->holding || now.commands.count < SHORTEST_GRAPH)
         return commands_release(gpu);
@@ -238,5 +238,13 @@ bool replay_end(Gpu *gpu, Replay **memo) {
     gpu->holding = false;
     gpu->held = variant->last;
     variant->last = now;
+    gpu_count_many(gpu, "cuda_launches", now.commands.count);
     return run(gpu, variant, &now);
+}
+
+bool replay_end(Gpu *gpu, Replay **memo) {
+    gpu->plan_depth--;
+    bool ran = commands_prepare(gpu) && run_held(gpu, memo);
+    gpu->has_lost_commands = false;
+    return ran;
 }

@@ -101,7 +101,7 @@ static void launcher_init(Launcher *launcher, Gpu *gpu, const AttentionWork *wor
 /* The template takes the types of the operands and of the bias, and then `rest`. */
 static bool launch_instance(const Launcher *launcher, const Template *template, const char *rest, int64_t blocks) {
     const Operand *bias = &launcher->work->operands[HEAD_BIAS];
-    CUfunction kernel =
+    const Kernel *kernel =
         kernel_instance(launcher->gpu, template, larger(launcher->reach, blocks), kernel_type(launcher->dtype),
                         kernel_type(bias->rank ? bias->dtype : launcher->dtype), rest);
     return launch(launcher->gpu, kernel, blocks, &launcher->arguments, sizeof launcher->arguments);

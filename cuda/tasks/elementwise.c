@@ -1,4 +1,6 @@
 /* The tasks that are groups of one step: elementwise primitives and reductions. */
+#include "cuda/runtime/commands.h"
+#include "cuda/runtime/kernels.h"
 #include "cuda/tasks/geometry.h"
 #include "cuda/tasks/group.h"
 #include "cuda/tasks/tasks.h"
@@ -9,6 +11,9 @@
 
 enum {
     MOST_INPUTS = 3,
+    /* A shorter side leaves most of a tile empty, and a smaller array stays in the cache. */
+    SHORTEST_TRANSPOSED_SIDE = 16,
+    FEWEST_TRANSPOSED_POINTS = 1 << 14,
     FEWEST_COLUMN_POINTS = 1 << 14, /* Below this, the kernel for rows is as quick. */
 };
 
@@ -34,6 +39,39 @@ static void make_group(Group *group, GroupRun *run, const Operand *inputs, int c
     run->rank = 0;
 }
 
+/* The axis along which operand `index` of a copy has its neighbours, if that is long enough for tiles. Otherwise -1. */
+static int tiled_axis(const GroupRun *run, int index) {
+    for (int axis = 0; axis < run->rank; axis++)
+        if (run->strides[index][axis] == 1 && run->sizes[axis] >= SHORTEST_TRANSPOSED_SIDE)
+            return axis;
+    return -1;
+}
+
+static bool transpose(Gpu *gpu, const Task *task, const GroupRun *run, int row_axis, int column_axis) {
+    static const Template template = {"transpose", "transpose", "TransposeArguments"};
+    TransposeArguments arguments = {
+        .rows = run->sizes[row_axis],
+        .columns = run->sizes[column_axis],
+        .input_stride = run->strides[0][column_axis],
+        .output_stride = run->strides[1][row_axis],
+        .row_tiles = divider_for(divide_up(run->sizes[row_axis], TRANSPOSE_TILE)),
+        .column_tiles = divider_for(divide_up(run->sizes[column_axis], TRANSPOSE_TILE)),
+        .input = run->addresses[0],
+        .output = run->addresses[1],
+    };
+    int64_t blocks = arguments.row_tiles.size * arguments.column_tiles.size;
+    for (int axis = run->rank; axis-- > 0;) {
+        if (axis == row_axis || axis == column_axis)
+            continue;
+        arguments.axes[arguments.rank++] =
+            (TransposeAxis){divider_for(run->sizes[axis]), {run->strides[0][axis], run->strides[1][axis]}};
+        blocks *= run->sizes[axis];
+    }
+    const char *type = kernel_type(opaque_dtype(task->output.dtype));
+    return launch(gpu, kernel_instance(gpu, &template, task_reach(task), type, NULL, NULL), blocks, &arguments,
+                  sizeof arguments);
+}
+
 bool gpu_elementwise(Gpu *gpu, const Task *task) {
     const Operand *output = &task->output;
     int count = task->input_count;
@@ -55,6 +93,11 @@ bool gpu_elementwise(Gpu *gpu, const Task *task) {
         for (int i = 0; i <= count; i++)
             run.strides[i][0] = 0;
     }
+    bool may_transpose = step.primitive == PRIMITIVE_COPY && run.rank > 1 && !dtype_is_complex(step.dtype) &&
+                         operand_count(output) >= FEWEST_TRANSPOSED_POINTS;
+    int row_axis = may_transpose ? tiled_axis(&run, 0) : -1, column_axis = may_transpose ? tiled_axis(&run, 1) : -1;
+    if (row_axis >= 0 && column_axis >= 0 && row_axis != column_axis)
+        return transpose(gpu, task, &run, row_axis, column_axis);
     return group_launch(gpu, &group, &run, 1);
 }
 

@@ -16,11 +16,6 @@ enum {
     MOST_PARTS = 4096,
 };
 
-/* The least power of two that is not below `value`, as an exponent. */
-static int ceiling_log(int64_t value) {
-    return value <= 1 ? 0 : 64 - __builtin_clzll(value - 1);
-}
-
 Divider divider_for(int64_t size) {
     Divider divider = {.size = size};
     if (size > 0 && size <= INT32_MAX) {

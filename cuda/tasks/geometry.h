@@ -20,6 +20,24 @@ Lines lines_along(const Operand *operand, int axis);
 /* Dense memory of the shape of `like`. The result points to `strides`, which this fills. */
 Operand dense_operand(void *address, Dtype dtype, const Operand *like, int64_t strides[MAX_RANK]);
 
+/* Some memory, up to `end`. */
+typedef struct Region {
+    uintptr_t start, end;
+} Region;
+
+static inline Region region_at(const void *address, int64_t size) {
+    return (Region){(uintptr_t)address, (uintptr_t)address + size};
+}
+
+static inline bool regions_meet(Region a, Region b) {
+    return (a.start < b.end) & (b.start < a.end);
+}
+
+/* The least power of two that is not below `value`, as an exponent. */
+static inline int ceiling_log(int64_t value) {
+    return value <= 1 ? 0 : 64 - __builtin_clzll(value - 1);
+}
+
 /* The dtype that `dtype` is computed in. */
 Dtype wide_dtype(Dtype dtype);
 

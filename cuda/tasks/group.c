@@ -13,7 +13,6 @@ enum {
     MOST_REPEATED_STEPS = 24, /* A longer group keeps a thread busy as it is, and would be slow to compile. */
     WIDEST_ACCESS = 16,
     FEWEST_VECTOR_POINTS = 1 << 14, /* Below this, a launch takes the same time without, and needs no new kernel. */
-    LARGEST_ARGUMENT = 4096,
     /* With a thousand rows under way, a longer one is reckoned to have left the L2 cache before its next pass. */
     LONGEST_CACHED_ROW = 32 << 10,
 };
@@ -24,11 +23,7 @@ typedef struct GroupArguments {
         rest[GROUP_MAX_OPERANDS * sizeof(Slot) + SPACE_AXES * (sizeof(Divider) + GROUP_MAX_OPERANDS * sizeof(int64_t))];
 } GroupArguments;
 
-_Static_assert(sizeof(GroupArguments) <= LARGEST_ARGUMENT, "a kernel's argument must fit in constant memory");
-
-static bool is_transfer(const Step *step) {
-    return step->kind == STEP_STORE || (step->kind == STEP_LOAD && !step->immediate);
-}
+_Static_assert(sizeof(GroupArguments) <= LARGEST_KERNEL_ARGUMENT, "a kernel's argument must fit in constant memory");
 
 static bool moves_as_vector(const GroupRun *run, const Step *step, int lanes) {
     const int64_t *strides = run->strides[step->operand];
@@ -52,7 +47,7 @@ static bool try_lanes(const Group *group, const GroupRun *run, int lanes, Premis
         return false;
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++) {
         bool is_column_sum = group->has_columns && step->per_row;
-        if (!is_transfer(step) || is_column_sum || run->strides[step->operand][run->rank - 1] == 0)
+        if (!step_is_transfer(step) || is_column_sum || run->strides[step->operand][run->rank - 1] == 0)
             continue;
         if (lanes > LANES && dtype_size(step->dtype) * lanes > WIDEST_ACCESS && !is_repeated(run, step))
             return false;
@@ -74,15 +69,27 @@ static int64_t group_reach(const Group *group, const GroupRun *run) {
     return reach;
 }
 
+static bool try_any_lanes(const Group *group, const GroupRun *run, Premises *premises) {
+    bool is_short = group->step_count <= MOST_REPEATED_STEPS;
+    return (is_short && try_lanes(group, run, 2 * LANES, premises)) || try_lanes(group, run, LANES, premises);
+}
+
 static Premises choose_premises(const Gpu *gpu, const Group *group, const GroupRun *run, int row_rank, int64_t points) {
     Premises premises = {
         .lanes = 1, .long_index = needs_long_index(gpu, group_reach(group, run)), .straight_rows = row_rank == 1};
-    if (!gpu->features.vectors || points < FEWEST_VECTOR_POINTS)
-        return premises;
-    bool is_short = group->step_count <= MOST_REPEATED_STEPS;
-    if (!(is_short && try_lanes(group, run, 2 * LANES, &premises)) && !try_lanes(group, run, LANES, &premises))
-        premises.long_rows = is_short && group->has_rows;
+    if (gpu->features.vectors && points >= FEWEST_VECTOR_POINTS && !try_any_lanes(group, run, &premises))
+        premises.long_rows = group->step_count <= MOST_REPEATED_STEPS && group->has_rows;
     return premises;
+}
+
+/* In a chain one block does all of a group, so lanes pay however small that is. */
+static void note_premises_for_chain(Gpu *gpu, const Group *group, const GroupRun *run, Premises premises) {
+    _Static_assert(sizeof premises == sizeof(uint64_t), "a command's note holds them");
+    if (!gpu->holding || gpu->host->rehearsing)
+        return;
+    if (gpu->features.vectors && premises.lanes == 1)
+        try_any_lanes(group, run, &premises);
+    memcpy(&gpu->held.commands.items[gpu->held.commands.count - 1].note, &premises, sizeof premises);
 }
 
 /* Whether most inputs have neighbouring rows closer together than the neighbouring points of a row. */
@@ -90,25 +97,26 @@ static bool rows_lie_across(const Group *group, const GroupRun *run, int row_ran
     int inner = run->rank - 1, outer = inner - row_rank, balance = 0;
     for (const Step *step = group->steps; outer >= 0 && step < group->steps + group->step_count; step++) {
         const int64_t *strides = run->strides[step->operand];
-        if (step->kind == STEP_LOAD && is_transfer(step) && strides[inner] != 0 && strides[outer] != 0)
+        if (step->kind == STEP_LOAD && step_is_transfer(step) && strides[inner] != 0 && strides[outer] != 0)
             balance += llabs(strides[outer]) < llabs(strides[inner]) ? 1 : -1;
     }
     return balance > 0;
 }
 
-static CUfunction group_kernel(Gpu *gpu, const Group *group, Premises premises) {
-    char key[sizeof premises + sizeof *group];
-    size_t used = offsetof(Group, steps) + group->step_count * sizeof(Step);
-    memcpy(key, &premises, sizeof premises);
-    memcpy(key + sizeof premises, group, used);
-    CUfunction function = kernel_find(gpu, key, sizeof premises + used);
-    if (!function) {
+static const Kernel *group_kernel(Gpu *gpu, const Group *group, Premises premises) {
+    GroupKey key;
+    size_t used = offsetof(Group, steps) + group->step_count * sizeof(Step),
+           key_size = offsetof(GroupKey, group) + used;
+    key.premises = premises;
+    memcpy(&key.group, group, used);
+    const Kernel *kernel = kernel_find(gpu, KERNEL_OF_GROUP, &key, key_size);
+    if (!kernel) {
         Buffer text = {.allocator = gpu->host->allocator};
         group_write_text(group, premises, &text);
-        function = kernel_add(gpu, key, sizeof premises + used, &text, GROUP_KERNEL_NAME);
+        kernel = kernel_add(gpu, KERNEL_OF_GROUP, &key, key_size, &text, GROUP_KERNEL_NAME);
         buffer_free(&text);
     }
-    return function;
+    return kernel;
 }
 
 /* Fills all but the teams, and gives the argument's size. */
@@ -119,7 +127,7 @@ static size_t describe_operands(const Group *group, const GroupRun *run, int row
     memset(arguments->rest, 0, size);
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++) {
         char *slot = arguments->rest + step->operand * sizeof(Slot);
-        if (is_transfer(step))
+        if (step_is_transfer(step))
             memcpy(slot, &run->addresses[step->operand], sizeof(void *));
         else if (step->kind == STEP_LOAD)
             memcpy(slot, run->addresses[step->operand], dtype_size(step->dtype));
@@ -135,15 +143,16 @@ static size_t describe_operands(const Group *group, const GroupRun *run, int row
 }
 
 /* Blocks cannot wait for each other, so each pass over split rows is a launch. */
-static bool launch_passes(Gpu *gpu, CUfunction function, const Passes *passes, GroupArguments *arguments, size_t size) {
+static bool launch_passes(Gpu *gpu, const Kernel *kernel, const Passes *passes, GroupArguments *arguments,
+                          size_t size) {
     Teams *teams = &arguments->header.teams;
     if (teams->parts == 1)
-        return launch(gpu, function, teams->tiles, arguments, size);
+        return launch(gpu, kernel, teams->tiles, arguments, size);
     for (teams->pass = 0; teams->pass < passes->analysis.levels || teams->pass == passes->storing; teams->pass++)
-        if (!launch(gpu, function, (int64_t)teams->tiles * teams->parts, arguments, size))
+        if (!launch(gpu, kernel, (int64_t)teams->tiles * teams->parts, arguments, size))
             return false;
     teams->pass = passes->analysis.levels + 1;
-    return !passes->stores_rows || launch(gpu, function, teams->tiles, arguments, size);
+    return !passes->stores_rows || launch(gpu, kernel, teams->tiles, arguments, size);
 }
 
 /* The parts of each column lie side by side, so that a group of rows sums them. */
@@ -162,7 +171,7 @@ static bool sum_parts(Gpu *gpu, const Step *sum, void *parts, void *output, int6
     return group_launch(gpu, &group, &run, 1);
 }
 
-static bool launch_columns(Gpu *gpu, const Group *group, const GroupRun *run, CUfunction function, int lanes,
+static bool launch_columns(Gpu *gpu, const Group *group, const GroupRun *run, const Kernel *kernel, int lanes,
                            GroupArguments *arguments, size_t size) {
     Teams *teams = &arguments->header.teams;
     const int64_t depth = product_of(run->sizes, run->column_rank);
@@ -171,7 +180,7 @@ static bool launch_columns(Gpu *gpu, const Group *group, const GroupRun *run, CU
     for (int i = 0; i < group->step_count; i++)
         sums += group->steps[i].kind == STEP_REDUCE;
     if (!teams_arrange_columns(gpu, teams, columns / lanes, depth, (size_t)sums * lanes * sizeof(uint64_t)) ||
-        !launch(gpu, function, (int64_t)teams->tiles * teams->parts, arguments, size))
+        !launch(gpu, kernel, (int64_t)teams->tiles * teams->parts, arguments, size))
         return false;
     uint64_t *parts = teams->partials;
     for (const Step *step = group->steps; teams->parts > 1 && step < group->steps + group->step_count; step++) {
@@ -219,18 +228,22 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
         group = &with_fewer_passes;
     }
     Premises premises = choose_premises(gpu, group, run, row_rank, rows * length);
-    CUfunction function = group_kernel(gpu, group, premises);
-    if (!function)
+    const Kernel *kernel = group_kernel(gpu, group, premises);
+    if (!kernel)
         return false;
 
     GroupArguments arguments;
     size_t size = describe_operands(group, run, row_rank, &arguments);
     Teams *teams = &arguments.header.teams;
     if (group->has_columns)
-        return launch_columns(gpu, group, run, function, premises.lanes, &arguments, size);
+        return launch_columns(gpu, group, run, kernel, premises.lanes, &arguments, size);
     if (!group->has_rows) {
         teams->rows = rows * length / premises.lanes;
-        return launch_over(gpu, function, teams->rows, &arguments, size);
+        if (!launch_over(gpu, kernel, teams->rows, &arguments, size))
+            return false;
+        if (teams->rows > 0)
+            note_premises_for_chain(gpu, group, run, premises);
+        return true;
     }
     Passes passes;
     group_find_passes(group, &passes);
@@ -238,5 +251,5 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
         gpu->host->bytes_moved += loaded * (larger(passes.analysis.levels, passes.storing + 1) - 1);
     return teams_arrange(gpu, teams, rows, length / premises.lanes, rows_lie_across(group, run, row_rank),
                          passes.analysis.reductions) &&
-           launch_passes(gpu, function, &passes, &arguments, size);
+           launch_passes(gpu, kernel, &passes, &arguments, size);
 }

@@ -223,22 +223,70 @@ static void write_elementwise(const Writer *writer) {
     buffer_append_text(writer->text, "    }\n");
 }
 
-void group_write_text(const Group *group, Premises premises, Buffer *text) {
+static Writer start_writing(const Group *group, Premises premises, int64_t axes, Buffer *text) {
     Writer writer = {.group = group, .premises = premises, .text = text};
     group_find_passes(group, &writer.passes);
     buffer_printf(text,
-                  "%s#include \"cuda/kernels/%s.cuh\"\n"
-                  "constexpr int OPERANDS = %d, LANES = %d, STRAIGHT_ROWS = %d;\n"
-                  "#include \"cuda/kernels/group.cuh\"\n%s"
-                  "KERNEL(" GROUP_KERNEL_NAME ", GroupArguments) {\n",
-                  premises.long_index ? LONG_INDEX_TEXT : "", group->has_rows ? "combine" : "prelude",
-                  group->input_count + group->output_count, premises.lanes, premises.straight_rows,
+                  "constexpr int OPERANDS = %d, LANES = %d, STRAIGHT_ROWS = %d, AXES = %d;\n"
+                  "#include \"cuda/kernels/group.cuh\"\n%s",
+                  group->input_count + group->output_count, premises.lanes, premises.straight_rows, (int)axes,
                   group->has_columns ? "#include \"cuda/kernels/columns.cuh\"\n" : "");
-    if (group->has_rows)
-        write_rows(&writer);
-    else if (group->has_columns)
-        write_columns(&writer);
+    return writer;
+}
+
+static void write_body(const Writer *writer) {
+    if (writer->group->has_rows)
+        write_rows(writer);
+    else if (writer->group->has_columns)
+        write_columns(writer);
     else
-        write_elementwise(&writer);
+        write_elementwise(writer);
+    buffer_append_text(writer->text, "}\n");
+}
+
+void group_write_text(const Group *group, Premises premises, Buffer *text) {
+    buffer_printf(text, "%s#include \"cuda/kernels/%s.cuh\"\n", premises.long_index ? LONG_INDEX_TEXT : "",
+                  group->has_rows || group->has_columns ? "combine" : "prelude");
+    const Writer writer = start_writing(group, premises, SPACE_AXES, text);
+    buffer_append_text(text, "KERNEL(" GROUP_KERNEL_NAME ", GroupArguments) {\n");
+    write_body(&writer);
+}
+
+void group_write_batch(const Group *group, Premises premises, int capacity, Buffer *text) {
+    buffer_append_text(text, LONG_INDEX_TEXT "#include \"cuda/kernels/prelude.cuh\"\n");
+    const Writer writer = start_writing(group, premises, 1, text);
+    int transfers = 0;
+    for (int i = 0; i < group->step_count; i++)
+        transfers += step_is_transfer(&group->steps[i]);
+    buffer_printf(text,
+                  "constexpr int TRANSFERS = %d, ITEMS = %d;\n#include \"cuda/kernels/batch.cuh\"\n"
+                  "DEVICE void run(const GroupArguments &a, const Item &item) {\n    At start = {};\n",
+                  transfers, capacity);
+    for (int i = 0, transfer = 0; i < group->step_count; i++)
+        if (step_is_transfer(&group->steps[i]))
+            buffer_printf(text, "    start.offsets[%d] = item.offsets[%d];\n", group->steps[i].operand, transfer++);
+    write_uniform_steps(&writer, 0);
+    buffer_append_text(text, "    NO_UNROLL FOR_EACH_IN_ITEM(point, item.share) {\n"
+                             "        const At at = locate(start, a.axes, 1, point * LANES);\n");
+    write_point(&writer, 0);
+    buffer_append_text(text, "    }\n}\nKERNEL(" GROUP_KERNEL_NAME
+                             ", BatchArguments) {\n    run(a.first, find_item(a));\n}\n");
+}
+
+void group_write_chain(const Link *links, int count, Buffer *text) {
+    buffer_append_text(text, "#include \"cuda/kernels/combine.cuh\"\n");
+    for (int i = 0; i < count; i++) {
+        buffer_printf(text, "namespace link%d {\n", i);
+        const Writer writer = start_writing(links[i].group, links[i].premises, links[i].rank, text);
+        buffer_append_text(text, "DEVICE void run(const GroupArguments &a) {\n");
+        write_body(&writer);
+        buffer_append_text(text, "}\n");
+    }
+    buffer_append_text(text, "struct ChainArguments {\n");
+    for (int i = 0; i < count; i++)
+        buffer_printf(text, "    link%d::GroupArguments of%d;\n", i, i);
+    buffer_append_text(text, "};\nKERNEL(" GROUP_KERNEL_NAME ", ChainArguments) {\n");
+    for (int i = 0; i < count; i++)
+        buffer_printf(text, "%s    link%d::run(a.of%d);\n", i > 0 ? "    __syncthreads();\n" : "", i, i);
     buffer_append_text(text, "}\n");
 }

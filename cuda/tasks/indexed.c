@@ -45,7 +45,7 @@ static IndexedArguments describe(Gpu *gpu, const Task *task, const Operand *tabl
     return arguments;
 }
 
-static bool launch_indexed(Gpu *gpu, CUfunction kernel, const IndexedArguments *arguments) {
+static bool launch_indexed(Gpu *gpu, const Kernel *kernel, const IndexedArguments *arguments) {
     return launch_over(gpu, kernel, arguments->count, arguments, sizeof *arguments);
 }
 
@@ -80,7 +80,7 @@ static bool scatter_setting(Gpu *gpu, const Task *task, bool by_lines) {
             &arguments);
 
     arguments.winners = gpu_scratch(gpu, SCRATCH_PARTIALS, operand_count(&task->output) * sizeof(int64_t));
-    CUfunction kernel =
+    const Kernel *kernel =
         arguments.winners ? kernel_instance(gpu, &scatter_last, task_reach(task), type, NULL, NULL) : NULL;
     for (; arguments.pass < 3; arguments.pass++)
         if (!launch_indexed(gpu, kernel, &arguments))
@@ -103,8 +103,8 @@ static bool scatter_combining(Gpu *gpu, const Task *task, bool by_lines, Combine
     bool order_matters = dtype_is_float(table.dtype) && combine < COMBINE_MAXIMUM;
     by_lines |= dtype_is_complex(table.dtype) || (order_matters && gpu->host->gpu_options.deterministic);
     IndexedArguments arguments = describe(gpu, task, &table, &task->inputs[2], by_lines);
-    CUfunction kernel = kernel_instance(gpu, by_lines ? &scatter_lines : &scatter_atomically, task_reach(task),
-                                        kernel_type(output->dtype), kernel_type(table.dtype), combine_type(combine));
+    const Kernel *kernel = kernel_instance(gpu, by_lines ? &scatter_lines : &scatter_atomically, task_reach(task),
+                                           kernel_type(output->dtype), kernel_type(table.dtype), combine_type(combine));
     return launch_indexed(gpu, kernel, &arguments) && (!widens || copy_operand(gpu, output, &table));
 }
 

@@ -4,6 +4,7 @@
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
 #include "cuda/tasks/geometry.h"
+#include "cuda/tasks/matvec.h"
 #include "cuda/tasks/tasks.h"
 
 /* Whether the axes before `end` step through memory as one axis would, and if so by what stride. */
@@ -106,8 +107,69 @@ static bool multiply_in_pieces(Gpu *gpu, BlasShape shape, BlasOperands operands)
     return true;
 }
 
-bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, const Operand *addend,
-                       const Operand *output) {
+/* Whether this is a matmul for matvec.h. Its rows may have been a batch, so an addend's must be evenly spaced. */
+static bool describe_matvec(const Gpu *gpu, const BlasShape *shape, BlasOperands operands, const Operand *addend,
+                            MatvecArguments *arguments) {
+    enum { ELEMENT_SIZE = 2, WEIGHT_ALIGNMENT = 16 };
+    bool lies_along_sum = shape->batch == 1 && !shape->left.column_major && shape->right.column_major;
+    if (!dtype_is_half(shape->dtype) || !lies_along_sum || (shape->m | shape->n | shape->k) > INT32_MAX / 2)
+        return false;
+    *arguments = (MatvecArguments){.x = operands.left,
+                                   .x_stride = shape->left.leading,
+                                   .rows = (int32_t)shape->m,
+                                   .depth = (int32_t)shape->k,
+                                   .element_size = ELEMENT_SIZE};
+    MatvecMatrix *matrix = arguments->matrices;
+    *matrix = (MatvecMatrix){.weight = operands.right,
+                             .output = operands.output,
+                             .row_bytes = shape->right.leading * ELEMENT_SIZE,
+                             .columns = (int32_t)shape->n};
+    if (addend) {
+        matrix->addend = addend->address;
+        matrix->addend_column_stride = addend->strides[addend->rank - 1];
+        if (!find_spacing(addend, addend->rank - 1, &matrix->addend_row_stride) ||
+            (matrix->addend_row_stride | matrix->addend_column_stride) < 0)
+            return false;
+    }
+    return ((uintptr_t)matrix->weight | matrix->row_bytes) % WEIGHT_ALIGNMENT == 0 && matvec_takes(gpu, arguments);
+}
+
+static bool apply_gelu(Gpu *gpu, const Operand *output, void *result) {
+    static const Template template = {"matmul", "gelu", "GeluArguments"};
+    const GeluArguments arguments = {operand_count(output), output->address, result};
+    gpu->host->bytes_moved += (result == output->address ? 2 : 1) * operand_bytes(output);
+    return launch_over(gpu, kernel_instance(gpu, &template, arguments.count, kernel_type(output->dtype), NULL, NULL),
+                       arguments.count, &arguments, sizeof arguments);
+}
+
+static BlasAddend kind_of_addend(const Operand *addend) {
+    return !addend                         ? ADDEND_NONE
+           : repeats_one_dense_row(addend) ? ADDEND_ROW
+           : is_dense(addend)              ? ADDEND_MATRIX
+                                           : ADDEND_NONE;
+}
+
+static bool multiply_and_add(Gpu *gpu, BlasShape shape, BlasOperands operands, const Operand *addend,
+                             const Operand *output) {
+    MatvecArguments matvec;
+    if (describe_matvec(gpu, &shape, operands, addend, &matvec))
+        return matvec_launch(gpu, shape.dtype == DTYPE_FLOAT16 ? "Plain<Float16>" : "Plain<Bfloat16>", &matvec);
+    if (addend && addend->address != output->address) {
+        shape.addend = kind_of_addend(addend);
+        BlasOutcome outcome = shape.addend == ADDEND_NONE ? BLAS_DECLINED : blas_submit(gpu, &shape, operands);
+        if (outcome != BLAS_DECLINED)
+            return outcome == BLAS_SUBMITTED;
+        gpu->host->bytes_moved += 2 * operand_bytes(output);
+        if (!copy_operand(gpu, output, addend))
+            return false;
+    }
+    shape.addend = addend ? ADDEND_MATRIX : ADDEND_NONE;
+    return multiply_in_pieces(gpu, shape, operands);
+}
+
+/* `gelu` is NULL, or where the GELU of the output goes, which may be in its place. */
+static bool multiply_with_epilogue(Gpu *gpu, const Operand *left, const Operand *right, const Operand *addend,
+                                   const Operand *output, void *gelu) {
     int axis = output->rank - 2;
     BlasShape shape = {
         .dtype = output->dtype,
@@ -116,26 +178,34 @@ bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, cons
         .n = output->sizes[axis + 1],
         .k = left->sizes[axis + 1],
     };
-    BlasOperands operands = {.output = output->address};
+    BlasOperands operands = {.addend = addend ? addend->address : NULL, .output = output->address};
     if (!describe_matrices(gpu, left, SCRATCH_LEFT, &shape.left, &operands.left) ||
         !describe_matrices(gpu, right, SCRATCH_RIGHT, &shape.right, &operands.right))
         return false;
     fold_batch(&shape);
 
-    if (addend && addend->address != output->address) {
-        operands.addend = addend->address;
-        shape.addend = repeats_one_dense_row(addend) ? ADDEND_ROW : is_dense(addend) ? ADDEND_MATRIX : ADDEND_NONE;
-        BlasOutcome outcome = shape.addend == ADDEND_NONE ? BLAS_DECLINED : blas_submit(gpu, &shape, operands);
-        if (outcome != BLAS_DECLINED)
-            return outcome == BLAS_SUBMITTED;
-        if (!copy_operand(gpu, output, addend))
-            return false;
-    }
-    shape.addend = addend ? ADDEND_MATRIX : ADDEND_NONE;
-    return multiply_in_pieces(gpu, shape, operands);
+    BlasShape activated = shape;
+    activated.gelu = gelu == output->address ? GELU_ALONE : GELU_AND_ITS_INPUT;
+    activated.addend = kind_of_addend(addend);
+    const BlasOperands both = {operands.left, operands.right, operands.addend, gelu, operands.output};
+    bool may_ride = gelu && gpu->features.epilogues && shape.batch == 1 && (!addend || activated.addend == ADDEND_ROW);
+    BlasOutcome outcome = may_ride ? blas_submit(gpu, &activated, both) : BLAS_DECLINED;
+    if (outcome != BLAS_DECLINED)
+        return outcome == BLAS_SUBMITTED;
+    return multiply_and_add(gpu, shape, operands, addend, output) && (!gelu || apply_gelu(gpu, output, gelu));
+}
+
+bool multiply_matrices(Gpu *gpu, const Operand *left, const Operand *right, const Operand *addend,
+                       const Operand *output) {
+    return multiply_with_epilogue(gpu, left, right, addend, output, NULL);
 }
 
 bool gpu_matmul(Gpu *gpu, const Task *task) {
     const Operand *inputs = task->inputs;
-    return multiply_matrices(gpu, &inputs[0], &inputs[1], task->input_count > 2 ? &inputs[2] : NULL, &task->output);
+    const MatmulAttributes *attributes = task->attributes;
+    const Operand *output = &task->output, *addend = task->input_count > 2 ? &inputs[2] : NULL;
+    void *first = attributes && attributes->gelu ? output->address : NULL;
+    void *second = task->primitive == PRIMITIVE_MATMUL_AND_GELU ? task->further_outputs[0].address : NULL;
+    return multiply_with_epilogue(gpu, &inputs[0], &inputs[1], addend, output, first ?: second) &&
+           (!first || !second || apply_gelu(gpu, output, second));
 }

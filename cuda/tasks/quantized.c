@@ -3,25 +3,37 @@
 #include "cuda/runtime/kernels.h"
 #include "cuda/runtime/memory.h"
 #include "cuda/tasks/geometry.h"
+#include "cuda/tasks/matvec.h"
 #include "cuda/tasks/tasks.h"
 
-/* Writing the copy and reading it moves as many bytes as reading 8-bit blocks for about so many rows. */
-enum { FEW_ROWS = 8 };
+/* Writing the copy and reading it moves as many bytes as reading 8-bit blocks eight times. */
+enum { FEW_ROWS = 8 * MATVEC_MOST_ROWS };
 
-_Static_assert((int)QUANTIZED_BLOCK == (int)WARP_THREADS, "a thread takes one weight of each block");
+static int bits_of(const Operand *weight) {
+    return quantized_bits(weight->sizes[weight->rank - 1]);
+}
 
-static bool launch_quantized(Gpu *gpu, const Template *template, const Operand *weight, int64_t reach,
-                             const QuantizedArguments *arguments) {
-    const char *bits = quantized_bits(weight->sizes[weight->rank - 1]) == 4 ? "4" : "8";
-    return launch_over(gpu, kernel_instance(gpu, template, larger(reach, arguments->count), bits, NULL, NULL),
-                       arguments->count, arguments, sizeof *arguments);
+static const char *format_of(const Operand *weight) {
+    return bits_of(weight) == 4 ? "Quantized<4>" : "Quantized<8>";
+}
+
+/* Kernels read two bytes at a time, and a view of other bytes may start at an odd one. */
+static const void *align_blocks(Gpu *gpu, const Operand *weight) {
+    if ((uintptr_t)weight->address % 2 == 0)
+        return weight->address;
+    Operand copy = *weight;
+    copy.address = gpu_scratch(gpu, SCRATCH_STAGED, operand_count(weight));
+    return copy.address && copy_operand(gpu, &copy, weight) ? copy.address : NULL;
 }
 
 static bool dequantize(Gpu *gpu, const Operand *weight, const Operand *output) {
-    static const Template template = {"quantized", "dequantize", "QuantizedArguments"};
-    QuantizedArguments arguments = {
-        .count = operand_count(output), .weight = weight->address, .output = output->address};
-    return launch_quantized(gpu, &template, weight, 0, &arguments);
+    static const Template template = {"matvec", "dequantize", "QuantizedArguments"};
+    QuantizedArguments arguments = {.count = operand_count(output) / MATVEC_RUN * bits_of(weight) / 8,
+                                    .weight = align_blocks(gpu, weight),
+                                    .output = output->address};
+    return arguments.weight &&
+           launch_over(gpu, kernel_instance(gpu, &template, arguments.count, format_of(weight), NULL, NULL),
+                       arguments.count, &arguments, sizeof arguments);
 }
 
 bool gpu_dequantize(Gpu *gpu, const Task *task) {
@@ -32,19 +44,35 @@ static Operand float_matrix(void *address, const int64_t sizes[2], const int64_t
     return (Operand){address, sizes, strides, 2, DTYPE_FLOAT32, false};
 }
 
+static bool multiply_few_rows(Gpu *gpu, const Operand *weight, MatvecArguments arguments, int64_t rows) {
+    MatvecMatrix *matrix = arguments.matrices;
+    if (!(matrix->weight = align_blocks(gpu, weight)))
+        return false;
+    gpu->host->bytes_moved += (rows - 1) / MATVEC_MOST_ROWS * operand_count(weight);
+    for (; rows > 0; rows -= arguments.rows) {
+        arguments.rows = (int32_t)smaller(rows, MATVEC_MOST_ROWS);
+        if (!matvec_launch(gpu, format_of(weight), &arguments))
+            return false;
+        arguments.x = (const float *)arguments.x + arguments.rows * arguments.x_stride;
+        matrix->output = (float *)matrix->output + (int64_t)arguments.rows * matrix->columns;
+    }
+    return true;
+}
+
 bool gpu_quantized_matmul(Gpu *gpu, const Task *task) {
-    static const Template template = {"quantized", "quantized_matmul", "QuantizedArguments"};
     const Operand *x = &task->inputs[0], *weight = &task->inputs[1];
     int64_t columns = weight->sizes[0], depth = x->sizes[x->rank - 1], rows = operand_count(x) / depth;
-    if (rows <= FEW_ROWS) {
-        QuantizedArguments arguments = {.count = rows * columns * WARP_THREADS,
-                                        .blocks = weight->sizes[1],
-                                        .columns = divider_for(columns),
-                                        .x = x->address,
-                                        .weight = weight->address,
-                                        .output = task->output.address};
-        return launch_quantized(gpu, &template, weight, task_reach(task), &arguments);
-    }
+    const MatvecArguments arguments = {
+        .x = x->address,
+        .x_stride = depth,
+        .depth = (int32_t)depth,
+        .element_size = sizeof(float),
+        .matrices = {{.output = task->output.address,
+                      .row_bytes = count_axes(weight, 1, weight->rank),
+                      .columns = (int32_t)columns}},
+    };
+    if (rows <= FEW_ROWS && (columns | depth) <= INT32_MAX / 2 && matvec_takes(gpu, &arguments))
+        return multiply_few_rows(gpu, weight, arguments, rows);
     void *copy = gpu_scratch(gpu, SCRATCH_COLUMNS, (size_t)(columns * depth) * sizeof(float));
     const int64_t sizes[][2] = {{rows, depth}, {depth, columns}, {rows, columns}};
     const int64_t strides[][2] = {{depth, 1}, {1, depth}, {columns, 1}};

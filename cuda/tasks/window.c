@@ -21,13 +21,21 @@ static WindowArguments describe_window(const Window *window) {
     WindowGeometry geometry = window_geometry(window);
     WindowArguments arguments = {.image_plane = divider_for(geometry.image_plane),
                                  .feature_plane = divider_for(geometry.feature_plane),
-                                 .taps = divider_for(geometry.taps)};
+                                 .taps = divider_for(geometry.taps),
+                                 .channels = divider_for(1)};
     for (int axis = 0; axis < WINDOW_AXES; axis++) {
         const Slide *slide = &geometry.slides[axis];
         arguments.axes[axis] = (WindowAxis){divider_for(slide->image), divider_for(slide->feature_map),
                                             divider_for(slide->size),  divider_for(slide->stride),
                                             slide->dilation,           slide->padding};
     }
+    return arguments;
+}
+
+static WindowArguments describe_pooling(const Task *task) {
+    const Window *window = task->attributes;
+    WindowArguments arguments = describe_window(window);
+    arguments.channels = divider_for(window->channels_last ? task->output.sizes[1] : 1);
     return arguments;
 }
 
@@ -43,7 +51,7 @@ static int64_t window_reach(const Task *task) {
     return reach + taps < INT32_MAX ? (int64_t)(reach + taps) : INT32_MAX;
 }
 
-static bool launch_window(Gpu *gpu, CUfunction kernel, WindowArguments arguments, const void *input, void *output,
+static bool launch_window(Gpu *gpu, const Kernel *kernel, WindowArguments arguments, const void *input, void *output,
                           int64_t count) {
     arguments.input = input;
     arguments.output = output;
@@ -53,7 +61,7 @@ static bool launch_window(Gpu *gpu, CUfunction kernel, WindowArguments arguments
 
 /* Makes each element of the task's output from `input`, with an instance of `template` for the output's dtype. */
 static bool pool(Gpu *gpu, const Task *task, const Template *template, const Operand *input, const void *source) {
-    WindowArguments arguments = describe_window(task->attributes);
+    WindowArguments arguments = describe_pooling(task);
     arguments.source = source;
     return launch_window(
         gpu, kernel_instance(gpu, template, window_reach(task), kernel_type(task->output.dtype), NULL, NULL), arguments,
@@ -71,10 +79,10 @@ bool gpu_window_spread(Gpu *gpu, const Task *task) {
 /* With no `source`, `output` gets the offsets of the picks. An empty source, which has no address, gives zeros. */
 static bool pick(Gpu *gpu, const Task *task, const Operand *source, void *output, int64_t count) {
     const Operand *image = task->inputs;
-    WindowArguments arguments = describe_window(task->attributes);
+    WindowArguments arguments = describe_pooling(task);
     arguments.source = !source ? NULL : source->address ? source->address : output;
-    CUfunction kernel = kernel_instance(gpu, &pick_template, window_reach(task), kernel_type(image->dtype),
-                                        kernel_type(opaque_dtype(source ? source->dtype : image->dtype)), NULL);
+    const Kernel *kernel = kernel_instance(gpu, &pick_template, window_reach(task), kernel_type(image->dtype),
+                                           kernel_type(opaque_dtype(source ? source->dtype : image->dtype)), NULL);
     return launch_window(gpu, kernel, arguments, image->address, output, count);
 }
 
@@ -133,7 +141,7 @@ static void *unfold(Gpu *gpu, const Unfolding *c, const void *image, int64_t cou
     arguments.sample_stride = side_by_side ? c->windows : c->unfolded_size;
     arguments.row_stride = side_by_side ? count * c->windows : c->windows;
     void *unfolded = scratch_for(gpu, c, SCRATCH_COLUMNS, c->unfolded_size);
-    CUfunction kernel =
+    const Kernel *kernel =
         unfolded ? kernel_instance(gpu, &unfold_template, c->reach, kernel_type(opaque_dtype(c->dtype)), NULL, NULL)
                  : NULL;
     return launch_window(gpu, kernel, arguments, image, unfolded, count * c->unfolded_size) ? unfolded : NULL;

@@ -23,7 +23,7 @@ typedef struct ReduceAttributes {
  *                The axis is dropped.
  * SCAN(x):       the running, inclusive `combine` along `axis`, from its end if `reverse`.
  * ARGSORT(x):    the int64 indices of a stable sort along `axis`, descending if `reverse`. NaN is the largest value.
- * TOP_K(x):      the first `count` elements of that sort, and their indices.
+ * TOP_K(x):      the first `count` elements of that sort, and their indices. A GPU is asked for MOST_GPU_TOP_K at most.
  * SEARCH_SORTED(sorted, values): for shapes (..., n) and (..., m), the int64 place of each value in its row: before its
  *                equals, or with `reverse` after them.
  * GATHER(x, index): out[.., i, ..] = x[.., index[.., i, ..], ..] along `axis`. Both have any strides, and the same
@@ -37,6 +37,8 @@ typedef struct AxisAttributes {
     bool reverse;
     int64_t count;
 } AxisAttributes;
+
+enum { MOST_GPU_TOP_K = 512 };
 
 /* CHECK_INDEX(index): the same index as int64, counted from the start; ERROR_INDEX if not in [-size, size).
  * Class labels never count from the end. */
@@ -75,10 +77,15 @@ typedef struct RandomAttributes {
     Shape shape;
 } RandomAttributes;
 
-/* MATMUL(a, b[, addend]): (..., m, k) by (..., k, n), plus the addend; any dtype but bool. No attributes.
+/* MATMUL(a, b[, addend]): (..., m, k) by (..., k, n), plus the addend; any dtype but bool.
  * All have the output's rank and batch sizes, and the addend its whole shape, by strides of 0 where they are broadcast.
  * Each matrix of a and b is row-major or column-major: a stride of 1 on one axis, and on the other a stride of at
- * least that axis's size. The stride of an axis of size 1 means nothing. */
+ * least that axis's size. The stride of an axis of size 1 means nothing. The attributes may be NULL. */
+typedef struct MatmulAttributes {
+    bool gelu; /* The result goes through GELU's tanh form before it is rounded. Only on a GPU, in 16-bit floats. */
+} MatmulAttributes;
+
+/* MATMUL_AND_GELU(a, b[, addend]) -> what MATMUL gives, and GELU's tanh form of that. */
 
 /* Quantised weights are ggml's Q8_0 and Q4_0: a uint8 tensor whose last axis is the 34 or 18 bytes of a block. That is
  * a float16 scale, and then the codes that it multiplies to give 32 weights. An 8-bit code is a signed byte. With 4

@@ -11,6 +11,8 @@
 #include "ops/device/primitives.h"
 #include "ops/layout/dtype.h"
 
+struct Shape;
+
 /* An array, as a kernel sees it. */
 typedef struct Operand {
     void *address; /* Of the first element. */
@@ -135,6 +137,9 @@ struct Device {
                                   int64_t image_channels, int64_t feature_channels);
 
     bool (*run)(Device *device, const Task *task);
+
+    /* Optional: whether it will run one of the HOST_PRIMITIVES, on a first input of this type. It never fails. */
+    bool (*takes)(Device *device, Primitive primitive, Dtype dtype, const struct Shape *shape, const void *attributes);
 
     /* A plan keeps what `compile` gives for as long as it lives. `group` lives as long. */
     void *(*compile)(Device *device, const Group *group);

@@ -100,6 +100,7 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(ARG_REDUCE, arg_reduce, 1, 1)                                                                                    \
     X(SCAN, scan, 1, 1)                                                                                                \
     X(ARGSORT, argsort, 1, 1)                                                                                          \
+    X(TOP_K, top_k, 1, 2)                                                                                              \
     X(SEARCH_SORTED, search_sorted, 2, 1)                                                                              \
     X(GATHER, gather, 2, 1)                                                                                            \
     X(SCATTER, scatter, 3, 1)                                                                                          \
@@ -131,9 +132,8 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(EIG, eig, 1, 2)                                                                                                  \
     X(SVD, svd, 1, 3)
 
-/* Those that only the CPU has a kernel for. Under another device they run on the CPU, unless their operation composes
- * them of other primitives there. */
-#define HOST_PRIMITIVES(X) X(TOP_K, top_k, 1, 2) X(FFT, fft, 1, 1) MATRIX_PRIMITIVES(X)
+/* Those that only the CPU must have a kernel for. Under another device they run on the CPU, unless it `takes` them. */
+#define HOST_PRIMITIVES(X) X(FFT, fft, 1, 1) MATRIX_PRIMITIVES(X)
 
 /* Those that no device sees: their descriptors say how they are done. */
 #define DERIVED_PRIMITIVES(X)                                                                                          \
@@ -148,6 +148,7 @@ enum { ANY_ARITY = 255, MAX_INPUTS = 8, MAX_RESULTS = 3 };
     X(RESULT, result, 1, 1)                                                                                            \
     X(HARDTANH, hardtanh, 1, 1)                                                                                        \
     X(GELU, gelu, 1, 1)                                                                                                \
+    X(MATMUL_AND_GELU, matmul_and_gelu, 3, 2) /* Only a GPU sees it: see composites.c. */                              \
     X(COLLECTIVE, collective, 1, 1)
 
 #define OTHER_PRIMITIVES(X) KERNEL_PRIMITIVES(X) HOST_PRIMITIVES(X) DERIVED_PRIMITIVES(X)

@@ -2,6 +2,7 @@
 #include "ops/dispatch/dispatch.h"
 
 #include "ops/call/kernel.h"
+#include "ops/dispatch/narrowed.h"
 #include "ops/graph/recording.h"
 #include "ops/tensor/data.h"
 
@@ -97,8 +98,15 @@ static bool run_now(Runtime *runtime, const Call *call, Tensor *result) {
     return done;
 }
 
+static bool must_run_on_host(Device *device, const Call *call) {
+    if (!primitive_is_host_only(call->primitive))
+        return false;
+    const Tensor *first = call->inputs[0];
+    return !device->takes || !device->takes(device, call->primitive, first->dtype, &first->shape, call->attributes);
+}
+
 static bool run_or_record(Runtime *runtime, const Call *call, Tensor *result) {
-    if (UNLIKELY(runtime->device != runtime->cpu) && primitive_is_host_only(call->primitive)) {
+    if (UNLIKELY(runtime->device != runtime->cpu) && must_run_on_host(runtime->device, call)) {
         Suspension suspension = runtime_suspend(runtime);
         bool done = run_now(runtime, call, result);
         runtime_resume(runtime, suspension);
@@ -128,6 +136,14 @@ static bool execute_several(Runtime *runtime, const Call *call, Tensor *first) {
 static inline bool execute_one(Runtime *runtime, const Call *call, Tensor *result) {
     if (UNLIKELY(settle_empty(result)))
         return true;
+    Data *narrowed =
+        UNLIKELY(runtime->device != runtime->cpu) && call->primitive == PRIMITIVE_CAST ? narrowed_find(call) : NULL;
+    if (narrowed) {
+        data_release(runtime, result->data);
+        result->data = narrowed;
+        narrowed->references++;
+        return true;
+    }
     bool is_one_element = result->data->size == (size_t)dtype_size(call->dtype);
     if (is_one_element && primitive_is_elementwise(call->primitive) && compute_one(runtime, call, result->data))
         return true;

@@ -37,14 +37,15 @@ static uint32_t table_mask(const Plan *plan) {
     return (4u << (31 - __builtin_clz((uint32_t)plan->node_count))) - 1;
 }
 
-/* Numbers differ from run to run and views from edge to edge, so only whole edges show that work is repeated. */
+/* Numbers differ from run to run and views from edge to edge, so only whole edges show that work is repeated.
+ * Work on widened elements is cheaper to do again than to store. */
 static bool hash_work(const Partitioner *self, uint32_t node, uint32_t *hash) {
     const Plan *plan = self->plan;
     if (!primitive_is_elementwise(plan->nodes[node].primitive) || plan->nodes[node].per_row)
         return false;
     *hash = plan->nodes[node].primitive;
     FOR_EDGES (edge, node) {
-        if (!plan->edges[edge].same_shape)
+        if (!plan->edges[edge].same_shape || plan->edges[edge].widens)
             return false;
         *hash = (*hash ^ plan->sources[edge]) * HASH_FACTOR;
     }
@@ -57,9 +58,8 @@ static bool same_work(const Plan *plan, const Node *a, const Node *b) {
         return false;
     for (int i = 0; i < primitive_arity(a->primitive); i++) {
         uint32_t one = a->first_edge + (uint32_t)i, other = b->first_edge + (uint32_t)i;
-        const Edge *first = &plan->edges[one], *second = &plan->edges[other];
         bool read_alike =
-            first->dtype == second->dtype && first->kind == second->kind && first->widens == second->widens;
+            plan->edges[one].dtype == plan->edges[other].dtype && plan->edges[one].kind == plan->edges[other].kind;
         if (plan->sources[one] != plan->sources[other] || !read_alike)
             return false;
     }

@@ -366,6 +366,25 @@ bool record(Runtime *runtime, const Call *call, Data *result) {
     return true;
 }
 
+bool is_latest_result(const Runtime *runtime, const Tensor *x, Primitive primitive) {
+    const Recording *recording = runtime->recording;
+    const uint32_t number = x->data->node;
+    if (!number || number != recording->nodes.count)
+        return false;
+    const Node *node = &recording->nodes.items[number - 1];
+    return node->primitive == primitive && node->dtype == x->dtype && tensor_is_whole(x) &&
+           has_shape(recording->words.items + recording->details.items[number - 1].shape, &x->shape);
+}
+
+bool record_instead(Runtime *runtime, const Call *call) {
+    Recording *recording = runtime->recording;
+    if (!make_room(runtime, recording, call))
+        return false;
+    recording->nodes.items[recording->nodes.count - 1].primitive = call->primitive;
+    record_further(recording, call);
+    return true;
+}
+
 void recording_forget(Runtime *runtime, const Data *data) {
     runtime->recording->details.items[data->node - 1].data = NULL;
 }

@@ -93,6 +93,12 @@ static inline uint32_t node_edges_end(const Recording *recording, uint32_t node)
  * Such a node reads the call's own, which is all that the planner need know, and has no work to do. */
 bool record(Runtime *runtime, const Call *call, Data *result);
 
+/* Whether `x` is all of the result of the latest node, and that is a `primitive`. */
+bool is_latest_result(const Runtime *runtime, const Tensor *x, Primitive primitive);
+
+/* Turns that node into the primitive of `call`, which has the same inputs and attributes, and further results. */
+bool record_instead(Runtime *runtime, const Call *call);
+
 void recording_forget(Runtime *runtime, const Data *data);
 
 void recording_free(Runtime *runtime);

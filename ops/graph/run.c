@@ -340,10 +340,20 @@ static bool end_stretch(const Run *run, void **memo, bool done) {
     return false;
 }
 
+/* If the device cannot get what it needs for the work that it has put off, none of that has been done. */
+static bool prepare_device(const Run *run) {
+    if (!run->device->prepare || run->device->prepare(run->device))
+        return true;
+    for (size_t node = 0; node < run->plan->node_count; node++)
+        if (run->plan->nodes[node].primitive != NODE_INPUT && run->details[node].data)
+            run->details[node].data->state = DATA_POISONED;
+    return false;
+}
+
 static bool run_fallible(Run *run, size_t commit) {
     bool has_overwrites = commit < run->plan->launches.count;
-    return run_launches(run, 0, commit) && (!has_overwrites || commit_reserve(run)) &&
-           (!run->device->prepare || run->device->prepare(run->device));
+    bool done = run_launches(run, 0, commit) && (!has_overwrites || commit_reserve(run));
+    return prepare_device(run) && done;
 }
 
 static bool run_committed(Run *run, size_t commit) {

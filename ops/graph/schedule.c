@@ -249,7 +249,9 @@ static uint32_t left_of_projection(const Scheduler *self, uint32_t node) {
     const Plan *plan = self->plan;
     uint32_t first = plan->nodes[node].first_edge;
     bool will_run = self->partition.vertices[node].cluster != NO_NODE;
-    if (plan->nodes[node].primitive != PRIMITIVE_MATMUL || !will_run || !edge_is_whole(&plan->edges[first]))
+    Primitive primitive = plan->nodes[node].primitive;
+    bool multiplies = primitive == PRIMITIVE_MATMUL || primitive == PRIMITIVE_QUANTIZED_MATMUL;
+    if (!multiplies || !will_run || !edge_is_whole(&plan->edges[first]))
         return NO_NODE;
     for (uint32_t edge = first + 1; edge < node_edges_end(self->recording, node); edge++)
         if (plan->nodes[plan->sources[edge]].primitive != NODE_INPUT)

@@ -1,6 +1,7 @@
 /* Hot formulas that count as primitives, so that the tape keeps little for them and PyNative mode fuses them too.
  * They have no kernels of their own: each is recorded as a small graph. 16-bit floats are widened throughout. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/graph/recording.h"
 #include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
 
@@ -58,10 +59,30 @@ static bool infer_composite(Runtime *runtime, Call *call) {
                                                     primitive_name(call->primitive), dtype_name(call->dtype));
 }
 
+/* cuBLASLt can store GELU beside a matmul's result, which the gradient needs. Its tanh is good to about 11 bits. */
+static bool rides_on_matmul(const Runtime *runtime, const Call *call) {
+    bool suits = call->primitive == PRIMITIVE_GELU && ((const Composite *)call->attributes)->approximate &&
+                 dtype_is_half(call->dtype);
+    bool may_fuse = runtime->recording_depth > 0 && runtime->fusion && !runtime->never_fuse;
+    return suits && may_fuse && runtime->device != runtime->cpu &&
+           is_latest_result(runtime, call->inputs[0], PRIMITIVE_MATMUL);
+}
+
+static Tensor *add_to_matmul(Runtime *runtime, const Call *call) {
+    FurtherResult activated = {.tensor = tensor_promise(runtime, call->dtype, &call->shape)};
+    Call both = {
+        .primitive = PRIMITIVE_MATMUL_AND_GELU, .dtype = call->dtype, .further_count = 1, .further = &activated};
+    return activated.tensor && record_instead(runtime, &both) ? activated.tensor : call_drop_further(runtime, &both);
+}
+
+const Descriptor matmul_and_gelu_descriptor = {.name = "matmul_and_gelu"};
+
 static Tensor *perform_composite(Runtime *runtime, const Call *call) {
     Tensor *x = call->inputs[0];
     if (tensor_count(x) == 0)
         return tensor_full(runtime, x->dtype, &x->shape, SCALAR(0));
+    if (rides_on_matmul(runtime, call))
+        return add_to_matmul(runtime, call);
     size_t mark = temporaries_mark(runtime);
     runtime_enter_graph(runtime);
     Tensor *result = CAST(formula(runtime, call->primitive, call->attributes, WIDEN(x)), x->dtype);

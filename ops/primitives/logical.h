@@ -1,12 +1,19 @@
 /* The attributes that no device sees, and that a rewrite may read. */
 #pragma once
 
-#include "ops/layout/layout.h"
+#include "ops/device/attributes.h"
+#include "ops/layout/view.h"
 
 /* Of MATMUL, until its matrices are laid out. */
 typedef struct Transposed {
     bool a, b;
 } Transposed;
+
+/* The same, of a matmul that no transform follows. */
+typedef struct ActivatedMatmul {
+    Transposed transposed;
+    MatmulAttributes epilogue;
+} ActivatedMatmul;
 
 /* Of SOFTMAX, LOG_SOFTMAX, NORMALIZE, GELU and HARDTANH. */
 typedef struct Composite {
@@ -14,3 +21,10 @@ typedef struct Composite {
     bool approximate;
     double epsilon, low, high;
 } Composite;
+
+static inline View view_inverse_permutation(const View *view) {
+    View inverse = {.kind = VIEW_PERMUTE, .shape.rank = view->shape.rank};
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        inverse.axes[view->axes[axis]] = (int8_t)axis;
+    return inverse;
+}

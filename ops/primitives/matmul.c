@@ -1,6 +1,7 @@
 /* Matmuls. Above the device, batch axes broadcast and either matrix may be marked as transposed. */
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/logical.h"
+#include "ops/primitives/projections.h"
 #include "ops/primitives/shorthand.h"
 
 static Tensor *matmul(Runtime *runtime, Tensor *a, Tensor *b, Transposed transposed, Tensor *addend, bool adds) {
@@ -85,8 +86,12 @@ static Tensor *perform_matmul(Runtime *runtime, const Call *call) {
         lay_out(runtime, call->inputs[1], transposed->b, &call->shape, &b)) {
         Call laid_out = *call;
         laid_out.inputs = inputs;
-        laid_out.attributes_size = 0;
-        result = execute(runtime, &laid_out);
+        static const MatmulAttributes plain;
+        bool is_activated = call->attributes_size == sizeof(ActivatedMatmul);
+        laid_out.attributes = is_activated ? &((const ActivatedMatmul *)call->attributes)->epilogue : &plain;
+        laid_out.attributes_size = sizeof plain;
+        bool may_be_in_loop = runtime->recording_depth > 0 && !is_activated;
+        result = may_be_in_loop ? execute_projection(runtime, &laid_out) : execute(runtime, &laid_out);
     }
     temporaries_release(runtime, mark);
     return result;

@@ -86,7 +86,7 @@ bool tensor_top_k(Runtime *runtime, Tensor *x, int64_t count, int64_t axis, bool
                          (long long)count, along.axis, shape_text(&x->shape).text);
     size_t mark = temporaries_mark(runtime);
     bool done = true;
-    if (runtime->device == runtime->cpu) {
+    if (runtime->device == runtime->cpu || count <= MOST_GPU_TOP_K) {
         done = apply_several(runtime, PRIMITIVE_TOP_K, 1, &x, &along, sizeof along, results);
     } else {
         Tensor *order = KEEP(tensor_argsort(runtime, x, axis, largest));

@@ -6,15 +6,9 @@
 #include "ops/rewrite/attention_match.h"
 #include "ops/rewrite/rewrite.h"
 
-/* A dense layer's matmul, which has its weight transposed, is neither of attention's two. */
-static bool is_plain_matmul(const Call *call) {
-    const Transposed *transposed = call->attributes;
-    return call->input_count == 2 && !transposed->a && !transposed->b && dtype_is_float(call->dtype);
-}
-
 static bool is_part(const Call *call, bool continues) {
     switch (call->primitive) {
-    case PRIMITIVE_MATMUL: return is_plain_matmul(call);
+    case PRIMITIVE_MATMUL: return is_plain_matmul(call->input_count, call->attributes) && dtype_is_float(call->dtype);
     case PRIMITIVE_RANDOM: return true;
     case PRIMITIVE_VIEW: return continues || ((const View *)call->attributes)->kind == VIEW_BROADCAST;
     case PRIMITIVE_ADD:
@@ -134,7 +128,7 @@ static Tensor *build(Runtime *runtime, const AttentionMatch *match, const Operan
 }
 
 static bool replace(Runtime *runtime, const Call *call, Tensor **result) {
-    if (!is_plain_matmul(call))
+    if (!is_part(call, true))
         return false;
     AttentionMatch match;
     Operands found = {.value.tensor = call->inputs[1]};

@@ -162,7 +162,8 @@ static bool match_scores(const Runtime *runtime, Tensor *scores, AttentionMatch 
         return match_scores(runtime, scaled, match);
     }
     switch (origin->primitive) {
-    case PRIMITIVE_MATMUL: return match_product(origin, match);
+    case PRIMITIVE_MATMUL:
+        return is_plain_matmul(origin->input_count, origin->attributes) && match_product(origin, match);
     case PRIMITIVE_MULTIPLY:
         return match_tensor_scale(runtime, origin, 0, match) || match_tensor_scale(runtime, origin, 1, match);
     case PRIMITIVE_DIVIDE: return match_tensor_scale(runtime, origin, 0, match);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/layout/view.h"
+#include "ops/primitives/logical.h"
 #include "ops/rewrite/origins.h"
 
 /* A tensor that the pattern takes in, and the shape of the call that took it. Scripts regroup the batch axes on the
@@ -40,3 +41,9 @@ static inline ViewKind origin_view_kind(const Origin *origin) {
 
 /* Whether the origin is a permutation that keeps every axis in its place, or with `swaps` all but the last two. */
 bool origin_keeps_axes(const Origin *origin, bool swaps);
+
+/* A dense layer's matmul, which has its weight transposed, is neither of attention's two. */
+static inline bool is_plain_matmul(int input_count, const void *attributes) {
+    const Transposed *transposed = attributes;
+    return input_count == 2 && !transposed->a && !transposed->b;
+}

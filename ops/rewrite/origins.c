@@ -1,6 +1,7 @@
 #include "ops/rewrite/origins.h"
 
 #include "ops/dispatch/level.h"
+#include "ops/primitives/projections.h"
 #include "ops/tensor/data.h"
 
 #include <string.h>
@@ -75,6 +76,7 @@ static void abandon(Runtime *runtime, Tensor *tensor) {
 }
 
 void origins_settle(Runtime *runtime) {
+    projections_forget(runtime);
     Origins *origins = runtime->rewriter.origins;
     if (!origins)
         return;
@@ -86,6 +88,7 @@ void origins_settle(Runtime *runtime) {
 }
 
 void origins_free(Runtime *runtime) {
+    projections_forget(runtime);
     Origins *origins = runtime->rewriter.origins;
     if (!origins)
         return;

@@ -4,7 +4,8 @@
 #include "ops/graph/recording.h"
 
 /* The table. The first row that matches wins. */
-static const Rewrite *const rewrites[] = {&attention_rewrite, &cross_entropy_rewrite, &widened_logits_rewrite};
+static const Rewrite *const rewrites[] = {&attention_rewrite, &cross_entropy_rewrite, &widened_logits_rewrite,
+                                          &matmul_gelu_rewrite};
 
 static bool try_rewrite(Runtime *runtime, const Rewrite *rewrite, const Call *call, Tensor **result) {
     Recording *recording = runtime->recording;

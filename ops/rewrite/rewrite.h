@@ -20,7 +20,7 @@ typedef struct Rewrite {
     bool (*replace)(Runtime *runtime, const Call *call, Tensor **result);
 } Rewrite;
 
-extern const Rewrite attention_rewrite, cross_entropy_rewrite, widened_logits_rewrite;
+extern const Rewrite attention_rewrite, cross_entropy_rewrite, widened_logits_rewrite, matmul_gelu_rewrite;
 
 /* Stands in for dispatch_checked. */
 Tensor *rewrite_or_dispatch(Runtime *runtime, Call *call);

@@ -12,11 +12,18 @@ static void free_host_copy(Runtime *runtime, Data *data) {
     data->host = data->host_block = NULL;
 }
 
+static inline void drop_narrowed(Runtime *runtime, Data *data) {
+    if (UNLIKELY(data->narrowed))
+        data_release(runtime, data->narrowed);
+    data->narrowed = NULL;
+}
+
 void data_release(Runtime *runtime, Data *data) {
     if (--data->references > 0)
         return;
     if (data->node)
         runtime->recorder.forget(runtime, data);
+    drop_narrowed(runtime, data);
     free_host_copy(runtime, data);
     if (data->device_block)
         pool_give(&runtime->device_pool, data->device_block);
@@ -34,6 +41,7 @@ void *data_adopt(Runtime *runtime, Data *data, const Device *device, Block *bloc
 
 void data_keep_only(Runtime *runtime, Data *data, const Device *device) {
     data->immediate = false;
+    drop_narrowed(runtime, data);
     if (device != runtime->cpu) {
         free_host_copy(runtime, data);
     } else {

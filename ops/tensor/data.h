@@ -14,10 +14,13 @@ struct Data {
     size_t references, size;
     void *host; /* NULL if there is no copy on the host. */
     Block *host_block, *device_block;
-    uint32_t node; /* One more than the recorded node that stands for it, or 0. */
+    Data *narrowed; /* NULL, or its elements in `narrow_dtype`: see dispatch/narrowed.h. Owned. */
+    uint32_t node;  /* One more than the recorded node that stands for it, or 0. */
     DataState state;
     bool immediate; /* One element that came from a number, which kernels take by value. */
     bool exposed;   /* Someone outside has the address, so it may not be reused, and a copy of it may go stale. */
+    bool was_narrowed : 1;
+    uint8_t narrow_dtype : 7;
     union {
         _Alignas(16) char small[DTYPE_MAX_SIZE];
         struct {

@@ -19,7 +19,7 @@ typedef struct Counters {
     struct {
         const char *name;
         uint64_t value;
-    } of_devices[16]; /* Up to the first with no name. */
+    } of_devices[24]; /* Up to the first with no name. */
 } Counters;
 
 typedef struct DumpedNode {
@@ -84,9 +84,10 @@ struct Runtime {
         void (*settle)(Runtime *runtime); /* Lets go of the tensors that it holds, and of what they alone need. */
         int pauses;
         struct Origins *origins;
-    } rewriter;         /* How the floors below it reach rewrite/. */
-    struct Plan *plans; /* The most recently used first. */
-    bool may_yet_fail;  /* The GPU has been given work that can fail on its values, and has not been waited for. */
+    } rewriter;                      /* How the floors below it reach rewrite/. */
+    struct Projections *projections; /* See primitives/projections.h. */
+    struct Plan *plans;              /* The most recently used first. */
+    bool may_yet_fail; /* The GPU has been given work that can fail on its values, and has not been waited for. */
 
     Place place; /* In the job of processes, once that has been joined. */
     struct ProcessGroup *process_groups;

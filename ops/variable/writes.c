@@ -1,6 +1,7 @@
 /* Writing to a variable: its storage gets a new value, in the old one's memory if nothing else can see that. */
 #include "ops/variable/storage.h"
 
+#include "ops/dispatch/narrowed.h"
 #include "ops/primitives/overwrite.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
@@ -87,6 +88,11 @@ static Tensor *evict_readers(Runtime *runtime, Tensor *pinned) {
 
 /* Makes the owned `value` the storage's. Pinned memory cannot be swapped, so the elements are copied into it. */
 static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
+    const Tensor *old = variable->alias ? variable->alias->storage->slot.value : variable->value;
+    if (UNLIKELY(runtime->device != runtime->cpu) && value && !narrowed_pass_on(runtime, old, value)) {
+        tensor_release(runtime, value);
+        value = NULL;
+    }
     bool done = value && (!is_pinned(variable) || tensor_read(runtime, value));
     save_value(runtime, variable); /* A flush may have committed the journal since the write began. */
     Tensor **held = open_for_writing(runtime, variable);

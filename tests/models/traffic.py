@@ -97,7 +97,7 @@ floor = {"gpt": gpt_floor, "encoder": encoder_floor, "llama": llama_floor}.get(h
 step = models.prepare(net)
 step()
 least_moved, least_memory = floor()
-for _ in range(6):
+for _ in range(12):
     step()
 ms.runtime.reset_peak_memory_stats()
 before = ms.stats()

@@ -1,11 +1,13 @@
-/* cuBLASLt: D = alpha op(A) op(B) + beta C + bias, on column-major matrices.
+/* cuBLASLt: D = alpha op(A) op(B) + beta C + bias, and perhaps GELU, on column-major matrices.
  * An algorithm is good only for the problem, the alignments and the workspace that the heuristic was told of. */
 #include "ops/layout/half.h"
 #include "tests/emulator/library/emulator.h"
 
 #include <complex.h>
+#include <math.h>
 #include <stdlib.h>
 
+enum { STORES_AUXILIARY = CUBLASLT_EPILOGUE_GELU_AUX ^ CUBLASLT_EPILOGUE_GELU };
 enum { A, B, C, D, MATRIX_COUNT };
 enum { WORKSPACE_ALIGNMENT = 256, WANTED_WORKSPACE = 1 << 20, LARGEST_BATCH = 65535 };
 
@@ -16,6 +18,8 @@ typedef struct Layout {
 typedef struct Operation {
     int64_t compute, scale, transposes[2], epilogue;
     const char *bias;
+    char *auxiliary; /* Where GELU's input is stored. */
+    int64_t auxiliary_leading;
 } Operation;
 
 typedef struct Preference {
@@ -112,6 +116,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor, c
     case CUBLASLT_MATMUL_DESC_TRANSB: return set(&operation->transposes[B], sizeof(int32_t), value, size);
     case CUBLASLT_MATMUL_DESC_EPILOGUE: return set(&operation->epilogue, sizeof(uint32_t), value, size);
     case CUBLASLT_MATMUL_DESC_BIAS_POINTER: return set(&operation->bias, sizeof(void *), value, size);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER: return set(&operation->auxiliary, sizeof(void *), value, size);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD: return set(&operation->auxiliary_leading, sizeof(int64_t), value, size);
     default: return INVALID("operation attribute %d is not emulated", attribute);
     }
 }
@@ -180,8 +186,14 @@ static cublasStatus_t describe(Gemm *gemm, cublasLtMatmulDesc_t operation, const
         gemm->layouts[C].columns != d->columns || (d->batch > 1 && d->spacing < d->leading * d->columns))
         return INVALID("the matrices' sizes do not agree");
     int64_t epilogue = gemm->operation.epilogue;
+    int64_t activation = epilogue & ~CUBLASLT_EPILOGUE_BIAS, leading = gemm->operation.auxiliary_leading;
+    bool is_known = epilogue == CUBLASLT_EPILOGUE_BIAS || activation == CUBLASLT_EPILOGUE_GELU ||
+                    activation == CUBLASLT_EPILOGUE_GELU_AUX;
+    if (epilogue & STORES_AUXILIARY &&
+        (!gemm->operation.auxiliary || leading % 8 != 0 || leading < d->rows || d->batch > 1))
+        return INVALID("the auxiliary matrix has a bad layout");
     if (!types_go_together(&gemm->operation, d->type) ||
-        (epilogue != CUBLASLT_EPILOGUE_DEFAULT && (epilogue != CUBLASLT_EPILOGUE_BIAS || size_of(d->type) > 4)))
+        (epilogue != CUBLASLT_EPILOGUE_DEFAULT && (!is_known || size_of(d->type) > 4)))
         return INVALID("these types and this epilogue do not go together");
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -275,6 +287,10 @@ static double complex scaled(double complex factor, double complex value) {
     return factor == 1 ? value : factor * value;
 }
 
+static double gelu(double x) {
+    return x * (1 + tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x))) / 2;
+}
+
 static void multiply_batch(const Gemm *gemm, int64_t batch) {
     const Layout *c = &gemm->layouts[C], *d = &gemm->layouts[D];
     int64_t m = d->rows, n = d->columns, k = extent(gemm, A, true);
@@ -291,8 +307,12 @@ static void multiply_batch(const Gemm *gemm, int64_t batch) {
             double complex value = scaled(gemm->alpha, __builtin_complex(sums[i], sums[m + i]));
             if (gemm->beta != 0)
                 value += scaled(gemm->beta, load(c->type, gemm->matrices[C], batch * c->spacing + j * c->leading + i));
-            if (gemm->operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
+            if (gemm->operation.epilogue & CUBLASLT_EPILOGUE_BIAS)
                 value += load(d->type, gemm->operation.bias, i);
+            if (gemm->operation.epilogue & STORES_AUXILIARY)
+                store(d->type, gemm->operation.auxiliary, j * gemm->operation.auxiliary_leading + i, value);
+            if (gemm->operation.epilogue & CUBLASLT_EPILOGUE_GELU)
+                value = gelu(creal(value));
             store(d->type, gemm->matrices[D], batch * d->spacing + j * d->leading + i, value);
         }
     }
@@ -309,8 +329,11 @@ static size_t bytes_of(const Layout *layout) {
 static void run_gemm(const Work *work) {
     const Gemm *gemm = (const Gemm *)work;
     const Layout *d = &gemm->layouts[D];
-    bool valid = gemm->operation.epilogue != CUBLASLT_EPILOGUE_BIAS ||
+    bool valid = !(gemm->operation.epilogue & CUBLASLT_EPILOGUE_BIAS) ||
                  is_device_memory(gemm->operation.bias, d->rows * size_of(d->type));
+    if (gemm->operation.epilogue & STORES_AUXILIARY)
+        valid &= is_device_memory(gemm->operation.auxiliary,
+                                  d->columns * gemm->operation.auxiliary_leading * size_of(d->type));
     for (int matrix = A; matrix <= D; matrix++)
         valid = valid && is_device_memory(gemm->matrices[matrix], bytes_of(&gemm->layouts[matrix]));
     if (!valid)

@@ -157,16 +157,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 
 /* The real driver would free what is left. Here it is a leak, unless a fault had made freeing impossible. */
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
-    static const char *const kinds[KIND_COUNT] = {"",
-                                                  "stream",
-                                                  "event",
-                                                  "module",
-                                                  "graph",
-                                                  "executable graph",
-                                                  "cuBLASLt handle",
-                                                  "block of memory",
-                                                  "cuDNN handle",
-                                                  "cuDNN descriptor"};
+    static const char *const kinds[KIND_COUNT] = {
+        "",           "stream",           "event",           "module",
+        "graph",      "executable graph", "cuBLASLt handle", "block of memory",
+        "cuFFT plan", "cuSOLVER handle",  "cuDNN handle",    "cuDNN descriptor"};
     LOCKED;
     REQUIRE(check_device(device));
     if (primary.references == 0)

@@ -1,6 +1,6 @@
-/* Stand-ins for the CUDA driver, NVRTC, cuBLASLt, cuDNN and NCCL, built against the real headers, as one library.
- * They run the real kernel text on the CPU, and refuse, with a line on stderr, whatever the real ones may refuse.
- * This is for tests only: a pass here is not a result on a GPU. */
+/* Stand-ins for the CUDA driver, NVRTC, cuBLASLt, cuDNN, cuFFT, cuSOLVER and NCCL, built against the real headers, as
+ * one library. They run the real kernel text on the CPU, and refuse, with a line on stderr, whatever the real ones may
+ * refuse. This is for tests only: a pass here is not a result on a GPU. */
 #pragma once
 
 #pragma GCC visibility push(default)
@@ -59,6 +59,8 @@ typedef enum ObjectKind {
     EXECUTABLE,
     BLAS_HANDLE,
     MEMORY,
+    FFT_PLAN,
+    SOLVER_HANDLE,
     DNN_HANDLE,
     DNN_DESCRIPTOR,
     KIND_COUNT

@@ -10,7 +10,9 @@
     X(elementwise)                                                                                                     \
     X(groups)                                                                                                          \
     X(reductions)                                                                                                      \
-    X(lines) X(indexed) X(sequences) X(matmul) X(windows) X(attention) X(cudnn) X(faults) X(replay) X(nccl)
+    X(lines)                                                                                                           \
+    X(indexed)                                                                                                         \
+    X(sequences) X(matmul) X(matvecs) X(transposes) X(windows) X(attention) X(cudnn) X(faults) X(replay) X(nccl)
 
 #define X(name) void compare_##name(void);
 SUITES(X)

@@ -72,6 +72,23 @@ static void compare_search(Dtype dtype, int64_t length) {
                 sample(DTYPE_INT64, SHAPE(3, 70), WHOLE), sorted, sample(dtype, SHAPE(3, 70), WITH_NAN));
 }
 
+static void compare_top_k(Dtype dtype, Shape shape, AxisAttributes along) {
+    Sample input = sample(dtype, shape, EXTREME);
+    shape.sizes[along.axis] = along.count;
+    const Sample samples[] = {input, sample(dtype, shape, WHOLE), sample(DTYPE_INT64, shape, WHOLE)};
+    Operand on_cpu[3], on_gpu[3];
+    for (int i = 0; i < 3; i++) {
+        on_cpu[i] = operand_at(&samples[i], samples[i].memory);
+        on_gpu[i] = operand_at(&samples[i], device_copy(&samples[i]));
+    }
+    EXPECT(cpu->run(cpu, &(Task){PRIMITIVE_TOP_K, 1, on_cpu, on_cpu[1], &along, .further_outputs = &on_cpu[2]}));
+    EXPECT(gpu->run(gpu, &(Task){PRIMITIVE_TOP_K, 1, on_gpu, on_gpu[1], &along, .further_outputs = &on_gpu[2]}));
+    for (int i = 0; i < 3; i++) {
+        expect_same(&samples[i], on_gpu[i].address, 0, "top-k");
+        gpu->deallocate(gpu, on_gpu[i].address, samples[i].size);
+    }
+}
+
 static void compare_along(Dtype dtype, Shape shape, AxisAttributes along) {
     for (along.combine = COMBINE_ADD; along.combine <= COMBINE_MINIMUM; along.combine++)
         if (can_combine(dtype, along.combine) && is_sampled(dtype, along.combine, 4))
@@ -82,6 +99,11 @@ static void compare_along(Dtype dtype, Shape shape, AxisAttributes along) {
         COMPARE(ARG_REDUCE, &along, 0, sample(DTYPE_INT64, without(&shape, 1u << along.axis), WHOLE),
                 sample(dtype, shape, values));
     COMPARE(ARGSORT, &along, 0, sample(DTYPE_INT64, shape, WHOLE), sample(dtype, shape, EXTREME));
+    int64_t length = shape.sizes[along.axis];
+    along.count = length > MOST_GPU_TOP_K ? (along.reverse ? 50 : MOST_GPU_TOP_K)
+                  : along.reverse         ? (length + 3) / 4
+                                          : length;
+    compare_top_k(dtype, shape, along);
 }
 
 void compare_lines(void) {
@@ -94,6 +116,10 @@ void compare_lines(void) {
         for (int64_t length = 0; length < 50 && !dtype_is_complex(dtype); length += 23)
             compare_search(dtype, length);
     }
+    compare_top_k(DTYPE_FLOAT32, SHAPE(2, 2100, 2), (AxisAttributes){.axis = 1, .reverse = true, .count = 1});
+    for (int64_t length = 32; length < 2000; length = length * 4 + 1)
+        COMPARE(SCAN, (&(AxisAttributes){1, COMBINE_ADD, length % 3, 0}), 0,
+                sample(DTYPE_FLOAT32, SHAPE(3, length), WHOLE), sample(DTYPE_FLOAT32, SHAPE(3, length), WHOLE));
 }
 
 static void compare_scatter(Dtype dtype, Combine combine, Sample index) {
@@ -174,11 +200,44 @@ static void compare_quantized(int bits, int64_t rows, int64_t blocks, int64_t co
     COMPARE(QUANTIZED_MATMUL, NULL, 0, sample(DTYPE_FLOAT32, SHAPE(rows, columns), WHOLE), x, weight);
 }
 
-void compare_matmul(void) {
+/* A few rows by a weight whose rows lie along the sum, with each sort of addend. */
+static void compare_matvec(Dtype dtype, int64_t rows, int64_t depth, int64_t columns) {
+    Sample x = sliced(sample(dtype, SHAPE(rows, depth + 8), SIGNS), 1, 8, depth, 1);
+    Sample weight = swapped(sliced(sample(dtype, SHAPE(columns, depth + 16), SIGNS), 1, 8, depth, 1), 0, 1);
+    Sample output = sample(dtype, SHAPE(rows, columns), WHOLE);
+    uint64_t calls = counter("cuda_blas_calls");
+    COMPARE(MATMUL, NULL, 0, output, x, weight);
+    COMPARE(MATMUL, NULL, 0, output, x, weight, broadcast(sample(dtype, SHAPE(1, columns), WHOLE), 0, rows));
+    COMPARE(MATMUL, NULL, 0, output, x, weight, swapped(sample(dtype, SHAPE(columns, rows), WHOLE), 0, 1));
+    EXPECT(counter("cuda_blas_calls") == calls || getenv("TENSORC_CUDA_DISABLE"));
+}
+
+void compare_matvecs(void) {
+    for (int dtype = DTYPE_FLOAT16; dtype <= DTYPE_BFLOAT16; dtype++)
+        for (int64_t rows = 1; rows <= 4; rows++)
+            if (is_sampled(2 * dtype, (int)rows + 1, 4))
+                compare_matvec(dtype, rows, rows == 1 ? 1096 : 40, 13);
     for (int bits = 4; bits <= 8; bits += 4) {
-        compare_quantized(bits, 2, 5, 7);
-        compare_quantized(bits, 9, 2, 20);
+        compare_quantized(bits, 7, 19, 11);
+        compare_quantized(bits, 33, 2, 20);
+        for (int64_t rows = 1; rows <= 2 && takes_all(); rows++)
+            compare_quantized(bits, rows, 70, 9);
     }
+}
+
+/* Tiles are whole and partial, in batches, and read or written with gaps. */
+void compare_transposes(void) {
+    FOR_EACH_DTYPE(dtype) {
+        if (dtype != DTYPE_BFLOAT16 && !takes_all())
+            continue;
+        Sample input = swapped(sliced(sample(dtype, SHAPE(2, 131, 3, 30), EXTREME), 3, 1, 29, 1), 1, 3);
+        COMPARE(COPY, NULL, 0, sliced(sample(dtype, SHAPE(2, 29, 3, 140), WHOLE), 3, 2, 131, 1), input);
+        COMPARE(COPY, NULL, 0, swapped(sample(dtype, SHAPE(128, 130), WHOLE), 0, 1),
+                sample(dtype, SHAPE(130, 128), EXTREME));
+    }
+}
+
+void compare_matmul(void) {
     FOR_EACH_DTYPE(dtype) {
         if (dtype == DTYPE_BOOL || (dtype_is_integer(dtype) && !is_chosen(dtype, 0)))
             continue;

@@ -72,10 +72,10 @@ static bool run_plan(Device *device, Plan *plan, void *const memory[4]) {
     return (!device->end_plan || device->end_plan(device, &plan->memo)) && ran;
 }
 
-static Plan make_plan(void *memory[4]) {
-    Plan plan = {sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),    sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE),
-                 immediate(DTYPE_FLOAT32, SHAPE(300, 8), SIGNS), sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),
-                 sample(DTYPE_FLOAT32, SHAPE(300, 8), WHOLE),    NULL};
+static Plan make_plan(void *memory[4], int64_t rows) {
+    Plan plan = {sample(DTYPE_FLOAT32, SHAPE(rows, 8), WHOLE),    sample(DTYPE_FLOAT32, SHAPE(8, 8), WHOLE),
+                 immediate(DTYPE_FLOAT32, SHAPE(rows, 8), SIGNS), sample(DTYPE_FLOAT32, SHAPE(rows, 8), WHOLE),
+                 sample(DTYPE_FLOAT32, SHAPE(rows, 8), WHOLE),    NULL};
     memory[0] = device_copy(&plan.x);
     memory[1] = device_copy(&plan.w);
     memory[2] = device_copy(&plan.scaled);
@@ -99,10 +99,10 @@ static void compare_plan(Plan *plan, void *memory[4]) {
     expect_plan_result(plan, memory);
 }
 
-/* Each of the host's allocations fails in turn, from loading a kernel to capturing a graph. */
+/* Each of the host's allocations fails in turn, from loading a kernel to making a chain and capturing a graph. */
 static void fail_each_allocation(void) {
     void *memory[4];
-    Plan plan = make_plan(memory);
+    Plan plan = make_plan(memory, 100);
     Allocator *allocator = host.allocator;
     for (int run = 0; run < 4; run++) {
         bool ran = false;
@@ -131,7 +131,7 @@ static void work_during_a_hosts_capture(void) {
                 HOSTS_DRIVER(cuStreamBeginCapture_v2, (void *, int), stream, GLOBAL_MODE)))
         return;
     void *memory[4];
-    Plan plan = make_plan(memory);
+    Plan plan = make_plan(memory, 300);
     for (int run = 0; run < 3; run++)
         compare_plan(&plan, memory);
     free_plan(&plan, memory);
@@ -153,10 +153,11 @@ void compare_faults(void) {
 }
 
 void compare_replay(void) {
+    reopen_gpu("bundles"); /* A chain would leave too few launches for a graph. */
     const char *disabled = getenv("TENSORC_CUDA_DISABLE");
     bool replays = (!disabled || !*disabled) && !getenv("TENSORC_EMULATOR_SPOIL_CAPTURE");
     void *memory[4];
-    Plan plan = make_plan(memory);
+    Plan plan = make_plan(memory, 300);
     uint64_t launches = counter("cuda_graph_launches"), updates = counter("cuda_graph_updates");
     uint64_t refusals = counter("cuda_graph_refusals");
     for (int run = 0; run < 5; run++)
