@@ -1,5 +1,6 @@
 /* The primitives that move no elements. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
 
@@ -37,9 +38,7 @@ static Tensor *view_gradient(Runtime *runtime, Backward *backward) {
     if (view->kind == VIEW_RESHAPE)
         return RESHAPE(g, &backward->shape);
     if (view->kind == VIEW_PERMUTE) {
-        View inverse = {.kind = VIEW_PERMUTE, .shape.rank = g->shape.rank};
-        for (int axis = 0; axis < g->shape.rank; axis++)
-            inverse.axes[view->axes[axis]] = (int8_t)axis;
+        const View inverse = view_inverse_permutation(view);
         return KEEP(tensor_view(runtime, g, &inverse));
     }
     Layout whole = {.shape = backward->shape}, region = {.shape = g->shape};

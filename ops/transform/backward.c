@@ -1,5 +1,5 @@
 /* The backward pass: one walk down the tape, with no recursion. */
-#include "ops/transform/entries.h"
+#include "ops/transform/gathering.h"
 
 #include "ops/dispatch/dispatch.h"
 #include "ops/primitives/shorthand.h"
@@ -17,6 +17,7 @@ typedef struct Walk {
     Tensor **gradients; /* One for each entry: owned, or NULL for none so far. */
     bool is_recording;
     size_t hooks_left; /* The tape's hooks below this are still to come. */
+    Gathering gathering;
 } Walk;
 
 static void start_recording(Walk *walk) {
@@ -68,6 +69,16 @@ static bool accumulate_unshaped(Walk *walk, uint32_t index, Tensor *gradient) {
     return accumulate(walk, index, &shape, gradient);
 }
 
+static bool accumulate_gathered(Walk *walk, uint32_t index) {
+    Runtime *runtime = walk->runtime;
+    size_t mark = temporaries_mark(runtime);
+    runtime->rewriter.pauses++;
+    bool done = accumulate_unshaped(walk, index, gathering_finish(&walk->gathering, index));
+    runtime->rewriter.pauses--;
+    temporaries_release(runtime, mark);
+    return done;
+}
+
 /* Rules are written for real numbers. A complex gradient wants the conjugate of the slope that they multiply by. */
 static Tensor *conjugate_rule(Runtime *runtime, const Descriptor *descriptor, const Backward *backward) {
     Backward mirrored = *backward;
@@ -79,6 +90,9 @@ static Tensor *conjugate_rule(Runtime *runtime, const Descriptor *descriptor, co
 static bool pull_to_input(Walk *walk, const Descriptor *descriptor, Backward *backward, const Link *link) {
     Runtime *runtime = walk->runtime;
     entry_shape(walk->tape, &walk->tape->entries.items[link->entry], &backward->shape);
+    bool may_be_gathered = backward->primitive == PRIMITIVE_MATMUL || backward->primitive == PRIMITIVE_VIEW;
+    if (may_be_gathered && gathering_takes(&walk->gathering, link->entry, backward))
+        return !gathering_is_full(&walk->gathering, link->entry) || accumulate_gathered(walk, link->entry);
     backward->sum = walk->gradients[link->entry];
     backward->accumulated = false;
     bool conjugates = dtype_is_complex(backward->gradient->dtype) && link->needs != FLOWS;
@@ -275,6 +289,8 @@ static bool plant_seeds(Walk *walk, const Pullback *pullback) {
 static bool pull_entries(Walk *walk, uint32_t first, uint32_t end, bool last) {
     for (uint32_t index = end; index-- > first;) {
         Entry *entry = &walk->tape->entries.items[index];
+        if (gathering_holds(&walk->gathering, index) && !accumulate_gathered(walk, index))
+            return false;
         if (UNLIKELY(walk->hooks_left) && !run_hooks(walk, index))
             return false;
         if (entry->kind == ENTRY_FOREIGN && !pull_foreign(walk, index))
@@ -341,12 +357,18 @@ bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback) {
     tape_end(runtime, tape);
     size_t count = tape->entries.count;
     Scratch scratch;
-    Walk walk = {runtime, tape, scratch_open(runtime, &scratch, count, sizeof(Tensor *)), false, tape->hooks.count};
+    Walk walk = {runtime,
+                 tape,
+                 scratch_open(runtime, &scratch, count, sizeof(Tensor *)),
+                 false,
+                 tape->hooks.count,
+                 {.runtime = runtime, .tape = tape}};
     if (!walk.gradients)
         return false;
     memset(walk.gradients, 0, count * sizeof(Tensor *));
     tape->spent = pullback->last;
     bool done = plant_seeds(&walk, pullback) && walk_down(&walk, pullback->last);
+    gathering_free(&walk.gathering);
     done = stop_recording(&walk) && done && collect(&walk, pullback);
     for (size_t i = 0; i < count; i++)
         tensor_release(runtime, walk.gradients[i]);
