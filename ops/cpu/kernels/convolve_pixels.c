@@ -3,6 +3,7 @@
  * The positions are cut into *blocks*, each the left side of a GEMM with the panels of the filters. The GEMM reads its
  * pixels where they lie, unless a thread must *stage* them first: to widen 16-bit floats, or for Winograd's method. */
 #include "ops/cpu/kernels/filters.h"
+#include "ops/cpu/kernels/winograd.h"
 #include "ops/cpu/space.h"
 
 #include <math.h>
@@ -20,7 +21,8 @@ enum {
     MOST_FAR_ROWS = 240,
     SLICE_DEPTH = 512,
 
-    DEPTHWISE_ROWS = 48,
+    DEPTHWISE_ROWS = 72,
+    DEPTHWISE_PATCHES = 14,
 
     /* Winograd's larger filters pay from so many tiles on. */
     FEWEST_TILES_OF_2 = 16,
@@ -33,7 +35,7 @@ enum {
 /* A thread's scratch memory, as offsets into it. */
 typedef struct Stage {
     int64_t sources, results, rows; /* Tables. */
-    int64_t staged, sums;
+    int64_t staged, sums;           /* Patches use the first for the results that fall outside. */
     int64_t bytes;
 } Stage;
 
@@ -45,7 +47,7 @@ typedef struct Job {
     Finish finish;
     int64_t size; /* Of a float as it is computed. */
     int threads;
-    bool merges_rows;
+    bool merges_rows, has_patches;
     char *scratch;
     Stage stage;
 
@@ -95,6 +97,8 @@ static Region next_block(const Job *job, const Work *work) {
 static void stage_block(const Job *job, const Work *work) {
     sweep_list(&job->sources, work->positions, work->sources);
     sweep_list(&job->results, work->positions, work->results);
+    for (int64_t i = 0; job->has_patches && i < work->positions.count * job->results.taps; i++)
+        work->results[i] = work->results[i] ? work->results[i] : work->staged;
     if (!is_staged(job))
         return;
     for (int64_t row = 0; row < work->positions.count; row++)
@@ -185,8 +189,13 @@ static void convolve_channels(const Job *job, const Work *work) {
     int64_t channels = job->filters.groups, tap_bytes = round_up(channels, job->kernels->lanes) * job->size;
     Windows windows = sweep_windows(&job->sources, work->sources, work->positions.count, (Span){0, channels});
     windows.ahead[0] = next_block(job, work);
-    job->kernels->convolve_channels(&windows, job->filters.packed + job->first_tap * tap_bytes, &job->finish,
-                                    work->results);
+    const Window *window = job->task->attributes;
+    if (job->has_patches)
+        job->kernels->convolve_patches(&windows, (int)window->size[0], (int)window->stride[0], job->filters.packed,
+                                       &job->finish, work->results);
+    else
+        job->kernels->convolve_channels(&windows, job->filters.packed + job->first_tap * tap_bytes, &job->finish,
+                                        work->results);
 }
 
 /* Items go by block, then group, then part. */
@@ -228,7 +237,7 @@ static int64_t within(int64_t value, int64_t least, int64_t most) {
 
 static int64_t wanted_rows(const Job *job, int64_t filter_bytes) {
     if (job->filters.is_depthwise)
-        return DEPTHWISE_ROWS;
+        return job->has_patches ? DEPTHWISE_PATCHES : DEPTHWISE_ROWS;
     if (job->filters.side)
         return filter_bytes > FAR_TRANSFORM_BYTES ? FAR_TILES : NEAR_TILES;
     int64_t row_bytes = larger(1, job->depth) * job->size;
@@ -254,7 +263,7 @@ static int64_t choose_blocks(Job *job) {
     if (is_uneven)
         blocks = round_up(blocks, job->threads);
     job->block = divide_up(positions, blocks);
-    if (blocks > 8 * (int64_t)job->threads)
+    if (blocks > 8 * (int64_t)job->threads && !job->has_patches)
         job->block = round_up(job->block, 6);
     job->blocks = divide_up(positions, job->block);
     return job->blocks * groups * job->parts;
@@ -312,7 +321,8 @@ static bool allocate(Job *job) {
     stage->sources = carve(&stage->bytes, rows * job->sources.taps * pointer);
     stage->results = carve(&stage->bytes, rows * job->results.taps * pointer);
     stage->rows = carve(&stage->bytes, rows * pointer);
-    stage->staged = carve(&stage->bytes, is_staged(job) ? rows * job->row_stride * job->size : 0);
+    stage->staged =
+        carve(&stage->bytes, is_staged(job) ? rows * job->row_stride * job->size : job->results.pixel_bytes);
     stage->sums = carve(&stage->bytes, job->is_near ? 0 : rows * sums_stride * job->size);
 
     int64_t total = 0, row_bytes = align_up((job->task->output.sizes[1] + job->kernels->lanes) * job->size);
@@ -330,7 +340,9 @@ static bool allocate(Job *job) {
 /* `reads` slides over the input. `writes` has the same grid, and a window of 1 on the output. */
 static bool run_phase(Job *job, Slide reads[MAX_WINDOW_RANK], Slide writes[MAX_WINDOW_RANK]) {
     if (job->filters.side)
-        winograd_tile(job->filters.side, reads, writes);
+        slides_tile(reads, writes, job->filters.side, job->filters.side);
+    if (job->has_patches)
+        slides_tile(reads, writes, PATCH_HEIGHT, PATCH_WIDTH);
     sweep_init(&job->sources, &job->task->inputs[0], reads);
     sweep_init(&job->results, &job->task->output, writes);
     if (job->sources.positions == 0)
@@ -408,10 +420,8 @@ static bool run_phases(Job *job) {
 
 /* The side of Winograd's tiles, or 0 if they would not pay. */
 static int choose_side(const Job *job, bool can_pair) {
-    const Filters *all = &job->filters;
-    const Window *window = job->task->attributes;
     const int64_t *sizes = job->task->output.sizes;
-    if (!winograd_suits(window, job->finish.dtype, all->channels, all->count))
+    if (!winograd_suits(job->cpu, job->task))
         return 0;
     int64_t direct = 9 * sizes[2] * sizes[3] / (can_pair ? 2 : 1);
     int64_t of_2 = divide_up(sizes[2], 2) * divide_up(sizes[3], 2),
@@ -420,6 +430,21 @@ static int choose_side(const Job *job, bool can_pair) {
     if (sizes[0] * of_4 >= FEWEST_TILES_OF_4 && 36 * of_4 < 16 * of_2 && 3 * (36 * of_4) <= 2 * direct)
         return 4;
     return sizes[0] * of_2 >= FEWEST_TILES_OF_2 && 3 * (16 * of_2) <= 2 * direct ? 2 : 0;
+}
+
+static bool suits_patches(const Job *job) {
+    const Task *task = job->task;
+    const Window *window = task->attributes;
+    bool is_square = window->rank == 2 && window->size[0] == window->size[1] && window->stride[0] == window->stride[1];
+    if (!job->kernels->convolve_patches || !job->filters.is_depthwise || !is_square)
+        return false;
+    bool is_dilated = window->dilation[0] > 1 || window->dilation[1] > 1;
+    bool has_phases = job->filters.is_adjoint && window->stride[0] > 1;
+    bool has_residual = task->epilogue && task->epilogue->residual;
+#define X(own_size, own_stride) (window->size[0] == (own_size) && window->stride[0] == (own_stride)) ||
+    bool is_listed = PATCHED_WINDOWS(X) false;
+#undef X
+    return is_listed && !is_dilated && !has_phases && !has_residual && window->groups % job->kernels->lanes == 0;
 }
 
 bool cpu_convolve_pixels(Cpu *cpu, const Task *task) {
@@ -433,6 +458,7 @@ bool cpu_convolve_pixels(Cpu *cpu, const Task *task) {
     job.is_spoilt = false;
     Filters *filters = &job.filters;
     filters_describe(filters, cpu, task);
+    job.has_patches = suits_patches(&job);
     job.merges_rows = !filters->is_adjoint && rows_are_worth_merging(task->attributes, filters->channels);
     bool can_pair = !job.merges_rows && dtype == DTYPE_BFLOAT16 && cpu->vectors.multiply_pixel_pairs &&
                     filters->channels % 2 == 0 && (uintptr_t)task->inputs[0].address % sizeof(float) == 0;

@@ -4,6 +4,7 @@
  * positions are cut into *shares*, each with sums of its own. A thread goes through its share a chunk at a time.
  * By Winograd's method, tiles stand for the positions and points for the taps, and a block has all the points. */
 #include "ops/cpu/kernels/pixels.h"
+#include "ops/cpu/kernels/winograd.h"
 
 #include <string.h>
 
@@ -267,7 +268,7 @@ static bool sum_by(Method method, Job *job, const Task *task) {
     for (int axis = 0; axis < MAX_WINDOW_RANK; axis++)
         outputs[axis] = slide_over_grid(&geometry.slides[axis]);
     if (method == BY_WINOGRAD)
-        winograd_tile(TILE_SIDE, geometry.slides, outputs);
+        slides_tile(geometry.slides, outputs, TILE_SIDE, TILE_SIDE);
     sweep_init(&job->image, image, geometry.slides);
     sweep_init(&job->feature_map, feature_map, outputs);
     if (rows_are_worth_merging(window, image->sizes[1]) && !sweep_merge_rows(&job->image, job->cpu))
@@ -295,10 +296,9 @@ static bool sum_by(Method method, Job *job, const Task *task) {
     return true;
 }
 
-static bool winograd_pays(const Task *task) {
-    const Window *window = task->attributes;
+static bool winograd_pays(const Cpu *cpu, const Task *task) {
     const int64_t *sizes = task->inputs[1].sizes;
-    if (!winograd_suits(window, task->output.dtype, task->output.sizes[1], sizes[1] / window->groups))
+    if (!winograd_suits(cpu, task))
         return false;
     int64_t tiles = divide_up(sizes[2], TILE_SIDE) * divide_up(sizes[3], TILE_SIDE);
     return sizes[0] * tiles >= FEWEST_TILES && 2 * (POINTS * tiles) <= 9 * sizes[2] * sizes[3];
@@ -312,7 +312,7 @@ bool cpu_convolve_pixels_weight(Cpu *cpu, const Task *task) {
                .size = dtype_size(dtype_family(task->output.dtype))};
     if (is_depthwise(task->attributes, task->inputs[0].sizes[1], task->inputs[1].sizes[1]))
         return sum_by(BY_CHANNEL, &job, task);
-    if (winograd_pays(task)) {
+    if (winograd_pays(cpu, task)) {
         bool done = sum_by(BY_WINOGRAD, &job, task);
         if (!done || !job.is_spoilt)
             return done;

@@ -154,28 +154,19 @@ bool sweep_merge_rows(Sweep *sweep, Cpu *cpu) {
     return true;
 }
 
-bool winograd_suits(const Window *window, Dtype dtype, int64_t channels, int64_t filters) {
-    enum { FEWEST_WINOGRAD_CHANNELS = 32 }; /* With fewer, the transforms cost more than they save. */
-    bool suits = window->rank == 2 && dtype != DTYPE_FLOAT64 && smaller(channels, filters) >= FEWEST_WINOGRAD_CHANNELS;
-    for (int axis = 0; suits && axis < 2; axis++)
-        suits = window->size[axis] == 3 && window->stride[axis] == 1 && window->dilation[axis] == 1;
-    return suits;
-}
-
-void winograd_tile(int side, Slide windows[MAX_WINDOW_RANK], Slide outputs[MAX_WINDOW_RANK]) {
+void slides_tile(Slide windows[MAX_WINDOW_RANK], Slide outputs[MAX_WINDOW_RANK], int64_t height, int64_t width) {
     for (int axis = 1; axis < MAX_WINDOW_RANK; axis++) {
-        windows[axis].size = side + 2;
-        windows[axis].stride = outputs[axis].stride = outputs[axis].size = side;
-        windows[axis].feature_map = outputs[axis].feature_map = divide_up(windows[axis].feature_map, side);
+        int64_t count = axis == 1 ? height : width;
+        windows[axis].size += (count - 1) * windows[axis].stride;
+        windows[axis].stride *= count;
+        outputs[axis].stride = outputs[axis].size = count;
+        windows[axis].feature_map = outputs[axis].feature_map = divide_up(windows[axis].feature_map, count);
     }
 }
 
 enum {
     /* With fewer channels than this along them, vectors are mostly empty. */
     FEWEST_CHANNELS = 12,
-    /* Few channels in and out are not worth a change of layout. */
-    NARROW_IMAGE = 8,
-    NARROW_FEATURE_MAP = 24,
     /* A longer sum needs more precision than a float has. */
     MOST_POOLED_TAPS = 256,
 };
@@ -196,9 +187,9 @@ bool cpu_prefers_channels_last(Device *device, Primitive primitive, const Window
         return image_channels >= FEWEST_CHANNELS;
 
     int64_t channels = image_channels / window->groups, filters = feature_channels / window->groups;
-    if (!window->channels_last && channels < NARROW_IMAGE && filters < NARROW_FEATURE_MAP)
-        return false;
-    if (primitive == PRIMITIVE_CONVOLVE_WEIGHT)
-        return (double)channels * taps >= FEWEST_CHANNELS;
-    return (primitive == PRIMITIVE_CONVOLVE ? filters : channels) >= FEWEST_CHANNELS;
+    if (primitive == PRIMITIVE_CONVOLVE_TRANSPOSED)
+        return channels >= FEWEST_CHANNELS;
+    if (primitive == PRIMITIVE_CONVOLVE)
+        return filters >= FEWEST_CHANNELS;
+    return (double)channels * taps >= FEWEST_CHANNELS && (filters >= FEWEST_CHANNELS || window->channels_last);
 }

@@ -46,11 +46,9 @@ Region sweep_region(const Sweep *sweep, Span positions, Span channels);
 bool rows_are_worth_merging(const Window *window, int64_t channels);
 bool sweep_merge_rows(Sweep *sweep, Cpu *cpu);
 
-/* Whether Winograd's method is for such a convolution, given enough tiles. */
-bool winograd_suits(const Window *window, Dtype dtype, int64_t channels, int64_t filters);
-
-/* Makes the positions tiles of `side` by `side`, for a sweep of the image and one of the feature map. */
-void winograd_tile(int side, Slide windows[MAX_WINDOW_RANK], Slide outputs[MAX_WINDOW_RANK]);
+/* Makes each position stand for a tile of them, in a sweep of the input, which is not dilated, and one of the output.
+ */
+void slides_tile(Slide windows[MAX_WINDOW_RANK], Slide outputs[MAX_WINDOW_RANK], int64_t height, int64_t width);
 
 static inline const PixelKernels *pixel_kernels(const Cpu *cpu, Dtype dtype) {
     return dtype == DTYPE_FLOAT64 ? cpu->vectors.pixels64 : cpu->vectors.pixels;

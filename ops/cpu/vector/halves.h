@@ -7,6 +7,13 @@
 
 #define REAL_DTYPE BY_TYPE(DTYPE_FLOAT32, DTYPE_FLOAT64)
 
+/* Whether to move `count` lanes under a mask. Only AVX-512's masks cost less than a branch. */
+#ifdef HAS_AVX512
+#define ARE_FEW(count) (!__builtin_constant_p(count) || (count) != LANES)
+#else
+#define ARE_FEW(count) __builtin_expect((count) != LANES, 0)
+#endif
+
 #if REAL_BITS == 32
 typedef VECTOR_OF(uint16_t) Halves;
 
@@ -45,8 +52,6 @@ INLINE Halves load_few_halves(const void *address, int64_t count) {
 INLINE void store_few_halves(void *address, Halves halves, int64_t count) {
     _mm256_mask_storeu_epi16(address, (1u << count) - 1, (__m256i)halves);
 }
-
-#define ARE_FEW(count) (!__builtin_constant_p(count) || (count) != LANES)
 #else
 __attribute__((noinline, unused)) static Halves load_few_halves(const void *address, int64_t count) {
     Halves halves = {0};
@@ -59,8 +64,6 @@ __attribute__((noinline, unused)) static void store_few_halves(void *address, Ha
     for (int lane = 0; lane < LANES && lane < count; lane++)
         ((uint16_t *)address)[lane] = halves[lane];
 }
-
-#define ARE_FEW(count) __builtin_expect((count) != LANES, 0)
 #endif
 
 INLINE Halves load_halves(const void *address, int64_t count) {
@@ -115,7 +118,7 @@ INLINE Vector load_stored(Dtype stored, const void *address, int64_t place, int6
     if (stored != REAL_DTYPE)
         return (stored == DTYPE_FLOAT16 ? from_float16 : from_bfloat16)(load_halves(address, count));
 #endif
-    return load_some(address, count);
+    return ARE_FEW(count) ? load_part(address, count) : load(address);
 }
 
 INLINE void store_stored(Dtype stored, void *address, int64_t place, Vector value, int64_t count) {
@@ -126,5 +129,8 @@ INLINE void store_stored(Dtype stored, void *address, int64_t place, Vector valu
         return;
     }
 #endif
-    store_some(address, value, count);
+    if (ARE_FEW(count))
+        store_part(address, value, count);
+    else
+        store(address, value);
 }

@@ -26,6 +26,9 @@ const PixelKernels PIXEL_TABLE = {
     .unfold = unfold,
     .pack_filters = pack_filters,
     .convolve_channels = convolve_channels,
+#ifdef HAS_PATCHES
+    .convolve_patches = convolve_patches,
+#endif
     .sum_channel_products = sum_channel_products,
 #if REAL_BITS == 32
     .transform_filters = transform_filters,

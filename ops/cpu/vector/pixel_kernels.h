@@ -76,6 +76,10 @@ typedef struct Tiles {
 /* The weight's gradient is summed for so many taps at once, and its table is read for as many entries more. */
 enum { TAPS_AT_ONCE = 9 };
 
+/* The commonest depthwise windows, which are square, are done a patch of positions at a time: by size and stride. */
+#define PATCHED_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
+enum { PATCH_HEIGHT = 2, PATCH_WIDTH = 4 };
+
 typedef struct PixelKernels {
     int lanes, panel_width;
 
@@ -88,6 +92,9 @@ typedef struct PixelKernels {
     /* Depthwise convolution, by weights that are (tap, channel rounded up to vectors); and adding to their gradient. */
     void (*convolve_channels)(const Windows *windows, const void *weights, const Finish *finish, char *const *results);
     void (*sum_channel_products)(const Windows *windows, char *const *features, void *weights);
+    /* NULL, or the first of those on patches' windows and results: for whole vectors of channels, and no residual. */
+    void (*convolve_patches)(const Windows *windows, int size, int stride, const void *weights, const Finish *finish,
+                             char *const *results);
 
     /* Winograd's transforms, for float32 only. The last has windows of the results, with NULL for a pixel that there is
      * not, and says whether every sum was finite. */

@@ -64,8 +64,8 @@ typedef struct Scene {
     int64_t taps, image_plane, feature_plane;
 } Scene;
 
-/* The last two are channels-last. */
-typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS, THREE_BY_THREE } SceneKind;
+/* The last three are channels-last. */
+typedef enum SceneKind { SMALL, LARGE, MANY_CHANNELS, THREE_BY_THREE, SQUARE_DEPTHWISE } SceneKind;
 
 static Sample image_of(Dtype dtype, const Window *window, const int64_t *sizes) {
     Sample sample = sample_of(dtype, window->rank + 2, sizes, DENSE);
@@ -75,7 +75,7 @@ static Sample image_of(Dtype dtype, const Window *window, const int64_t *sizes) 
 }
 
 static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
-    bool is_large = kind == LARGE, is_pointwise = kind != SMALL && kind != THREE_BY_THREE && random_below(5) == 0;
+    bool is_large = kind == LARGE, is_pointwise = kind != SMALL && kind < THREE_BY_THREE && random_below(5) == 0;
     Scene scene = {.window = {.rank = is_large ? (int)ONE_OF(1, 2, 2) : 1 + (int)random_below(3)}};
     Window *window = &scene.window;
     int64_t batch = ONE_OF(1, 2, 5), image_channels = pools ? 1 : ONE_OF(1, 2, 7),
@@ -86,11 +86,11 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
         image_channels = window->groups > 2 ? 1 : is_pointwise ? ONE_OF(16, 35, 1100) : ONE_OF(3, 16, 35);
         feature_channels = window->groups > 2 ? 1 : ONE_OF(13, 32, 70);
         batch = image_channels > 1000 ? 1 : ONE_OF(1, 2, 5);
-    } else if (kind == THREE_BY_THREE) {
+    } else if (kind >= THREE_BY_THREE) {
         window->rank = 2;
-        window->groups = 1;
-        image_channels = ONE_OF(32, 35);
-        feature_channels = ONE_OF(32, 70);
+        window->groups = kind == SQUARE_DEPTHWISE ? ONE_OF(16, 80) : 1;
+        image_channels = kind == SQUARE_DEPTHWISE ? 1 : ONE_OF(32, 35);
+        feature_channels = kind == SQUARE_DEPTHWISE ? 1 : ONE_OF(32, 70);
         batch = ONE_OF(1, 4);
     }
     window->channels_last = kind >= MANY_CHANNELS;
@@ -109,10 +109,11 @@ static Scene random_scene(Dtype dtype, SceneKind kind, bool pools) {
         image[k + 2] = window->image[k] = !is_large           ? 1 + random_below(36 / window->rank / window->rank + 1)
                                           : window->rank == 1 ? 2500
                                                               : 52;
-        if (kind == THREE_BY_THREE) {
-            weight[k + 2] = window->size[k] = 3;
-            window->stride[k] = window->dilation[k] = 1;
-            image[k + 2] = window->image[k] = 11 + random_below(5);
+        if (kind >= THREE_BY_THREE) {
+            weight[k + 2] = window->size[k] = kind == THREE_BY_THREE ? 3 : k ? window->size[0] : ONE_OF(3, 5, 7);
+            window->stride[k] = kind == THREE_BY_THREE ? 1 : k ? window->stride[0] : ONE_OF(1, 2);
+            window->dilation[k] = 1;
+            image[k + 2] = window->image[k] = 11 + random_below(7);
         }
         int64_t room = window->image[k] + window->padding[k] + (is_pointwise ? 0 : ONE_OF(0, 0, 2)) -
                        (window->size[k] - 1) * window->dilation[k];
@@ -162,7 +163,7 @@ static double *doubles_like(const Sample *sample, bool is_copy) {
     for (int64_t n = 0, count = count_of(sample); n < count; n++)                                                      \
     assert_element(sample, n, (wanted)[n], 0)
 
-/* Winograd's transforms round, even on multiples of a quarter. */
+/* Winograd's transforms round. */
 static void assert_close(const Sample *sample, const double *wanted) {
     for (int64_t n = 0, count = count_of(sample); n < count; n++)
         assert_true(fabs(nth_real(sample, n) - wanted[n]) <= 1e-3 + fabs(wanted[n]) * unit_roundoff(sample->dtype));
@@ -170,6 +171,10 @@ static void assert_close(const Sample *sample, const double *wanted) {
 
 static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
     Scene scene = random_scene(dtype, kind, false);
+    if (kind == THREE_BY_THREE) { /* Or the plain sum would be taken. */
+        set_value(dtype, scene.image.address, 0.001);
+        set_value(dtype, scene.weight.address, 0.001);
+    }
     Sample image = like(&scene.image), feature_map = like(&scene.feature_map), weight = like(&scene.weight);
     Sample bias = sample_of(feature_map.dtype, 1, &feature_map.sizes[1], DENSE);
     assert_true(try_task(PRIMITIVE_CONVOLVE, &scene.window, &feature_map, 2 + has_bias,
@@ -195,7 +200,7 @@ static void check_convolutions(Dtype dtype, SceneKind kind, bool has_bias) {
             }
         }
     }
-    if (scene.window.channels_last && scene.taps == 9) {
+    if (kind == THREE_BY_THREE) {
         assert_close(&feature_map, feature_maps);
         assert_close(&image, images);
         assert_close(&weight, weights);
@@ -216,7 +221,10 @@ TEST(convolutions_match_a_plain_loop) {
 TEST(channels_last_convolutions_match_a_plain_loop) {
     for (int round = 0; round < 128; round++)
         check_convolutions(ONE_OF(DTYPE_FLOAT32, DTYPE_FLOAT32, DTYPE_FLOAT64, DTYPE_FLOAT16, DTYPE_BFLOAT16),
-                           round % 16 ? MANY_CHANNELS : THREE_BY_THREE, round % 3 == 0);
+                           round % 16 == 0  ? THREE_BY_THREE
+                           : round % 4 == 1 ? SQUARE_DEPTHWISE
+                                            : MANY_CHANNELS,
+                           round % 3 == 0);
 }
 
 /* Where the processor can, these are summed in pairs. */
