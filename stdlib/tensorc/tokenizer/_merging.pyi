@@ -1,0 +1,3 @@
+PAIR_FACTOR: int
+
+def merge(ids: list[int], rules: dict[int, int]) -> list[int]: ...
