@@ -26,7 +26,7 @@ def under_tensorc(*arguments):
 
 
 def gpt2():
-    for name in ("config.json", "vocab.json", "merges.txt", "model.safetensors"):
+    for name in ("config.json", "vocab.json", "merges.txt", "tokenizer.json", "model.safetensors"):
         weights = pathlib.Path(hf_hub_download("openai-community/gpt2", name))
     ours = under_tensorc("gpt2", weights.parent, PROMPT, TOKENS, ROUNDS)
     model = transformers.GPT2LMHeadModel.from_pretrained(weights.parent)

@@ -19,18 +19,17 @@ def best_of(count, function):
 
 
 def gpt2(folder, prompt, count, rounds):
-    from gpt2 import GPT2, Tensor, Tokenizer
+    import tensorc
+    from gpt2 import GPT2
 
     model = GPT2(pathlib.Path(folder))
     peak = int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
-    start = Tokenizer(pathlib.Path(folder)).encode(prompt)
+    start = tensorc.Tokenizer.from_file(f"{folder}/tokenizer.json").encode(prompt)
 
     def generate():
-        model.cache.clear()
-        ids = list(start)
-        for step in range(int(count)):
-            ids.append(int(model(Tensor(ids[-1:] if step else ids)).argmax()))
-        return ids
+        for cache in model.caches:
+            cache.truncate()
+        return [*start, *tensorc.generate(model, start, max_tokens=int(count))]
 
     seconds, ids = best_of(int(rounds), generate)
     return {"seconds": seconds, "ids": ids, "peak": peak}

@@ -1,4 +1,5 @@
 import re
+import tempfile
 import unittest
 
 from installed import EXAMPLES, HERE, PREFIX, build, output_of
@@ -7,6 +8,17 @@ POLICY_IN_A_SCRIPT = """
 from policy import ms, policy
 for step in range(3):
     print(f"step {step}: first score {policy(ms.Tensor([[float(i <= step) for i in range(32)]]))[0, 0].item():.4f}")
+"""
+
+MINILM_IN_A_SCRIPT = f"""
+import sys
+sys.path.append({str(HERE.parent / "text")!r})
+from minilm import MiniLM, tensorc
+from small_models import write_minilm
+write_minilm(sys.argv[1], tensorc.save_checkpoint)
+model = MiniLM(sys.argv[1])
+for sentence in sys.argv[2:]:
+    print("%7.4f  %s" % ((model(sys.argv[2]) @ model(sentence)).item(), sentence))
 """
 
 
@@ -32,6 +44,13 @@ class Hosts(unittest.TestCase):
         limits = ["out of steps"] * 2 + ["out of memory"] * 2
         errors = ["RecursionError", "PermissionError", "SystemExit"]
         self.assertEqual(outcomes, [*limits, *errors, "interrupted", "the VM still says 42"])
+
+    def test_sentences_on_four_threads(self):
+        sentences = ["The café", "a b", "中", "the cafe", "?", "a b"]
+        with tempfile.TemporaryDirectory() as folder:
+            script = PREFIX / "bin" / "tensorc", "-c", MINILM_IN_A_SCRIPT, folder, *sentences
+            expected = output_of(*script, cwd=EXAMPLES)
+            self.assertEqual(output_of(build(EXAMPLES / "minilm.c"), folder, *sentences, cwd=EXAMPLES), expected)
 
     def test_a_warm_call_allocates_nothing(self):
         report = output_of(build(HERE / "policy_calls.c"), EXAMPLES / "policy.tc")
