@@ -80,8 +80,12 @@ static bool attention_gradient(Runtime *runtime, JointBackward *backward) {
     Tensor *output = backward->results[OUTPUT];
     inputs[ATTENTION_STATISTICS] = backward->results[STATISTICS];
     inputs[ATTENTION_OUTPUT_GRADIENT] = attention.takes_output ? CAST(g, output->dtype) : g;
-    inputs[ATTENTION_DELTAS] =
-        attention.takes_output ? output : REDUCE(ADD, TIMES(WIDEN(g), WIDEN(output)), 1u << (g->shape.rank - 1));
+    inputs[ATTENTION_DELTAS] = output;
+    if (!attention.takes_output) {
+        /* The kernel reads them in order, and over a width of 1 they would lie as the gradient does. */
+        Tensor *deltas = REDUCE(ADD, TIMES(WIDEN(g), WIDEN(output)), 1u << (g->shape.rank - 1));
+        inputs[ATTENTION_DELTAS] = KEEP(tensor_dense(runtime, deltas));
+    }
     return apply_several(runtime, PRIMITIVE_ATTENTION_GRADIENT, ATTENTION_DELTAS + 1, inputs, &attention,
                          sizeof attention, backward->gradients);
 }
