@@ -13,11 +13,13 @@
 /* A package that has a second name, as its submodules then do. */
 static const char package_alias[] = "tensorc", aliased_package[] = "mindspore";
 
-Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode) {
+static Code *compile_text(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode,
+                          bool is_library) {
     Buffer image = vm_buffer(vm);
     Error error = {0};
     CompileOptions options = {.filename = filename,
                               .mode = mode,
+                              .is_library = is_library,
                               .shows_assertions = vm->shows_assertions,
                               .stack_floor = vm->c_stack_floor,
                               .stop = &vm->interrupted};
@@ -27,6 +29,14 @@ Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, 
     if (error.kind != ERROR_RUNTIME || vm_refuel(vm))
         vm_raise_source_error(vm, &error, filename, text, length);
     return NULL;
+}
+
+Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode) {
+    return compile_text(vm, text, length, filename, mode, false);
+}
+
+Code *vm_compile_lazy_name(VM *vm, const char *expression) {
+    return compile_text(vm, expression, strlen(expression), "<lazy name>", COMPILE_EXPRESSION, true);
 }
 
 /* The length of the name's package, up to its last dot; zero if it has none. */

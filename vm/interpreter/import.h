@@ -10,6 +10,8 @@
 
 /* Raises SyntaxError for text that does not compile. */
 Code *vm_compile(VM *vm, const char *text, size_t length, const char *filename, CompileMode mode);
+/* The same for the expression of a lazy name, which is the library's code and no script's. */
+Code *vm_compile_lazy_name(VM *vm, const char *expression);
 
 /* The module `name` after `level` leading dots, relative to the module with those globals, which may be NULL if
  * `level` is zero. For `a.b` it is b. */

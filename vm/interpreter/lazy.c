@@ -45,7 +45,7 @@ const char *lazy_path(VM *vm, Value parent, const char *name) {
 }
 
 static Value evaluate(VM *vm, Value module, const char *expression) {
-    Code *code = vm_compile(vm, expression, strlen(expression), "<lazy name>", COMPILE_EXPRESSION);
+    Code *code = vm_compile_lazy_name(vm, expression);
     Value value = code ? code_run(vm, code, globals_of(module), VALUE_EMPTY) : VALUE_EMPTY;
     object_release(vm, code);
     return value;
