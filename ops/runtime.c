@@ -5,7 +5,7 @@
 #include "ops/distributed/process_group.h"
 #include "ops/graph/plan.h"
 #include "ops/rewrite/rewrite.h"
-#include "ops/transform/entries.h"
+#include "ops/transform/nodes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +75,7 @@ void runtime_free(Runtime *runtime) {
     plans_free(runtime);
     process_groups_free(runtime);
     spare_tapes_free(runtime);
+    history_free(runtime);
     pool_trim(&runtime->host_pool);
     pool_trim(&runtime->device_pool);
     if (runtime->gpu)

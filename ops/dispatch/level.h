@@ -4,6 +4,9 @@
 
 #include "ops/call/descriptor.h"
 
+/* The number of the history, which lies outside all other levels, whenever it is opened. */
+enum { HISTORY_LEVEL = 1 };
+
 typedef struct Level Level;
 struct Level {
     uint64_t number; /* Never reused, and higher than those further out. */
@@ -16,7 +19,7 @@ struct Level {
 };
 
 static inline void level_open(Runtime *runtime, Level *level) {
-    level->number = ++runtime->levels_made;
+    level->number = HISTORY_LEVEL + ++runtime->levels_made;
     level->outer = runtime->level;
     level->pauses = 0;
     runtime->level = level;

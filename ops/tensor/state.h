@@ -66,6 +66,10 @@ struct Runtime {
     struct Level *level; /* The innermost transform. */
     uint64_t levels_made;
     struct Tape *spare_tapes; /* Emptied, and kept for the room that they have grown. */
+    struct {
+        struct History *state; /* NULL until it is opened. */
+        void (*release)(Runtime *runtime, struct HistoryNode *node);
+    } history; /* How a Tensor, floors below, reaches transform/history.h. */
 
     Autocast autocast;
     /* If set, takes each call that the levels have let through: see transform/nan_watch.h. */

@@ -16,6 +16,7 @@ static inline Tensor *tensor_over(Runtime *runtime, Data *data, Dtype dtype) {
     tensor->data = data;
     tensor->level = 0;
     tensor->beneath = NULL;
+    tensor->node = NULL;
     tensor->index = 0;
     tensor->batched = false;
     tensor->origin = 0;
@@ -26,6 +27,8 @@ static inline Tensor *tensor_over(Runtime *runtime, Data *data, Dtype dtype) {
 void tensor_destroy(Runtime *runtime, Tensor *tensor) {
     do {
         Tensor *beneath = tensor->beneath;
+        if (UNLIKELY(tensor->node))
+            runtime->history.release(runtime, tensor->node);
         data_release(runtime, tensor->data);
         memory_free(runtime->allocator, tensor, sizeof *tensor);
         tensor = beneath;

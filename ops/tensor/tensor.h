@@ -17,10 +17,11 @@ typedef struct Tensor {
     Data *data;
 
     /* What follows this tensor: a gradient call or a vmap (dispatch/level.h). */
-    uint64_t level;         /* Its number, or 0. */
-    struct Tensor *beneath; /* The same value as the levels further out see it; NULL if none of them follows it. */
-    uint32_t index;         /* Its place on that level's tape. */
-    bool batched;           /* The level is a vmap, and `beneath` has one more axis, in front. */
+    uint64_t level;           /* Its number, or 0. */
+    struct Tensor *beneath;   /* The same value as the levels further out see it; NULL if none of them follows it. */
+    struct HistoryNode *node; /* Retained, if that level is the history (transform/history.h). */
+    uint32_t index;           /* Its place on that level's tape, or among the node's results. */
+    bool batched;             /* The level is a vmap, and `beneath` has one more axis, in front. */
 
     uint8_t origin; /* One more than where the call that made it may still be noted (rewrite/origins.h), or 0. */
     Dtype dtype;

@@ -302,8 +302,10 @@ static bool pull_entries(Walk *walk, uint32_t first, uint32_t end, bool last) {
                                                  : pull_call(walk, index, result_count)))
             return false;
         for (size_t i = 0; i < result_count; i++) {
-            tensor_release(walk->runtime, walk->gradients[index + i]);
-            walk->gradients[index + i] = NULL;
+            if (!entry[i].is_kept) {
+                tensor_release(walk->runtime, walk->gradients[index + i]);
+                walk->gradients[index + i] = NULL;
+            }
             if (last)
                 entry_forget(walk->runtime, walk->tape, &entry[i]);
         }
@@ -349,6 +351,24 @@ static bool collect(Walk *walk, const Pullback *pullback) {
         pullback->gradients[count] = NULL;
     }
     return false;
+}
+
+bool tape_pull(Runtime *runtime, Tape *tape, size_t seed_count, const Seed seeds[], bool is_fused,
+               Tensor *gradients[]) {
+    Walk walk = {runtime, tape, gradients, false, tape->hooks.count};
+    if (is_fused)
+        start_recording(&walk);
+    size_t mark = temporaries_mark(runtime);
+    bool done = true;
+    for (size_t i = 0; done && i < seed_count; i++) {
+        const Entry *entry = &tape->entries.items[seeds[i].entry];
+        Shape shape;
+        entry_shape(tape, entry, &shape);
+        done = accumulate(&walk, seeds[i].entry, &shape, seeds[i].gradient ?: FULL(entry->dtype, &shape, 1));
+    }
+    temporaries_release(runtime, mark);
+    done = done && walk_down(&walk, true);
+    return stop_recording(&walk) && done;
 }
 
 bool tape_backward(Runtime *runtime, Tape *tape, const Pullback *pullback) {

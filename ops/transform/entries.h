@@ -32,6 +32,7 @@ typedef struct Entry {
     Primitive primitive;
     Dtype dtype;
     uint8_t rank;
+    bool is_kept; /* Its gradient outlasts its turn. */
     uint32_t link_count;
     uint32_t uses; /* How many links lead to it. */
     size_t first_link;
@@ -99,6 +100,21 @@ static inline void entry_forget(Runtime *runtime, Tape *tape, Entry *entry) {
     }
 }
 
+/* Whether a call whose rule has those needs saves an input. */
+static inline bool call_saves(const Call *call, Needs needs, int input) {
+    if (input < NAMED_INPUTS)
+        return needs >> input & 1;
+    return needs & SAVE_C && descriptor_of(call->primitive)->joint_gradient;
+}
+
+/* Puts a hook in its place among `count` others, where there is room, and retains its rule. */
+static inline void hooks_insert(Hook hooks[], size_t count, Hook hook) {
+    for (; count > 0 && hooks[count - 1].entry >= hook.entry; count--)
+        hooks[count] = hooks[count - 1];
+    hooks[count] = hook;
+    hook.rule.retain(hook.rule.payload);
+}
+
 /* Other ranks need not be at the same place, and a vmap that opens later would change a draw. */
 static inline bool primitive_is_repeatable(Primitive primitive) {
     return primitive != PRIMITIVE_COLLECTIVE && !descriptor_of(primitive)->draws;
@@ -113,5 +129,14 @@ static inline bool entry_is_repeatable(const Entry *entry) {
 /* Makes again what the stretch's rules will need, given each entry's gradient so far. Graph mode must be on. */
 bool stretch_recompute(Runtime *runtime, Tape *tape, Stretch stretch, Tensor *const gradients[]);
 void stretch_forget(Runtime *runtime, Tape *tape, Stretch stretch);
+
+typedef struct Seed {
+    uint32_t entry;
+    Tensor *gradient; /* NULL stands for ones. */
+} Seed;
+
+/* Runs the tape backwards for the last time, all in Graph mode if `is_fused`. `gradients` has a place for each entry,
+ * and starts as NULLs. Those of the watched and the kept entries are left there, for the caller to release. */
+bool tape_pull(Runtime *runtime, Tape *tape, size_t seed_count, const Seed seeds[], bool is_fused, Tensor *gradients[]);
 
 void spare_tapes_free(Runtime *runtime);

@@ -1,5 +1,5 @@
 /* Writing the tape. backward.c reads it. */
-#include "ops/transform/entries.h"
+#include "ops/transform/nodes.h"
 
 #include "ops/dispatch/dispatch.h"
 #include "ops/tensor/data.h"
@@ -78,12 +78,6 @@ static inline void push_link(Tape *tape, Entry *entry, Tensor *input, Needs need
         tape->entries.items[seen->index].uses++;
 }
 
-static inline bool is_saved(const Call *call, Needs needs, int input) {
-    if (input < NAMED_INPUTS)
-        return needs >> input & 1;
-    return needs & SAVE_C && descriptor_of(call->primitive)->joint_gradient;
-}
-
 /* Whether the open stretch can make the tensor again. */
 static bool can_recompute(const Tape *tape, const Tensor *tensor) {
     const Tensor *seen = level_sight(&tape->level, tensor);
@@ -147,9 +141,9 @@ static Tensor *apply_on_tape(Runtime *runtime, Level *level, Call *call) {
     for (int i = 0; i < call->input_count; i++) {
         Needs own = each[i < MAX_INPUTS ? i : MAX_INPUTS - 1];
         if (is_in_stretch)
-            push_link_in_stretch(tape, entry, given[i], own, is_saved(call, needs, i));
+            push_link_in_stretch(tape, entry, given[i], own, call_saves(call, needs, i));
         else
-            push_link(tape, entry, given[i], own, is_saved(call, needs, i));
+            push_link(tape, entry, given[i], own, call_saves(call, needs, i));
     }
     for (int i = 0; i < call->further_count; i++) {
         Tensor *further = call->further[i].tensor;
@@ -274,10 +268,16 @@ bool tapes_begin_recomputing(Runtime *runtime) {
         if (is_tape(level) && tape->stretch_depth++ == 0)
             tape->stretches.items[tape->stretches.count++] = (Stretch){.first = (uint32_t)tape->entries.count};
     }
+    History *history = runtime->history.state;
+    if (history && history->stretch_depth++ == 0)
+        history->stretches_made++;
     return true;
 }
 
 void tapes_end_recomputing(Runtime *runtime) {
+    History *history = runtime->history.state;
+    if (history && history->stretch_depth > 0)
+        history->stretch_depth--;
     for (Level *level = runtime->level; level; level = level->outer) {
         Tape *tape = (Tape *)level;
         if (!is_tape(level) || --tape->stretch_depth > 0)
@@ -291,7 +291,7 @@ void tapes_end_recomputing(Runtime *runtime) {
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor) {
     for (; tensor; tensor = tensor->beneath)
         for (const Level *level = runtime->level; level; level = level->outer)
-            if (level->number == tensor->level && is_tape(level))
+            if (level->number == tensor->level && (is_tape(level) || (tensor->node && !level->pauses)))
                 return true;
     return false;
 }
@@ -347,6 +347,10 @@ static bool attach_from(Runtime *runtime, Level *level, const Attachment *attach
     if (!level)
         return true;
     bool follows = follows_any(level, attachment->input_count, attachment->inputs);
+    if (level->number == HISTORY_LEVEL)
+        return !follows || level->pauses ||
+               history_attach(runtime, &attachment->use, attachment->input_count, attachment->inputs,
+                              attachment->outputs);
     if (!is_tape(level))
         return follows || follows_any(level, attachment->use.output_count, attachment->outputs) ||
                attach_from(runtime, level->outer, attachment);
@@ -366,17 +370,14 @@ bool tape_add_hook(Runtime *runtime, const Foreign *rule, const Tensor *tensor) 
     for (Level *level = runtime->level; level; level = level->outer) {
         if (!level_follows(level, tensor))
             continue;
+        if (level->number == HISTORY_LEVEL)
+            return history_add_hook(runtime, rule, tensor);
         if (!is_tape(level))
             break; /* As in attach_from. */
         Tape *tape = (Tape *)level;
         if (!array_reserve(runtime->allocator, &tape->hooks, 1))
             return error_out_of_memory(&runtime->error);
-        Hook hook = {level_sight(level, tensor)->index, *rule};
-        size_t place = tape->hooks.count++;
-        for (; place > 0 && tape->hooks.items[place - 1].entry >= hook.entry; place--)
-            tape->hooks.items[place] = tape->hooks.items[place - 1];
-        tape->hooks.items[place] = hook;
-        rule->retain(rule->payload);
+        hooks_insert(tape->hooks.items, tape->hooks.count++, (Hook){level_sight(level, tensor)->index, *rule});
     }
     return true;
 }

@@ -45,7 +45,7 @@ void tapes_pause(Runtime *runtime, bool paused);
 bool tapes_begin_recomputing(Runtime *runtime);
 void tapes_end_recomputing(Runtime *runtime);
 
-/* Whether any open tape follows the tensor. */
+/* Whether any open tape follows the tensor, or the history is recording it. */
 bool tensor_is_watched(const Runtime *runtime, const Tensor *tensor);
 
 /* A gradient rule from the layer above: a Cell's `bprop`, a hook, a host's operation. */

@@ -14,7 +14,9 @@ bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout,
     if (!layout_fits(layout, storage_bytes(from->storage) / dtype_size(from->dtype)))
         return error_set(&runtime->error, ERROR_VALUE, "a view of shape %s reaches outside the memory of its array",
                          shape_text(&layout->shape).text);
-    return alias_create(runtime, from, layout, false, result);
+    bool is_unrecorded = runtime->history.state && !history_is_recording(runtime);
+    return alias_create(runtime, from, layout, false, result) &&
+           (!is_unrecorded || alias_found_family(runtime, result->alias, (Mark){0}));
 }
 
 /* Counts a layout in elements of another size, where the last axis takes up the difference. False if none can. */

@@ -7,18 +7,28 @@
 /* What aliases share. */
 typedef struct Storage {
     size_t references, weak_references; /* The first counts both. With only weak ones left, the value is freed. */
+    size_t in_families;                 /* How many of them have a Family. */
     Slot slot;
     struct Alias *cached; /* The aliases that hold a view of the value, which a write must drop. */
     Origin *origin;       /* NULL unless it holds a selection from another variable. */
 } Storage;
 
+/* Aliases with a history of their own: see families.c. */
+typedef struct Family {
+    size_t references;
+    Mark mark;
+    bool is_of_leaf;
+} Family;
+
 typedef struct Alias {
     Storage *storage;
+    Family *family; /* NULL if its history is that of the storage's value. */
     Tensor *view;
     struct Alias *next, **link;
     Dtype dtype; /* If it is not the storage's, the same bytes are seen as this, and the layout counts in it. */
     Access access;
     bool whole;          /* It sees the storage's value just as that is. */
+    bool is_leaf;        /* It is the owner of its family's leaf, and not a view of that. */
     bool weak;           /* It does not keep that value alive. */
     bool reaches_origin; /* See Origin. */
     Layout layout;       /* Over the storage's value in row-major order, however that lies in memory. */
@@ -31,6 +41,31 @@ bool variable_share(Runtime *runtime, Variable *variable);
 bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, bool whole, Variable *result);
 
 void storage_drop_views(Runtime *runtime, Storage *storage);
+
+/* `family` may be NULL for the first, and the alias must have one for the second. */
+void alias_join_family(Alias *alias, Family *family);
+void alias_leave_family(Runtime *runtime, Alias *alias);
+/* Moves the alias, which holds no view, to a new family. */
+bool alias_found_family(Runtime *runtime, Alias *alias, Mark mark);
+/* For when only families are left, so that a detached tensor keeps no history alive. */
+void storage_forget_history(Runtime *runtime, Storage *storage);
+
+/* A storage's own mark, put aside during a write. It starts as zeros, and is ended if it `is_open`. */
+typedef struct Loan {
+    bool is_open, is_recorded;
+    Mark own;
+} Loan;
+
+bool loan_begin(Runtime *runtime, Variable *variable, Loan *loan);
+bool loan_end(Runtime *runtime, Variable *variable, const Loan *loan);
+
+/* Where the variable's whole storage is held, with no view of it left to keep the old value alive. */
+static inline Tensor **open_for_writing(Runtime *runtime, Variable *variable) {
+    if (!variable->alias)
+        return &variable->value;
+    storage_drop_views(runtime, variable->alias->storage);
+    return &variable->alias->storage->slot.value;
+}
 
 /* The same bytes as one row of `dtype`. */
 Tensor *tensor_as_row(Runtime *runtime, Tensor *x, Dtype dtype);

@@ -38,6 +38,7 @@ bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, boo
     alias->weak = alias->reaches_origin = false;
     alias->layout = *layout;
     from->storage->references++;
+    alias_join_family(alias, from->family);
     result->alias = alias;
     return true;
 }
@@ -51,6 +52,7 @@ bool variable_share(Runtime *runtime, Variable *variable) {
     *storage = (Storage){.slot.value = variable->value};
     Alias first;
     first.storage = storage;
+    first.family = NULL;
     first.dtype = variable->value->dtype;
     first.access = ACCESS_WRITABLE;
     variable_layout(variable, &first.layout);
@@ -86,9 +88,13 @@ void variable_clear(Runtime *runtime, Variable *variable) {
     drop_view(runtime, old.alias);
     storage->references--;
     storage->weak_references -= old.alias->weak;
+    if (UNLIKELY(old.alias->family))
+        alias_leave_family(runtime, old.alias);
     memory_free(runtime->allocator, old.alias, sizeof *old.alias);
     if (storage->references == storage->weak_references)
         empty_storage(runtime, storage);
+    else if (UNLIKELY(storage->references == storage->in_families))
+        storage_forget_history(runtime, storage);
 }
 
 Tensor *tensor_as_row(Runtime *runtime, Tensor *x, Dtype dtype) {
@@ -100,13 +106,23 @@ Tensor *tensor_as_row(Runtime *runtime, Tensor *x, Dtype dtype) {
 static Tensor *make_view(Runtime *runtime, const Alias *alias) {
     size_t mark = temporaries_mark(runtime);
     Tensor *all = alias->storage->slot.value;
+    if (alias->family)
+        all = KEEP(tensor_with_mark(runtime, tensor_retain(all), alias->family->mark));
+    if (!all || alias->whole)
+        return give(runtime, mark, all);
+    /* The view outlives this read, so it has its history even if none is being recorded now. */
+    bool resumes =
+        all->node && runtime->level && !history_is_recording(runtime) && history_set_recording(runtime, true);
     if (alias->dtype != all->dtype)
         all = KEEP(tensor_as_row(runtime, all, alias->dtype));
-    return give(runtime, mark, KEEP(tensor_region(runtime, all, &alias->layout)));
+    Tensor *view = KEEP(tensor_region(runtime, all, &alias->layout));
+    if (resumes)
+        history_set_recording(runtime, false);
+    return give(runtime, mark, view);
 }
 
 Tensor *alias_value(Runtime *runtime, Alias *alias) {
-    if (alias->whole)
+    if (alias->whole && LIKELY(!alias->family))
         return alias->storage->slot.value;
     if (UNLIKELY(alias->storage->slot.was_restored))
         storage_drop_views(runtime, alias->storage);
@@ -146,7 +162,9 @@ bool variable_view(Runtime *runtime, Variable *source, const View *view, Variabl
     if (!view)
         return alias_create(runtime, from, &from->layout, from->whole, result);
 
-    Tensor *value = tensor_view(runtime, alias_value(runtime, from), view);
+    Tensor *all = alias_value(runtime, from);
+    bool is_unrecorded = all && UNLIKELY(all->node) && !history_is_recording(runtime);
+    Tensor *value = tensor_view(runtime, all, view);
     if (!value)
         return false;
     Layout layout;
@@ -155,7 +173,9 @@ bool variable_view(Runtime *runtime, Variable *source, const View *view, Variabl
         result->value = value;
         return true;
     }
-    if (!alias_create(runtime, from, &layout, false, result)) {
+    if (!alias_create(runtime, from, &layout, false, result) ||
+        (is_unrecorded && !alias_found_family(runtime, result->alias, (Mark){0}))) {
+        variable_clear(runtime, result);
         tensor_release(runtime, value);
         return false;
     }

@@ -5,7 +5,7 @@
 
 #include "ops/device/attributes.h"
 #include "ops/layout/view.h"
-#include "ops/tensor/tensor.h"
+#include "ops/transform/history.h"
 
 /* Embed it in an object; `(Variable){.value = owned_tensor}` makes one, and it may be moved. */
 typedef struct Variable {
@@ -43,6 +43,11 @@ bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout,
 bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Variable *result);
 
 bool variable_has_aliases(const Variable *variable);
+
+/* Makes `variable`, which may be empty or `source` itself, an alias of `source` with `mark` as its history. The mark
+ * of a leaf gets the variable as its owner, which then may not move. families.c has the rules. */
+bool variable_adopt(Runtime *runtime, Variable *variable, Variable *source, Mark mark, bool is_leaf);
+bool variable_is_leaf(const Variable *variable);
 
 /* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
 typedef enum __attribute__((packed)) Access { ACCESS_WRITABLE, ACCESS_READ_ONLY, ACCESS_LOCKED } Access;

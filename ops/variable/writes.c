@@ -24,14 +24,6 @@ static bool is_pinned(const Variable *variable) {
     return variable->alias && variable->alias->storage->slot.pinned;
 }
 
-/* Where the variable's whole storage is held, with no view of it left to keep the old value alive. */
-static Tensor **open_for_writing(Runtime *runtime, Variable *variable) {
-    if (!variable->alias)
-        return &variable->value;
-    storage_drop_views(runtime, variable->alias->storage);
-    return &variable->alias->storage->slot.value;
-}
-
 static void save_value(Runtime *runtime, Variable *variable) {
     if (variable->alias)
         journal_save(runtime, &variable->alias->storage->slot);
@@ -43,12 +35,16 @@ static bool check_writable(Runtime *runtime, const Variable *variable) {
 }
 
 /* Gives the journal the value that a write is about to replace, whose memory that write then cannot reuse. */
-static bool begin_write(Runtime *runtime, Variable *variable) {
+static bool begin_write(Runtime *runtime, Variable *variable, Loan *loan) {
     bool needs_slot = runtime->journaling && !variable->alias && variable->value->data->state == DATA_READY;
     if (!check_writable(runtime, variable) || (needs_slot && !variable_share(runtime, variable)))
         return false;
     save_value(runtime, variable);
-    return true;
+    return LIKELY(!runtime->history.state) || loan_begin(runtime, variable, loan);
+}
+
+static bool end_write(Runtime *runtime, Variable *variable, const Loan *loan, bool succeeded) {
+    return (LIKELY(!loan->is_open) || loan_end(runtime, variable, loan)) && succeeded;
 }
 
 void variable_mark_parameter(Variable *variable) {
@@ -105,6 +101,7 @@ static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
     if (done) {
         (*held)->level = value->level;
         (*held)->index = value->index;
+        (*held)->node = mark_retain((Mark){.node = value->node}).node;
         (*held)->beneath = tensor_retain(value->beneath);
     }
     tensor_release(runtime, value);
@@ -149,7 +146,8 @@ static Tensor *overwritten(Runtime *runtime, Variable *variable, const Layout *r
 
 /* Whether a write to part of pinned memory can be made there, and so need not copy all the rest: nothing records it. */
 static bool can_write_in_place(const Runtime *runtime, const Variable *variable, const Tensor *value) {
-    bool is_recorded = runtime->recording_depth || runtime->level || runtime->journaling || value->level;
+    bool is_recorded = runtime->recording_depth || runtime_is_transforming(runtime) || runtime->journaling ||
+                       value->level || variable_storage_value(variable)->node;
     return is_pinned(variable) && !reinterprets(variable) && !is_recorded && runtime->device == runtime->cpu;
 }
 
@@ -178,18 +176,18 @@ bool variable_write(Runtime *runtime, Variable *variable, const View *view, Tens
         tensor_release(runtime, updated);
         return done;
     }
-    if (!begin_write(runtime, variable))
-        return false;
     /* The value may be borrowed from a view that is about to be dropped. */
     tensor_retain(value);
-    if (can_write_in_place(runtime, variable, value)) {
+    Loan loan = {0};
+    bool begun = begin_write(runtime, variable, &loan);
+    if (begun && can_write_in_place(runtime, variable, value)) {
         bool done = write_pinned(runtime, variable, view ? &part : &own, value, combine);
         tensor_release(runtime, value);
-        return done;
+        return end_write(runtime, variable, &loan, done);
     }
-    Tensor *updated = overwritten(runtime, variable, view ? &part : &own, value, combine);
+    Tensor *updated = begun ? overwritten(runtime, variable, view ? &part : &own, value, combine) : NULL;
     tensor_release(runtime, value);
-    return finish_write(runtime, variable, updated);
+    return end_write(runtime, variable, &loan, begun && finish_write(runtime, variable, updated));
 }
 
 typedef struct Scatter {
@@ -260,14 +258,14 @@ static bool scatter_checked(Runtime *runtime, Variable *variable, const Scatter 
         return finish_write(runtime, variable, scattered_by_places(runtime, variable, scatter, &places));
     Tensor *old = variable_value(runtime, variable);
     Tensor *view = tensor_scatter(runtime, old, scatter->axis, scatter->index, scatter->updates, scatter->combine);
-    bool done = variable_write(runtime, variable, NULL, view, COMBINE_SET);
+    Tensor *updated = view ? overwritten(runtime, variable, &variable->alias->layout, view, COMBINE_SET) : NULL;
     tensor_release(runtime, view);
-    return done;
+    return finish_write(runtime, variable, updated);
 }
 
 bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor *index, Tensor *updates,
                       Combine combine) {
-    if (!updates || !begin_write(runtime, variable))
+    if (!updates)
         return false;
     const Shape *shape = variable_shape(variable);
     Scatter scatter = {.updates = updates, .combine = combine};
@@ -276,7 +274,9 @@ bool variable_scatter(Runtime *runtime, Variable *variable, int64_t axis, Tensor
     tensor_retain(updates);
     /* Checked first, so that a bad index leaves the variable as it was. */
     scatter.index = tensor_check_index(runtime, index, shape->sizes[scatter.axis], scatter.axis);
-    bool done = scatter.index && scatter_checked(runtime, variable, &scatter);
+    Loan loan = {0};
+    bool done = scatter.index && begin_write(runtime, variable, &loan) && scatter_checked(runtime, variable, &scatter);
+    done = end_write(runtime, variable, &loan, done);
     tensor_release(runtime, updates);
     tensor_release(runtime, scatter.index);
     return done;

@@ -404,7 +404,7 @@ def record(
 
 def is_watched(x: object) -> bool: ...
 def is_batched(x: object) -> bool: ...  # Whether it stands for all the examples of a vmap.
-def is_transforming() -> bool: ...
+def is_transforming() -> bool: ...  # Whether a tape or a vmap is open.
 def pause_tapes(paused: bool) -> None: ...
 def attach(rule: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Any, ...]:
     """Copies of `outputs`, whose gradient is `rule(inputs, outputs, gradients)`: a Tensor or None for each input."""
@@ -428,6 +428,23 @@ def widening(formula: _F, like_first: bool = False) -> _F:
 
 def autocast(dtype: DtypeLike, function: Callable[[], _R]) -> _R:
     """Call the function with matmuls and convolutions in a 16-bit float, and sums and the like in float32."""
+
+def set_autocast(dtype: DtypeLike | None) -> None: ...  # The same from now on, or with None no longer.
+
+# The history: ops/transform/history.h describes it. `attach`, `add_hook` and `recomputed` serve it too.
+def record_history(records: bool) -> None: ...  # The first call opens it.
+def is_recording_history() -> bool: ...
+def has_history(x: Array) -> bool: ...
+def is_leaf(x: Array) -> bool: ...  # Whether it is one that gets gradients.
+def start_history(x: _A, source: Array, as_leaf: bool) -> _A:
+    """Make `x`, which may be empty or the source, share the source's elements, with no history or as a new leaf."""
+
+def set_data(x: _A, source: Array) -> _A: ...  # The same, but `x` keeps its history.
+def take_place(x: _A, view: Array) -> _A: ...  # `x` becomes an alias of the view, history and all.
+def backward(
+    outputs: tuple[Array, ...], seeds: Sequence[Array | None], inputs: Sequence[Array], retains: bool, records: bool
+) -> list[Any]:
+    """Each input's gradient, or None. With no inputs, a pair of each leaf that has one, and its gradient."""
 
 # Graph mode
 class Compiled:
@@ -489,8 +506,13 @@ def register_tensor_class(
     dtypes: tuple[Dtype, ...] | None = None,  # What `x.dtype` gives: instances of a subclass, in the order of DTYPES.
     mask_error: type[Exception] = IndexError,  # For a mask of the wrong shape.
     size_error: type[Exception] = ValueError,  # For `item` or the truth of more than one element.
+    shape_class: type | None = None,  # That of `x.shape` in a script, where `x.size` is then `x._size`.
+    simple_indexing: bool = False,  # Integers apply first, uint8 is a mask, and a write to a selection stays there.
 ) -> None:
     """Give operations on these tensors results of this class, and this policy. A second call replaces the policy."""
+
+def with_keywords(function: _F, names: tuple[str, ...], handler: Callable[..., object], binds: bool) -> _F:
+    """The function, as a method if it `binds`. A call with one of those keywords goes to `handler(function, ...)`."""
 
 def register_cell_class(cls: type[CellBase], entry: str) -> None:
     """Make a call of these cells go to the method `entry`, in place of `forward`."""

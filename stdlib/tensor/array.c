@@ -4,6 +4,8 @@
 /* ---- Wrapping ---- */
 
 Value array_wrap(VM *vm, Type *type, Tensor *owned) {
+    if (owned && UNLIKELY(owned->node) && owned->references > 1)
+        owned = tensor_as_result(vm_runtime(vm), owned);
     if (UNLIKELY(!owned))
         return raise_runtime_error(vm);
     ArrayObject *array = LIKELY(type) ? object_new_of(vm, type, 0) : NULL;
@@ -61,6 +63,8 @@ Variable *operand_variable(VM *vm, Value value, const char *what) {
 
 static void array_destroy(VM *vm, Object *self) {
     variable_clear(vm_runtime(vm), &((ArrayObject *)self)->variable);
+    if (UNLIKELY(tensor_state(vm)->dead_rules))
+        kept_rules_sweep(vm);
 }
 
 /* ---- Measures. A Tensor that is only declared answers through its method `_declared`, and stays empty. ---- */
@@ -92,7 +96,21 @@ static Value measure(VM *vm, Value self, Measure which) {
     }
 }
 
+/* The library's formulas read `shape` as a tuple and `size` as a count, whatever a front end shows to scripts. */
+static Value measure_for_script(VM *vm, Value self, Measure which, Type *shape_class) {
+    if (which == SIZE)
+        return value_get_attribute(vm, self, tensor_state(vm)->size_name);
+    Value sizes = measure(vm, self, SHAPE);
+    if (!value_is_empty(sizes))
+        value_replace(vm, &sizes, value_call(vm, value_object(shape_class), &sizes, 1, NULL));
+    return sizes;
+}
+
 GETTER(get_measure) {
+    Type *shape_class = flavour_policy(vm, self.object->type->tag)->shape_class;
+    bool may_differ = UNLIKELY(shape_class) && (vm->variant == SHAPE || vm->variant == SIZE);
+    if (may_differ && vm_subscripting(vm, self) != SUBSCRIPTED_BY_LIBRARY)
+        return measure_for_script(vm, self, (Measure)vm->variant, shape_class);
     return measure(vm, self, (Measure)vm->variant);
 }
 

@@ -20,8 +20,9 @@ enum { FLAVOUR_DEFAULT, FLAVOUR_HOST, MAX_FLAVOURS = 8 };
 typedef struct Policy {
     Type *tensor_class; /* NULL until its front end is imported. */
     Tuple *dtypes;
+    Type *shape_class;
     Dtype default_float;
-    bool weak_zero_rank, writes_in_place, inverts_bits;
+    bool weak_zero_rank, writes_in_place, inverts_bits, simple_indexing;
     ExceptionKind mask_error, size_error;
 } Policy;
 
@@ -46,14 +47,16 @@ typedef struct TensorState {
     Object *graph_owner;   /* Borrowed from the outermost call in Graph mode: its Cell, or else its function. */
     bool graph_mode;       /* Whether Cells and gradient calls record. */
     Str *cell_entries[MAX_FLAVOURS]; /* By the tag of a class of cells, the method that a call runs. */
-    Str *guarded_name;
+    Str *guarded_name, *size_name;
 
     /* The `keeper` is an object in the module's globals, which shows the collector the references that follow it. */
     Object *keeper;
     Policy policies[MAX_FLAVOURS];
     Object *dtypes[DTYPE_COUNT];
-    Object *observer; /* For the module `_observer`. */
-    Dict *flushes;    /* Counts by "file:line", if they are wanted. */
+    Object *observer;                     /* For the module `_observer`. */
+    Dict *flushes;                        /* Counts by "file:line", if they are wanted. */
+    struct Rule *kept_rules, *dead_rules; /* Gradient rules that the history may hold: see transforms.c. */
+    bool is_sweeping;
 } TensorState;
 
 /* These two hold once `_tensor` has been imported, which a module that uses this header does first. */

@@ -6,7 +6,7 @@
 /* The module's functions, by subject. */
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
     axis_functions[], writing_functions[], transform_functions[], graph_functions[], update_functions[],
-    front_end_functions[], precision_functions[], linalg_functions[], attention_functions[];
+    front_end_functions[], precision_functions[], linalg_functions[], attention_functions[], history_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
 
@@ -37,6 +37,21 @@ static inline bool value_is_parameter(const VM *vm, Value value) {
 
 /* `value`, with the gradient of `old` in place of its own. The two have one shape. */
 Tensor *tensor_in_place_of(Runtime *runtime, Tensor *old, Tensor *value);
+
+/* The value of a Tensor, borrowed. For all else, a TypeError. */
+Tensor *followed_value(VM *vm, Value value);
+
+/* A list of tensors, which owns its items. */
+typedef Array(Tensor *) Tensors;
+
+/* Appends the values of the items of an iterable. With `optional`, None gives NULL. */
+MUST_CHECK bool tensors_extend(VM *vm, Tensors *tensors, Value iterable, bool optional);
+void tensors_free(VM *vm, Tensors *tensors);
+
+/* The functions of the rules that the history holds or has held: showing them to the collector, and releasing the
+ * latter, which runs script code. */
+void kept_rules_traverse(Visitor *visitor);
+void kept_rules_sweep(VM *vm);
 
 /* An alias of `self` that is an instance of `type`. */
 Value array_view_as(VM *vm, Type *type, Value self, const View *view);

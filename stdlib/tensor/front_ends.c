@@ -2,6 +2,8 @@
  */
 #include "stdlib/tensor/bindings.h"
 
+#include "vm/object/layout.h"
+
 /* numpy.float64 is the only native type that derives from `float`. */
 static bool is_host_double(Value value) {
     return value.tag == TAG_OBJECT && value.object->type->spec->base == &float_type;
@@ -73,7 +75,19 @@ static bool choose_flavour(VM *vm, Type *type, bool is_default, Flavour *flavour
 }
 
 NATIVE(register_tensor_class) {
-    enum { CLASS, IS_DEFAULT, DEFAULT_FLOAT, WEAK_ZERO_RANK, IN_PLACE, INVERTS_BITS, DTYPES, MASK_ERROR, SIZE_ERROR };
+    enum {
+        CLASS,
+        IS_DEFAULT,
+        DEFAULT_FLOAT,
+        WEAK_ZERO_RANK,
+        IN_PLACE,
+        INVERTS_BITS,
+        DTYPES,
+        MASK_ERROR,
+        SIZE_ERROR,
+        SHAPE_CLASS,
+        SIMPLE_INDEXING
+    };
     Policy policy = default_policy(DTYPE_FLOAT32);
     Flavour flavour;
     if (!value_to_dtype(vm, args[DEFAULT_FLOAT], &policy.default_float) || !check_dtype_objects(vm, args[DTYPES]) ||
@@ -86,6 +100,8 @@ NATIVE(register_tensor_class) {
     policy.tensor_class = object_retain(args[CLASS].object);
     policy.tensor_class->tag = flavour;
     policy.dtypes = value_is_none(args[DTYPES]) ? NULL : object_retain(args[DTYPES].object);
+    policy.shape_class = value_is_none(args[SHAPE_CLASS]) ? NULL : object_retain(args[SHAPE_CLASS].object);
+    policy.simple_indexing = args[SIMPLE_INDEXING].integer;
     policy.weak_zero_rank = args[WEAK_ZERO_RANK].integer;
     policy.writes_in_place = args[IN_PLACE].integer;
     policy.inverts_bits = args[INVERTS_BITS].integer;
@@ -94,6 +110,7 @@ NATIVE(register_tensor_class) {
     tensor_state(vm)->policies[flavour] = policy;
     object_release(vm, old.tensor_class);
     object_release(vm, old.dtypes);
+    object_release(vm, old.shape_class);
     return VALUE_NONE;
 }
 
@@ -110,11 +127,69 @@ NATIVE(register_cell_class) {
     return VALUE_NONE;
 }
 
+/* ---- Keywords that all of a front end's functions take, at no cost to a call that has none of them ---- */
+
+typedef struct WithKeywords {
+    Object header;
+    Value function, names, handler;
+    bool binds;
+} WithKeywords;
+
+static void with_keywords_traverse(Object *self, Visitor *visitor) {
+    visit_value(visitor, &((WithKeywords *)self)->function);
+    visit_value(visitor, &((WithKeywords *)self)->names);
+    visit_value(visitor, &((WithKeywords *)self)->handler);
+}
+
+NATIVE(with_keywords_call) {
+    const WithKeywords *wrapper = (const WithKeywords *)self.object;
+    const Tuple *names = as_tuple(wrapper->names);
+    for (size_t given = 0; keywords && given < keywords->count; given++)
+        for (size_t i = 0; i < names->count; i++)
+            if (str_equals_text(as_str(keywords->items[given]), as_str(names->items[i])->bytes))
+                return value_call_prepending(vm, wrapper->handler, wrapper->function, args, count, keywords);
+    return value_call(vm, wrapper->function, args, count, keywords);
+}
+
+static Value with_keywords_bind(VM *vm, Value self, Value instance, Type *owner) {
+    return ((const WithKeywords *)self.object)->binds ? bind_as_method(vm, self, instance, owner) : value_retain(self);
+}
+
+NATIVE(with_keywords_copy) {
+    return value_retain(self);
+}
+
+static const NativeSpec with_keywords_methods[] = {
+    {"__copy__", with_keywords_copy, ""}, {"__deepcopy__", with_keywords_copy, "memo"}, {0}};
+
+static const TypeSpec with_keywords_type = {
+    .name = "_tensor.Function",
+    .size = sizeof(WithKeywords),
+    .flags = TYPE_FINAL | TYPE_HAS_DICT,
+    .slots = {.traverse = with_keywords_traverse, .call = with_keywords_call, .bind = with_keywords_bind},
+    .methods = with_keywords_methods,
+};
+
+NATIVE(with_keywords) {
+    for (size_t i = 0; i < as_tuple(args[1])->count; i++)
+        if (!value_is_str(as_tuple(args[1])->items[i]))
+            return vm_raise(vm, TypeError, "with_keywords: a keyword must be a str");
+    WithKeywords *wrapper = object_new(vm, &with_keywords_type);
+    if (wrapper) {
+        wrapper->function = value_retain(args[0]);
+        wrapper->names = value_retain(args[1]);
+        wrapper->handler = value_retain(args[2]);
+        wrapper->binds = args[3].integer;
+    }
+    return value_object(wrapper);
+}
+
 const NativeSpec front_end_functions[] = {
     {"register_tensor_class", register_tensor_class,
      "cls: type, *, is_default: bool = False, default_float = 'float32', weak_zero_rank: bool = False, "
      "writes_in_place: bool = False, inverts_bits: bool = False, dtypes: tuple? = None, mask_error: type? = None, "
-     "size_error: type? = None"},
+     "size_error: type? = None, shape_class: type? = None, simple_indexing: bool = False"},
+    {"with_keywords", with_keywords, "function: callable, names: tuple, handler: callable, binds: bool"},
     {"register_cell_class", register_cell_class, "cls: type, entry: str"},
     {0},
 };

@@ -1,6 +1,8 @@
 /* The two ways into Graph mode, a compiled function and a Cell under GRAPH_MODE, and calls that fail as a whole. */
 #include "stdlib/tensor/bindings.h"
 
+#include "vm/object/layout.h"
+
 #include "ops/graph/journal.h"
 
 typedef enum Fusion { FUSION_AS_SET = -1, FUSION_OFF, FUSION_ON } Fusion;
@@ -88,10 +90,6 @@ NATIVE(compiled_call) {
     if (!enter_graph(vm, is_of_cell ? args[0] : self, compiled->fusion, &entry))
         return VALUE_EMPTY;
     return leave_graph(vm, &entry, value_call(vm, compiled->function, args, count, keywords));
-}
-
-static Value bind_as_method(VM *vm, Value self, Value instance, Type *owner UNUSED) {
-    return value_is_empty(instance) ? value_retain(self) : method_new(vm, self, instance);
 }
 
 static const NativeSpec compiled_methods[] = {

@@ -33,11 +33,16 @@ static bool read_array_item(Scope *scope, Value value, Item *item) {
         return false;
     if (tensor->dtype != DTYPE_BOOL && !dtype_is_integer(tensor->dtype))
         return vm_fail(scope->vm, IndexError, "arrays used as indices must be of integer (or boolean) type");
+    bool is_simple = flavour_policy(scope->vm, scope->flavour)->simple_indexing;
+    bool is_scripts = is_simple && vm_subscripting(scope->vm, value) != SUBSCRIPTED_BY_LIBRARY;
+    if (is_scripts && tensor->dtype == DTYPE_UINT8 && !(tensor = scope_cast(scope, tensor, DTYPE_BOOL)))
+        return false;
     /* With no axes, only NumPy's scalars count as integers, and give a view. Its arrays do so in the library alone. */
     const HostHooks *host = tensor_state(scope->vm)->host;
     bool is_users_ndarray =
         host && value_is(value, host->type) && vm_subscripting(scope->vm, value) != SUBSCRIPTED_BY_LIBRARY;
-    if (tensor->dtype == DTYPE_BOOL || tensor->shape.rank > 0 || value_is_tensor(value) || is_users_ndarray) {
+    bool stays_array = is_scripts ? tensor->batched : value_is_tensor(value) || is_users_ndarray;
+    if (tensor->dtype == DTYPE_BOOL || tensor->shape.rank > 0 || stays_array) {
         *item = (Item){tensor->dtype == DTYPE_BOOL ? ITEM_MASK : ITEM_INDEX, .tensor = tensor};
         return true;
     }
@@ -207,9 +212,11 @@ static int view_axes_of_item(const Item *item) {
 }
 
 /* The result's new axes stand where the indexed ones stood if the key has nothing between those, and else in front. */
-static bool advanced_items_are_adjacent(const Key *key) {
+static bool advanced_items_are_adjacent(const Key *key, bool integers_go_first) {
     int runs = 0;
     for (int i = 0, within = false; i < key->count; i++) {
+        if (integers_go_first && key->items[i].kind == ITEM_INTEGER)
+            continue;
         bool advanced = key->items[i].kind >= ITEM_INDEX || key->items[i].kind == ITEM_INTEGER;
         runs += advanced && !within;
         within = advanced;
@@ -253,7 +260,8 @@ static bool fold_key(Scope *scope, Variable *variable, const Key *key, Fold *fol
         if (!fold_index(scope, key, item, size, &fold->index))
             return false;
     }
-    fold->axis = advanced_items_are_adjacent(key) ? __builtin_ctz(indexed) : 0;
+    bool is_simple = flavour_policy(scope->vm, scope->flavour)->simple_indexing;
+    fold->axis = advanced_items_are_adjacent(key, is_simple) ? __builtin_ctz(indexed) : 0;
 
     View arranged = key->view, folded = {VIEW_RESHAPE};
     const AxisSet before = all_axes(fold->axis),
@@ -282,7 +290,8 @@ static void fold_clear(Runtime *runtime, Fold *fold) {
  * selection that has a name, but only in PyNative mode. The library's own subscripts follow NumPy. */
 
 static Subscripting subscripting_of(VM *vm, Value self) {
-    Subscripting how = value_is_tensor(self) ? vm_subscripting(vm, self) : SUBSCRIPTED_BY_LIBRARY;
+    bool may_reach = value_is_tensor(self) && !flavour_policy(vm, tensor_flavour(self))->simple_indexing;
+    Subscripting how = may_reach ? vm_subscripting(vm, self) : SUBSCRIPTED_BY_LIBRARY;
     bool is_named_elsewhere = how == SUBSCRIPTED_UNNAMED && variable_has_aliases(own_variable(self));
     return is_named_elsewhere ? SUBSCRIPTED_NAMED : how;
 }
@@ -449,7 +458,7 @@ bool array_assign(Scope *scope, Value array, Tensor *value) {
     if (variable && value->dtype != variable_dtype(variable))
         value = temporary(runtime, tensor_cast(runtime, value, variable_dtype(variable)));
     bool is_parameter = value_is_parameter(scope->vm, array);
-    if (variable && value && runtime->level && is_parameter) {
+    if (variable && value && is_parameter && runtime_is_transforming(runtime)) {
         value = fit_value(scope, value, variable_shape(variable));
         value = temporary(runtime, tensor_in_place_of(runtime, variable_value(runtime, variable), value));
     }

@@ -176,7 +176,9 @@ static void keeper_traverse(Object *self UNUSED, Visitor *visitor) {
     for (int flavour = 0; flavour < MAX_FLAVOURS; flavour++) {
         visit_object(visitor, &state->policies[flavour].tensor_class);
         visit_object(visitor, &state->policies[flavour].dtypes);
+        visit_object(visitor, &state->policies[flavour].shape_class);
     }
+    kept_rules_traverse(visitor);
     visit_object(visitor, &state->observer);
     visit_object(visitor, &state->flushes);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
@@ -202,6 +204,7 @@ static const TypeSpec keeper_type = {
 
 static void finish_runtime(VM *vm) {
     TensorState *state = tensor_state(vm);
+    kept_rules_sweep(vm);
     runtime_free(vm_runtime(vm));
     vm_deallocate(vm, state, sizeof *state);
     vm->runtime = NULL;
@@ -209,7 +212,8 @@ static void finish_runtime(VM *vm) {
 
 static bool start_runtime(VM *vm) {
     Str *forward = vm_intern_text(vm, "forward"), *guarded = vm_intern_text(vm, "_call_guarded");
-    TensorState *state = forward && guarded ? vm_allocate(vm, sizeof *state) : NULL;
+    Str *size = vm_intern_text(vm, "_size");
+    TensorState *state = forward && guarded && size ? vm_allocate(vm, sizeof *state) : NULL;
     if (!state)
         return false;
     Error error;
@@ -224,6 +228,7 @@ static bool start_runtime(VM *vm) {
         .graph_mode = vm->tensor_options.graph_mode,
         .cell_entries = {forward},
         .guarded_name = guarded,
+        .size_name = size,
         .policies = {[FLAVOUR_DEFAULT] = default_policy(DTYPE_FLOAT32), [FLAVOUR_HOST] = default_policy(DTYPE_FLOAT64)},
     };
     runtime->hooks = (RuntimeHooks){state, find_site, vm->tensor_options.stats ? count_flush : NULL};
@@ -278,7 +283,7 @@ static bool initialize(VM *vm, Module *module) {
     static const NativeSpec *const tables[] = {
         conversion_functions, creation_functions,  elementwise_functions, view_functions,   axis_functions,
         writing_functions,    transform_functions, graph_functions,       update_functions, precision_functions,
-        attention_functions,  front_end_functions, linalg_functions};
+        attention_functions,  front_end_functions, linalg_functions,      history_functions};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const NativeSpec *row = tables[i]; row->name; row++)
             if (!module_add(vm, module, row->name, native_new(vm, row, value_object(module))))

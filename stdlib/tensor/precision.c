@@ -5,6 +5,8 @@
  * and its float32 results are rounded back. */
 #include "stdlib/tensor/bindings.h"
 
+#include "vm/object/layout.h"
+
 enum { MAX_NESTING = 4 }; /* Sequences that lie deeper are data, such as a list of lists of numbers. */
 
 typedef struct Widening {
@@ -121,10 +123,6 @@ static void widening_traverse(Object *self, Visitor *visitor) {
     visit_value(visitor, &((Widening *)self)->formula);
 }
 
-static Value widening_bind(VM *vm, Value self, Value instance, Type *owner UNUSED) {
-    return value_is_empty(instance) ? value_retain(self) : method_new(vm, self, instance);
-}
-
 static const char *const borrowed_names[] = {"__name__", "__qualname__", "__module__", "__doc__"};
 
 GETTER(get_borrowed) {
@@ -146,7 +144,7 @@ static const TypeSpec widening_type = {
     .name = "_tensor.Widening",
     .size = sizeof(Widening),
     .flags = TYPE_FINAL | TYPE_HAS_DICT,
-    .slots = {.traverse = widening_traverse, .call = widening_call, .bind = widening_bind},
+    .slots = {.traverse = widening_traverse, .call = widening_call, .bind = bind_as_method},
     .getters = getters,
 };
 
@@ -159,13 +157,25 @@ NATIVE(widening_new) {
     return value_object(widening);
 }
 
+static bool read_narrow(VM *vm, Value given, Dtype *narrow) {
+    return value_to_dtype(vm, given, narrow) &&
+           (is_narrow(*narrow) ||
+            vm_fail(vm, ValueError, "autocast: expected a 16-bit float, not %s", dtype_name(*narrow)));
+}
+
+NATIVE(set_autocast) {
+    Autocast autocast = {!value_is_none(args[0])};
+    if (autocast.is_on && !read_narrow(vm, args[0], &autocast.narrow))
+        return VALUE_EMPTY;
+    vm_runtime(vm)->autocast = autocast;
+    return VALUE_NONE;
+}
+
 NATIVE(autocast) {
     Runtime *runtime = vm_runtime(vm);
     Dtype narrow;
-    if (!value_to_dtype(vm, args[0], &narrow))
+    if (!read_narrow(vm, args[0], &narrow))
         return VALUE_EMPTY;
-    if (!is_narrow(narrow))
-        return vm_raise(vm, ValueError, "autocast: expected a 16-bit float, not %s", dtype_name(narrow));
     Autocast outer = runtime->autocast;
     runtime->autocast = (Autocast){true, narrow};
     Value result = value_call(vm, args[1], NULL, 0, NULL);
@@ -175,6 +185,7 @@ NATIVE(autocast) {
 
 const NativeSpec precision_functions[] = {
     {"autocast", autocast, "dtype, function: callable"},
+    {"set_autocast", set_autocast, "dtype"},
     {"widening", widening_new, "formula: callable, like_first: bool = False"},
     {0},
 };

@@ -6,9 +6,7 @@
 
 /* ---- Lists of tensors, which own their items. An item may be NULL. ---- */
 
-typedef Array(Tensor *) Tensors;
-
-static void tensors_free(VM *vm, Tensors *tensors) {
+void tensors_free(VM *vm, Tensors *tensors) {
     for (size_t i = 0; i < tensors->count; i++)
         tensor_release(vm_runtime(vm), tensors->items[i]);
     array_free(&vm->allocator, tensors);
@@ -30,8 +28,7 @@ static bool tensors_push(VM *vm, Tensors *tensors, Tensor *owned) {
     return owned && tensors_push_optional(vm, tensors, owned);
 }
 
-/* Appends the values of the items of an iterable. With `optional`, None gives NULL. */
-static bool tensors_extend(VM *vm, Tensors *tensors, Value iterable, bool optional) {
+bool tensors_extend(VM *vm, Tensors *tensors, Value iterable, bool optional) {
     Value items = tuple_from_iterable(vm, iterable);
     bool filled = !value_is_empty(items);
     for (size_t i = 0; filled && i < as_tuple(items)->count; i++) {
@@ -61,12 +58,62 @@ static Value tuple_of_tensors(VM *vm, Flavour flavour, Tensor *const tensors[], 
 
 /* ---- Gradient rules written in scripts ---- */
 
+/* The collector cannot see into the history, and a node may die in the middle of an operation, where no script code may
+ * run. So a rule that the history may hold is `kept` in a list, and its function is released by a later sweep. */
 typedef struct Rule {
     VM *vm;
     size_t references, input_count, output_count;
     Value function;
     Flavour flavour;
+    struct Rule *next, **link; /* NULL unless it is kept. */
 } Rule;
+
+static Rule *rule_new(VM *vm, Value function, Flavour flavour, size_t input_count, size_t output_count) {
+    Rule *rule = vm_allocate(vm, sizeof *rule);
+    if (!rule)
+        return NULL;
+    *rule = (Rule){vm, 1, input_count, output_count, value_retain(function), flavour};
+    if (vm_runtime(vm)->history.state) {
+        rule->link = &tensor_state(vm)->kept_rules;
+        if ((rule->next = *rule->link))
+            rule->next->link = &rule->next;
+        *rule->link = rule;
+    }
+    return rule;
+}
+
+static void rule_free(Rule *rule) {
+    VM *vm = rule->vm;
+    Value function = rule->function;
+    vm_deallocate(vm, rule, sizeof *rule);
+    value_release(vm, function);
+}
+
+void kept_rules_traverse(Visitor *visitor) {
+    TensorState *state = tensor_state(visitor->vm);
+    /* A visit may release a function, and with it other rules. None is freed before the sweep. */
+    bool was_sweeping = state->is_sweeping;
+    state->is_sweeping = true;
+    for (Rule *rule = state->kept_rules; rule;) {
+        visit_value(visitor, &rule->function);
+        rule = rule->references > 0 ? rule->next : state->kept_rules;
+    }
+    for (Rule *rule = state->dead_rules; rule; rule = rule->next)
+        visit_value(visitor, &rule->function);
+    state->is_sweeping = was_sweeping;
+}
+
+void kept_rules_sweep(VM *vm) {
+    TensorState *state = tensor_state(vm);
+    if (state->is_sweeping)
+        return;
+    state->is_sweeping = true;
+    for (Rule *rule; (rule = state->dead_rules);) {
+        state->dead_rules = rule->next;
+        rule_free(rule);
+    }
+    state->is_sweeping = false;
+}
 
 static void rule_retain(void *payload) {
     ((Rule *)payload)->references++;
@@ -76,10 +123,14 @@ static void rule_release(void *payload) {
     Rule *rule = payload;
     if (--rule->references > 0)
         return;
-    VM *vm = rule->vm;
-    Value function = rule->function;
-    vm_deallocate(vm, rule, sizeof *rule);
-    value_release(vm, function);
+    if (!rule->link) {
+        rule_free(rule);
+        return;
+    }
+    if ((*rule->link = rule->next))
+        rule->next->link = rule->link;
+    rule->next = tensor_state(rule->vm)->dead_rules;
+    tensor_state(rule->vm)->dead_rules = rule;
 }
 
 static bool rule_call(void *payload, Tensor *const inputs[], Tensor *const outputs[], Tensor *const output_gradients[],
@@ -109,8 +160,7 @@ NATIVE(attach) {
     Rule *rule = NULL;
     Value result = VALUE_EMPTY;
     if (tensors_extend(vm, &inputs, args[1], false) && tensors_extend(vm, &outputs, args[2], false) &&
-        (rule = vm_allocate(vm, sizeof *rule))) {
-        *rule = (Rule){vm, 1, inputs.count, outputs.count, value_retain(args[0]), flavour_of_items(args[2])};
+        (rule = rule_new(vm, args[0], flavour_of_items(args[2]), inputs.count, outputs.count))) {
         Foreign foreign = {rule_call, rule_retain, rule_release, rule};
         result = tape_attach(vm_runtime(vm), &foreign, inputs.count, inputs.items, outputs.count, outputs.items)
                      ? tuple_of_tensors(vm, rule->flavour, outputs.items, outputs.count)
@@ -122,7 +172,7 @@ NATIVE(attach) {
     return result;
 }
 
-static Tensor *followed_value(VM *vm, Value value) {
+Tensor *followed_value(VM *vm, Value value) {
     if (value_is_tensor(value))
         return array_value(vm, value);
     vm_raise(vm, TypeError, "only a Tensor has a gradient, not %s", value_type_name(vm, value));
@@ -131,10 +181,9 @@ static Tensor *followed_value(VM *vm, Value value) {
 
 NATIVE(add_hook) {
     const Tensor *tensor = followed_value(vm, args[1]);
-    Rule *rule = tensor ? vm_allocate(vm, sizeof *rule) : NULL;
+    Rule *rule = tensor ? rule_new(vm, args[0], tensor_flavour(args[1]), 1, 1) : NULL;
     if (!rule)
         return VALUE_EMPTY;
-    *rule = (Rule){vm, 1, 1, 1, value_retain(args[0])};
     bool added = tape_add_hook(vm_runtime(vm), &(Foreign){rule_call, rule_retain, rule_release, rule}, tensor);
     rule_release(rule);
     return added ? VALUE_NONE : raise_runtime_error(vm);
@@ -171,7 +220,7 @@ typedef struct TapeObject {
 static void visit_rule(void *payload, void *visitor) {
     Rule *rule = payload;
     /* A rule that several tapes hold has one reference to its function, which none of them can answer for. */
-    if (rule && rule->references == 1)
+    if (rule && rule->references == 1 && !rule->link)
         visit_value(visitor, &rule->function);
 }
 
@@ -359,7 +408,7 @@ NATIVE(is_batched) {
 }
 
 NATIVE(is_transforming) {
-    return value_bool(vm_runtime(vm)->level);
+    return value_bool(runtime_is_transforming(vm_runtime(vm)));
 }
 
 NATIVE(pause_tapes) {
