@@ -3,7 +3,7 @@
 # A native module is found by its definition: a line that starts `const ModuleSpec NAME =`.
 
 EMBED_SOURCES := $(addprefix stdlib/embed/,embed.c names.c units.c)
-IMPORT_PATHS := stdlib/mindspore/_compat/paths.txt
+IMPORT_PATHS := $(BUILD)/generated/stdlib/paths.txt
 STDLIB_SOURCES := $(filter-out $(EMBED_SOURCES) stdlib/_bridge/plugin.c,$(call sources_in,stdlib))
 STDLIB_SCRIPTS := $(filter-out stdlib/_bridge/%,$(sort $(shell find stdlib -name '*.tc')))
 CORE_OBJECTS += $(call objects_of,$(STDLIB_SOURCES))
@@ -13,6 +13,10 @@ MODULE_IMAGES := $(BUILD)/generated/stdlib/images.bin
 
 $(BUILD)/embed: $(call objects_of,$(EMBED_SOURCES)) $(LANG_OBJECTS)
 	@$(LINK) $^ -lutf8proc -o $@
+
+$(IMPORT_PATHS): stdlib/mindspore/_compat/paths.txt stdlib/torch/paths.txt
+	@mkdir -p $(@D)
+	@cat $^ >$@
 
 # The folders are prerequisites so that a deleted module is noticed.
 $(MODULE_LIST) $(MODULE_IMAGES) &: $(BUILD)/embed $(STDLIB_SCRIPTS) $(STDLIB_SOURCES) $(IMPORT_PATHS) \

@@ -1,0 +1,95 @@
+"""Evaluates the expressions of values.txt. Run under PyTorch, it writes there what each of them gives."""
+
+import pathlib
+import warnings
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+import torch.utils.checkpoint
+from torch import nn, optim
+from torch.optim import lr_scheduler as schedulers
+
+PATH = pathlib.Path(__file__).with_name("values.txt")
+
+
+def numbers(*shape):
+    return torch.tensor(np.random.RandomState(sum(shape)).uniform(-2, 2, shape), dtype=torch.float32)
+
+
+def filled(module):
+    with torch.no_grad():
+        for name, x in sorted(module.state_dict().items()):
+            if x.is_floating_point() and "running" not in name:
+                x.copy_(numbers(*x.shape, len(name))[..., 0] / 3)
+    return module
+
+
+def state_after(module, *inputs):
+    outputs = [filled(module)(x) for x in inputs]
+    return outputs, list(module.state_dict().values())
+
+
+def trained(make, schedule=None):
+    """The weights and the sums of the rates and the momenta over 200 steps, with a save and a restore half-way."""
+    weight, rates = nn.Parameter(numbers(3, 4).double()), []
+    optimizer = make([weight])
+    scheduler = schedule(optimizer) if schedule else None
+    for step in range(200):
+        optimizer.zero_grad()
+        loss = ((weight * (1 + step % 3)).sin() + weight**2 / 4).sum()
+        loss.backward()
+        optimizer.step()
+        if scheduler:
+            scheduler.step(*[5 - min(step, 20) / 9] * isinstance(scheduler, schedulers.ReduceLROnPlateau))
+        for each in filter(None, [optimizer, scheduler] * (step == 99)):
+            each.load_state_dict(each.state_dict())
+        rates.append([optimizer.param_groups[0][name] for name in ["lr", "momentum"][: 1 + bool(schedule)]])
+    return weight.detach(), *torch.tensor(rates).unbind(1)
+
+
+def scheduled(schedule):
+    return trained(lambda params: optim.SGD(params, 0.01, 0.5), schedule)
+
+
+def leaves(value):
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, (tuple, list)) else None
+    return [value] if items is None else [leaf for item in items for leaf in leaves(item)]
+
+
+def checksum(x):
+    flat = x.detach().to(torch.complex128).numpy().reshape(-1)
+    flat = np.nan_to_num(flat.real + 0.7 * flat.imag, nan=3, posinf=5, neginf=7)
+    return f"{np.abs(flat).sum():.6g},{(flat * np.cos(np.arange(flat.size))).sum():.6g}"
+
+
+def signature(expression, wrap=lambda function: function):
+    """For each result, and then for each operand's gradient: a dtype and a shape, and two checksums."""
+    operands = {"x": (3, 4), "y": (4, 3), "m": (4, 4), "v": (4,), "s": (2, 4, 6), "im": (2, 4, 5, 6)}
+    operands = {
+        name: numbers(*shape, len(name) + i)[..., 0].clone().requires_grad_()
+        for i, (name, shape) in enumerate(operands.items())
+    }
+    scope = {
+        **globals(),
+        **operands,
+        "F": F,
+        "i": torch.tensor([2, 0, 2]),
+        "ix": torch.tensor([[2, 0], [1, 3], [0, 0]]),
+    }
+    results = leaves(wrap(lambda: eval(expression, scope))())
+    losses = [(each.real * numbers(*each.shape)).sum() for each in results if getattr(each, "requires_grad", False)]
+    if losses:
+        sum(losses).backward()
+    results += [each.grad for each in operands.values() if each.grad is not None]
+    describe = lambda x: f"{str(x.dtype)[6:]}{list(x.shape)}={checksum(x)}" if torch.is_tensor(x) else repr(x)
+    return " ".join(describe(each).replace(" ", "_") for each in results)
+
+
+def rows():
+    return [line.split(" =>") for line in PATH.read_text().splitlines() if line]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    PATH.write_text("".join(f"{expression} => {signature(expression)}\n" for expression, _ in rows()))
