@@ -355,7 +355,7 @@ static bool collect(Walk *walk, const Pullback *pullback) {
 
 bool tape_pull(Runtime *runtime, Tape *tape, size_t seed_count, const Seed seeds[], bool is_fused,
                Tensor *gradients[]) {
-    Walk walk = {runtime, tape, gradients, false, tape->hooks.count};
+    Walk walk = {runtime, tape, gradients, false, tape->hooks.count, {.runtime = runtime, .tape = tape}};
     if (is_fused)
         start_recording(&walk);
     size_t mark = temporaries_mark(runtime);
@@ -368,6 +368,7 @@ bool tape_pull(Runtime *runtime, Tape *tape, size_t seed_count, const Seed seeds
     }
     temporaries_release(runtime, mark);
     done = done && walk_down(&walk, true);
+    gathering_free(&walk.gathering);
     return stop_recording(&walk) && done;
 }
 

@@ -199,6 +199,8 @@ static Tensor *apply_in_history(Runtime *runtime, Level *level, Call *call) {
     if (result) {
         add_entry(node, ENTRY_CALL, result, call->attributes, call->attributes_size);
         node->entries[0].primitive = call->primitive;
+        if (UNLIKELY(runtime->nan_watch))
+            node->entries[0].site = runtime->hooks.site(runtime->hooks.owner);
         link_inputs(node, call, each, needs);
         bool saves = needs & (SAVE_OUT | SAVE_FURTHER) && !(node->stretch && primitive_is_repeatable(call->primitive));
         bool done = adopt_result(runtime, node, 0, &result, saves && needs & SAVE_OUT);

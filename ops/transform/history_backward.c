@@ -116,6 +116,8 @@ static void copy_links(const Pass *pass, HistoryNode *node) {
         link.entry = needs_gradient(node->sources[i]) ? node->sources[i]->place + link.entry : NO_ENTRY;
         link.saved = hand_over(pass, node, &node->links[i].saved);
         tape->links.items[tape->links.count++] = link;
+        if (link.entry != NO_ENTRY)
+            tape->entries.items[link.entry].uses++;
     }
 }
 
