@@ -47,7 +47,8 @@ $(PIXEL_OBJECTS): $(CPU_OBJECTS)/vector/pixels_%.o: ops/cpu/vector/pixel_kernels
 	@mkdir -p $(@D)
 	@echo "  CC    $< ($*)"
 	@$(COMPILE) $(CPU_MATH) -fno-strict-aliasing -Wno-psabi $(CPU_FLAGS_$(firstword $(subst _, ,$*))) \
-	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DPIXEL_TABLE=pixels_$* -c $< -o $@
+	    -DREAL_BITS=$(lastword $(subst _, ,$*)) -DPIXEL_TABLE=pixels_$* $(if $(filter baseline_%,$*),,-mprfchw) \
+	    -c $< -o $@
 
 # It needs the flags above. All but a few lines of it are checked as part of kernels.c.
 TIDY_SKIP += ops/cpu/vector/bfloat16.c

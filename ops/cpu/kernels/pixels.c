@@ -91,11 +91,15 @@ static int64_t window_end(const Sweep *sweep, int64_t position) {
     return pixel + 1;
 }
 
+/* A smaller array is in the L2 caches of the threads that wrote it, and a thread would fetch another's part. */
+enum { FEWEST_FETCHED_BYTES = 2 << 20 };
+
 Region sweep_region(const Sweep *sweep, Span positions, Span channels) {
     const Slide *along = &sweep->slides[2];
     int64_t last = smaller(positions.first + positions.count, sweep->positions) - 1;
     bool skips_pixels = along->size < along->stride && sweep->channels * dtype_size(sweep->dtype) == sweep->pixel_bytes;
-    if (positions.first == 0 || last < positions.first || skips_pixels)
+    int64_t pixels = sweep->batch * sweep->slides[0].image * sweep->slides[1].image * along->image;
+    if (pixels * sweep->pixel_bytes < FEWEST_FETCHED_BYTES || last < positions.first || skips_pixels)
         return (Region){0};
     int64_t first = window_end(sweep, positions.first - 1), count = larger(0, window_end(sweep, last) - first);
     const char *start = sweep->pixels + first * sweep->pixel_bytes;
@@ -191,5 +195,6 @@ bool cpu_prefers_channels_last(Device *device, Primitive primitive, const Window
         return channels >= FEWEST_CHANNELS;
     if (primitive == PRIMITIVE_CONVOLVE)
         return filters >= FEWEST_CHANNELS;
-    return (double)channels * taps >= FEWEST_CHANNELS && (filters >= FEWEST_CHANNELS || window->channels_last);
+    bool saves_copying = window->channels_last && window->groups == 1;
+    return (double)channels * taps >= FEWEST_CHANNELS && (filters >= FEWEST_CHANNELS || saves_copying);
 }

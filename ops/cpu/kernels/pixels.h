@@ -37,7 +37,7 @@ static inline Windows sweep_windows(const Sweep *sweep, char **table, int64_t co
     return (Windows){sweep->dtype, table, count, sweep->taps, channels.first, .channels = channels.count};
 }
 
-/* Those channels of the pixels that the positions see, and that the earlier ones have not. */
+/* Those channels of the pixels that the positions see, and that the earlier ones, of which there are some, have not. */
 Region sweep_region(const Sweep *sweep, Span positions, Span channels);
 
 /* A picture's three channels are too few to be worth a tap each. With its rows padded, what a row of the window sees
