@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
+from torch import distributions as D
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
 
@@ -50,6 +51,10 @@ def trained(make, schedule=None):
 
 def scheduled(schedule):
     return trained(lambda params: optim.SGD(params, 0.01, 0.5), schedule)
+
+
+def described(p, q, value):
+    return p.log_prob(value), p.entropy(), D.kl_divergence(p, q), p.sample((2,)).shape, p.sample().dtype
 
 
 def leaves(value):
