@@ -1,5 +1,6 @@
 /* Making and freeing a VM, and the limits that a host sets on it. */
 #include "vm/builtins/builtins.h"
+#include "vm/files/bundle.h"
 #include "vm/interpreter/frame.h"
 #include "vm/interpreter/import.h"
 #include "vm/interpreter/tracing.h"
@@ -95,6 +96,7 @@ size_t vm_free(VM *vm) {
     release_objects(vm);
     if (vm->finish_runtime)
         vm->finish_runtime(vm);
+    bundle_close(vm);
     names_finish(vm);
     types_finish(vm);
     stack_finish(vm);

@@ -105,6 +105,8 @@ struct tc_vm {
 
     /* The host's side. */
     unsigned grants;
+    struct Bundle *bundle; /* NULL, or files that scripts may read with no grant: see files/bundle.h. */
+    struct Mapping *mappings;
     void (*write)(void *context, Stream stream, const char *bytes, size_t length); /* NULL is stdout and stderr. */
     void *write_context;
     void (*report_unraisable)(VM *vm); /* Shows and clears an exception from a __del__. May be NULL. */

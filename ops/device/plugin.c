@@ -21,6 +21,9 @@ static bool own_folder(char folder[PATH_MAX]) {
 
 static void *open_plugin(const char *file) {
     static const char places[][8] = {"", "../lib/"};
+    void *loaded = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    if (loaded)
+        return loaded;
     char folder[PATH_MAX], path[2 * PATH_MAX];
     for (size_t place = 0; place < sizeof places / sizeof *places && own_folder(folder); place++) {
         snprintf(path, sizeof path, "%s%s%s", folder, places[place], file);

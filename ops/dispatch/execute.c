@@ -50,7 +50,7 @@ static bool can_reuse_first_input(const Call *call) {
     for (int i = 1; i < call->input_count; i++)
         if (call->inputs[i] == first)
             return false;
-    return tensor_is_exclusive(first) && tensor_is_whole(first) && !first->data->exposed;
+    return tensor_is_exclusive(first) && tensor_is_whole(first) && !first->data->exposed && !first->data->read_only;
 }
 
 static void *place_result(Runtime *runtime, const Call *call, Tensor *result) {

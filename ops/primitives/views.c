@@ -162,8 +162,8 @@ static Tensor *perform_bitcast(Runtime *runtime, const Call *call) {
     size_t mark = temporaries_mark(runtime);
     Tensor *x = call->inputs[0];
     bool resizes = dtype_size(x->dtype) != dtype_size(call->dtype);
-    /* An immediate is one element, and exposed memory may be aligned only for its own dtype. */
-    if ((resizes && !tensor_is_whole(x)) || x->data->immediate || x->data->exposed)
+    /* An immediate is one element, and lent memory may be aligned only for its own dtype. */
+    if ((resizes && (!tensor_is_whole(x) || x->data->read_only)) || x->data->immediate || x->data->exposed)
         x = UNARY(COPY, x);
     Tensor *result = x ? KEEP(tensor_duplicate(runtime, x)) : NULL;
     if (result && resizes) {

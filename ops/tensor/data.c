@@ -10,6 +10,7 @@ static void free_host_copy(Runtime *runtime, Data *data) {
     else if (data->host && data->host != data->small && data->lender.release)
         data->lender.release(data->lender.owner);
     data->host = data->host_block = NULL;
+    data->read_only = false;
 }
 
 static inline void drop_narrowed(Runtime *runtime, Data *data) {

@@ -21,6 +21,7 @@ struct Data {
     bool exposed;   /* Someone outside has the address, so it may not be reused, and a copy of it may go stale. */
     bool was_narrowed : 1;
     uint8_t narrow_dtype : 7;
+    bool read_only; /* The host's copy is lent, and may be shared. It has no block, so nothing derived is kept. */
     union {
         _Alignas(16) char small[DTYPE_MAX_SIZE];
         struct {

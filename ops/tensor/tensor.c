@@ -93,6 +93,16 @@ Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, vo
     return tensor;
 }
 
+Tensor *tensor_over_constants(Runtime *runtime, Dtype dtype, const Shape *shape, const void *elements,
+                              void (*release)(void *owner), void *owner) {
+    Tensor *tensor = tensor_over_memory(runtime, dtype, shape, (void *)elements, release, owner);
+    if (tensor) {
+        tensor->data->exposed = false;
+        tensor->data->read_only = true;
+    }
+    return tensor;
+}
+
 const void *tensor_read(Runtime *runtime, Tensor *tensor) {
     if (!tensor)
         return NULL;

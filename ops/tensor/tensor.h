@@ -67,6 +67,10 @@ Tensor *tensor_full(Runtime *runtime, Dtype dtype, const Shape *shape, Scalar va
 Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, void *elements,
                            void (*release)(void *owner), void *owner);
 
+/* The same over memory that nobody writes to, such as a mapped file. A write to the tensor copies it first. */
+Tensor *tensor_over_constants(Runtime *runtime, Dtype dtype, const Shape *shape, const void *elements,
+                              void (*release)(void *owner), void *owner);
+
 /* Reading runs what was recorded, and waits for the device. It fails inside a vmap that batches the tensor. */
 
 /* The host address of the first element; the others lie by `tensor->strides`. It lasts until the next operation. */

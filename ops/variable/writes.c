@@ -301,7 +301,7 @@ static Tensor *private_copy(Runtime *runtime, Tensor *tensor) {
 
 static bool can_be_written(const Tensor *tensor, bool pinned) {
     const Data *data = tensor->data;
-    return tensor_is_exclusive(tensor) && tensor_is_whole(tensor) && !tensor->level &&
+    return tensor_is_exclusive(tensor) && tensor_is_whole(tensor) && !tensor->level && !data->read_only &&
            (pinned ? data->host != data->small : !data->exposed);
 }
 

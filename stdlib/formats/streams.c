@@ -1,4 +1,5 @@
-/* The `_streams` module: tensors read straight from a file into their own memory, so that loading needs no copy. */
+/* The `_streams` module: tensors read straight from a file into their own memory, so that loading needs no copy.
+ * Those of a mapped file stay where they lie. */
 #include "stdlib/python/native/file.h"
 #include "stdlib/tensor/array.h"
 
@@ -21,6 +22,22 @@ static bool read_spans(VM *vm, Value file, const List *spans, char *bytes, size_
     return filled == length || vm_fail(vm, ValueError, "the spans hold %zu of %zu bytes", filled, length);
 }
 
+/* Where a tensor's bytes are, if they are mapped, in one piece and fit to be used as they are; or NULL. */
+static const char *mapped_elements(ByteSpan contents, Value spans, Dtype dtype, const Shape *shape) {
+    if (value_is_none(spans) || as_list(spans)->count != 1 || dtype == DTYPE_BOOL)
+        return NULL;
+    Value pair = as_list(spans)->items[0];
+    if (!value_is_tuple(pair) || as_tuple(pair)->count != 2 || as_tuple(pair)->items[0].tag != TAG_INT)
+        return NULL;
+    size_t offset = as_tuple(pair)->items[0].integer, length = dtype_size(dtype);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (__builtin_mul_overflow(length, shape->sizes[axis], &length))
+            return NULL;
+    bool lies_within = offset <= contents.length && length <= contents.length - offset;
+    return lies_within && (uintptr_t)(contents.bytes + offset) % dtype_size(dtype) == 0 ? contents.bytes + offset
+                                                                                        : NULL;
+}
+
 NATIVE(read_tensor) {
     Value file = args[1], spans = args[4];
     Type *type = (Type *)args[0].object;
@@ -33,6 +50,15 @@ NATIVE(read_tensor) {
     for (int axis = 0; axis < shape.rank; axis++)
         if (shape.sizes[axis] < 0)
             return vm_raise(vm, ValueError, "a size cannot be negative");
+    ByteSpan contents;
+    Mapping *mapping = stream_mapping(file, &contents);
+    const char *mapped = mapping ? mapped_elements(contents, spans, dtype, &shape) : NULL;
+    if (mapped) {
+        Tensor *tensor = tensor_over_constants(vm_runtime(vm), dtype, &shape, mapped, mapping_release, mapping);
+        if (tensor)
+            mapping_retain(mapping);
+        return array_wrap(vm, type, tensor);
+    }
     void *elements;
     Tensor *tensor = tensor_new(vm_runtime(vm), dtype, &shape, &elements);
     if (!tensor)

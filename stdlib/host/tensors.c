@@ -112,11 +112,14 @@ static Value borrow_run(VM *vm, const Loan *loan, const Shape *run, void *first,
     if (!(*repayment = vm_allocate(vm, sizeof **repayment)))
         return VALUE_EMPTY;
     **repayment = (Repayment){.allocator = &vm->allocator};
-    Tensor *memory = tensor_over_memory(runtime, (Dtype)loan->dtype, run, first, repay, *repayment);
+    Tensor *memory = loan->is_constant
+                         ? tensor_over_constants(runtime, (Dtype)loan->dtype, run, first, repay, *repayment)
+                         : tensor_over_memory(runtime, (Dtype)loan->dtype, run, first, repay, *repayment);
     if (!memory)
         repay(*repayment);
     Value whole = tensor_wrap(vm, memory);
-    if (!value_is_empty(whole) && !variable_elements(runtime, array_variable(vm, whole), true, &(Layout){0}))
+    if (!value_is_empty(whole) && !loan->is_constant &&
+        !variable_elements(runtime, array_variable(vm, whole), true, &(Layout){0}))
         value_replace(vm, &whole, raise_runtime_error(vm));
     return whole;
 }
@@ -154,6 +157,14 @@ tc_status tc_wrap_tensor(tc_vm *vm, tc_dtype dtype, int rank, const int64_t *sha
     BEGIN_CALL(call, vm);
     return call_give_loan(&call, &(Loan){dtype, rank, shape, strides, elements, .release = release, .context = context},
                           result);
+}
+
+tc_status tc_wrap_constant_tensor(tc_vm *vm, tc_dtype dtype, int rank, const int64_t *shape, const int64_t *strides,
+                                  const void *elements, tc_releaser *release, void *context, tc_value *result) {
+    BEGIN_CALL(call, vm);
+    Loan loan = {
+        dtype, rank, shape, strides, (void *)elements, .is_constant = true, .release = release, .context = context};
+    return call_give_loan(&call, &loan, result);
 }
 
 tc_status tc_describe_tensor(tc_vm *vm, tc_value tensor, tc_dtype *dtype, int *rank, int64_t *shape) {

@@ -16,7 +16,9 @@ typedef struct Loan {
     int rank;
     const int64_t *shape, *strides;
     void *elements;
-    bool is_on_gpu, is_read_only;
+    bool is_on_gpu;
+    bool is_read_only; /* To tensorc. The host may yet write to it, so it is copied. */
+    bool is_constant;  /* Nobody writes to it. */
     int gpu_number;
     tc_releaser *release;
     void *context;

@@ -59,6 +59,12 @@ class Hosts(unittest.TestCase):
     def test_eight_vms_on_eight_threads(self):
         self.assertEqual(output_of(build(HERE / "threads.c")), "8 of 8 VMs agree\n")
 
+    def test_eight_vms_share_mapped_weights_until_one_trains(self):
+        with tempfile.TemporaryDirectory() as folder:
+            memory, scores = output_of(build(HERE / "shared_weights.c"), f"{folder}/net.safetensors", "1024").split()
+        self.assertLess(float(memory), 2)  # A copy for each would make 8.
+        self.assertEqual(scores, "!=======")
+
     def test_just_the_headers_functions_are_exported(self):
         header = re.sub(r"/\*.*?\*/|typedef [^;]*;", "", (PREFIX / "include" / "tensorc.h").read_text(), flags=re.S)
         declared = set(re.findall(r"\b(tc_\w+)\(", header))

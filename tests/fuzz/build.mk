@@ -1,16 +1,18 @@
 # `make fuzz` runs each fuzzer for FUZZ_SECONDS under ASan and UBSan, and `make fuzz-NAME` runs one. A finding is saved
 # in build/fuzz/findings. The fuzzers need clang, which is not among PACKAGES: apt-get install clang libclang-rt-dev.
 
-FUZZERS := compiler scripts readers
+FUZZERS := compiler scripts readers bundles
 FUZZ_SECONDS ?= 60
 FUZZ := build/fuzz
+FUZZ_SEED_readers := $(FUZZ)/fuzzers/readers -runs=0 -verbosity=0
+FUZZ_SEED_bundles := install -D -m 644 -t $(FUZZ)/seeds/bundles tests/formats/fixtures/*.bundle
 
 .PHONY: fuzz $(FUZZERS:%=fuzz-%)
 fuzz: $(FUZZERS:%=fuzz-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%:
 	@$(MAKE) BUILD=$(FUZZ) CC=clang SANITIZE=1 CFLAGS="-O1 -g1 -fsanitize=fuzzer-no-link" $(FUZZ)/fuzzers/$*
-	@$(if $(filter readers,$*),$(FUZZ)/fuzzers/$* -runs=0 -verbosity=0,python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
+	@$(or $(FUZZ_SEED_$*),python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
 	@mkdir -p $(FUZZ)/corpus/$* $(FUZZ)/findings
 	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-
@@ -22,7 +24,7 @@ $(FUZZ)/objects/lang/base/allocator.o: FILE_FLAGS += -D__SANITIZE_ADDRESS__=1
 
 $(BUILD)/fuzzers/compiler: $(LANG_OBJECTS)
 $(BUILD)/fuzzers/scripts: $(LANG_OBJECTS) $(filter-out $(BUILD)/objects/vm/api/%,$(VM_OBJECTS))
-$(BUILD)/fuzzers/readers: $(BUILD)/libinternal.a
+$(BUILD)/fuzzers/readers $(BUILD)/fuzzers/bundles: $(BUILD)/libinternal.a
 $(BUILD)/fuzzers/%: $(BUILD)/objects/tests/fuzz/%.o
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $^ $(CORE_LIBRARIES) -o $@

@@ -90,6 +90,9 @@ Value call_value(Call *call, tc_value handle);
 /* The same for a text as a Str. NULL on failure. */
 Str *call_text(Call *call, const char *text);
 
+/* Runs a script in `__main__`, and ends the call. `name` is for tracebacks, and `path` for `__file__`. */
+tc_status call_run_script(Call *call, ByteSpan source, const char *name, const char *path);
+
 /* Makes the result of a host's callback a script's: the value of `result`, which it releases, or the host's error. */
 Value callback_outcome(VM *vm, const char *name, tc_status status, tc_value result, uint64_t error_count_before);
 

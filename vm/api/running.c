@@ -68,7 +68,7 @@ tc_status tc_evaluate(tc_vm *vm, const char *expression, tc_value *result) {
 }
 
 /* Stops at a zero byte, for the compiler to refuse, so that an endless device is not read for ever. */
-static bool read_source(VM *vm, Buffer *text, const char *path, Str *shown) {
+static void read_source(VM *vm, Buffer *text, const char *path, Str *shown) {
     FILE *file = fopen(path, "rbe");
     char chunk[4096];
     for (size_t length; file && !text->failed && (length = fread(chunk, 1, sizeof chunk, file));) {
@@ -82,7 +82,6 @@ static bool read_source(VM *vm, Buffer *text, const char *path, Str *shown) {
         vm_raise_out_of_memory(vm);
     if (file)
         fclose(file);
-    return !vm_failed(vm);
 }
 
 /* As in Python, `__file__` is absolute, so that it outlasts a change of folder. */
@@ -98,15 +97,21 @@ static bool set_main_file(VM *vm, const char *path) {
     return dict_set_text(vm, vm_host(vm)->main->globals, "__file__", text);
 }
 
+tc_status call_run_script(Call *call, ByteSpan source, const char *name, const char *path) {
+    bool is_ready = call_may_go_on(call) && set_main_file(call->vm, path);
+    return run_and_end(call, is_ready ? compile(call, source.bytes ?: "", source.length, name, TC_SOURCE_SCRIPT) : NULL,
+                       NULL);
+}
+
 tc_status tc_run_file(tc_vm *vm, const char *path) {
     BEGIN_CALL(call, vm);
     Str *shown = call_text(&call, path);
     Buffer text = vm_buffer(vm);
-    Code *code = NULL;
-    if (shown && read_source(vm, &text, path, shown) && set_main_file(vm, path))
-        code = compile(&call, text.bytes ?: "", text.length, path, TC_SOURCE_SCRIPT);
+    if (shown)
+        read_source(vm, &text, path, shown);
+    tc_status status = call_run_script(&call, (ByteSpan){text.bytes, text.length}, path, path);
     buffer_free(&text);
-    return run_and_end(&call, code, NULL);
+    return status;
 }
 
 tc_status tc_import(tc_vm *vm, const char *name, tc_value *module) {

@@ -1,4 +1,5 @@
 /* The `tensorc` command: a host like any other, written on the public header alone. */
+#include "vm/cli/bundle.h"
 #include "vm/cli/options.h"
 #include "vm/cli/processors.h"
 #include "vm/cli/repl.h"
@@ -18,7 +19,7 @@ static tc_status configure(tc_vm *vm, const Options *options) {
     } settings[] = {
         {TC_OPTION_FILES, true},
         {TC_OPTION_ENVIRONMENT, true},
-        {TC_OPTION_PACKAGES, true},
+        {TC_OPTION_PACKAGES, options->action != ACTION_BUNDLED},
         {TC_OPTION_CPYTHON, !options->no_python},
         {TC_OPTION_CATCHABLE_INTERRUPTS, true},
         {TC_OPTION_THREADS, options->threads ?: processor_count()},
@@ -36,7 +37,7 @@ static tc_status configure(tc_vm *vm, const Options *options) {
 /* Modules are looked for beside the script, or else in the working folder, and then along TENSORC_PATH. */
 static tc_status set_search_path(tc_vm *vm, const Options *options) {
     tc_status status = TC_OK;
-    if (options->action != ACTION_TEST && options->action != ACTION_CHECK) {
+    if (options->action != ACTION_TEST && options->action != ACTION_CHECK && options->action != ACTION_BUNDLE) {
         char *script = options->action == ACTION_SCRIPT ? realpath(options->subject, NULL) : NULL;
         status = tc_add_path(vm, script ? dirname(script) : "");
         free(script);
@@ -49,7 +50,9 @@ static tc_status set_search_path(tc_vm *vm, const Options *options) {
 }
 
 static tc_status prepare(tc_vm *vm, const Options *options) {
-    tc_status status = configure(vm, options) ?: set_search_path(vm, options);
+    tc_status status = configure(vm, options)
+                           ?: options->action == ACTION_BUNDLED ? bundle_start(vm)
+                                                                : set_search_path(vm, options);
     status = status ?: tc_add_argument(vm, options->action == ACTION_CODE ? "-c" : options->subject);
     for (char **argument = options->arguments; *argument; argument++)
         status = status ?: tc_add_argument(vm, *argument);
@@ -92,12 +95,15 @@ static tc_status run(tc_vm *vm, const Options *options) {
     case ACTION_CODE: return tc_run(vm, options->subject);
     case ACTION_TEST: return session_call(vm, "_command", "test", NULL, NULL);
     case ACTION_CHECK: return session_call(vm, "_command.check", "main", NULL, NULL);
+    case ACTION_BUNDLE: return bundle_make(vm);
+    case ACTION_BUNDLED: return tc_run_bundle(vm);
     default: return options->interactive ? TC_OK : run_standard_input(vm);
     }
 }
 
 int main(int argc, char **argv) {
-    Options options = options_parse(argc, argv);
+    Options options = is_bundle() ? (Options){ACTION_BUNDLED, .subject = argv[0] ?: "", .arguments = argv + (argc > 0)}
+                                  : options_parse(argc, argv);
     options.interactive |= options.action == ACTION_STANDARD_INPUT && isatty(STDIN_FILENO);
     if (options.unbuffered)
         setvbuf(stdout, NULL, _IONBF, 0);

@@ -12,6 +12,8 @@ static const char help[] =
     "       tensorc [OPTION...] test [-v] [-k EXPRESSION] [PATH[::TEST]...]\n"
     "                                                  run tests, as pytest does\n"
     "       tensorc check PATH...                      list what scripts need and tensorc lacks\n"
+    "       tensorc bundle SCRIPT [--data PATH]... -o FILE\n"
+    "                                                  make one executable of a script, its modules and its data\n"
     "       tensorc [OPTION...]                        start the REPL, or run a script that is piped in\n"
     "\n"
     "Runs and trains models written in MindSpore's Python style.\n"
@@ -135,10 +137,11 @@ Options options_parse(int argc, char **argv) {
     }
     if (options.action != ACTION_CODE && optind < argc) {
         const char *word = options.subject = argv[optind++];
-        options.action = strcmp(word, "test") == 0    ? ACTION_TEST
-                         : strcmp(word, "check") == 0 ? ACTION_CHECK
-                         : strcmp(word, "-") == 0     ? ACTION_STANDARD_INPUT
-                                                      : ACTION_SCRIPT;
+        options.action = strcmp(word, "test") == 0     ? ACTION_TEST
+                         : strcmp(word, "check") == 0  ? ACTION_CHECK
+                         : strcmp(word, "bundle") == 0 ? ACTION_BUNDLE
+                         : strcmp(word, "-") == 0      ? ACTION_STANDARD_INPUT
+                                                       : ACTION_SCRIPT;
     }
     options.arguments = argv + optind;
     if (options.action == ACTION_CHECK && !options.arguments[0])

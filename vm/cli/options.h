@@ -7,7 +7,15 @@
 
 enum { EXIT_USAGE = 2 };
 
-typedef enum Action { ACTION_STANDARD_INPUT, ACTION_SCRIPT, ACTION_CODE, ACTION_TEST, ACTION_CHECK } Action;
+typedef enum Action {
+    ACTION_STANDARD_INPUT,
+    ACTION_SCRIPT,
+    ACTION_CODE,
+    ACTION_TEST,
+    ACTION_CHECK,
+    ACTION_BUNDLE,
+    ACTION_BUNDLED /* This program is a bundle. */
+} Action;
 
 typedef struct Options {
     Action action;

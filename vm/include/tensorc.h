@@ -160,6 +160,19 @@ tc_status tc_call(tc_vm *vm, tc_value callee, const tc_value *arguments, int cou
 tc_status tc_call_with_keywords(tc_vm *vm, tc_value callee, const tc_value *arguments, int count,
                                 const char *const *names, int name_count, tc_value *result);
 
+/* ---- Bundles ----
+ * `tensorc bundle` makes one file of a script, its modules and its data. */
+
+/* Maps a bundle, whose files scripts can then read and import with no TC_OPTION_FILES. No machine code in it is run.
+ * A VM has at most one, until it is closed. Until then the file may be removed or replaced, but not written to. */
+tc_status tc_open_bundle(tc_vm *vm, const char *path);
+
+/* Runs its script, as tc_run_file would. */
+tc_status tc_run_bundle(tc_vm *vm);
+
+/* One of its files, by the path that a script would use. The bytes last until tc_close. */
+tc_status tc_get_bundled_file(tc_vm *vm, const char *path, const void **bytes, int64_t *length);
+
 /* ---- Values ---- */
 
 tc_status tc_release(tc_vm *vm, tc_value value);
@@ -246,6 +259,11 @@ tc_status tc_new_tensor(tc_vm *vm, tc_dtype dtype, int rank, const int64_t *shap
  * `release` may be NULL. It is called once the tensor and all its views are gone, but not if this fails. */
 tc_status tc_wrap_tensor(tc_vm *vm, tc_dtype dtype, int rank, const int64_t *shape, const int64_t *strides,
                          void *elements, tc_releaser *release, void *context, tc_value *result);
+
+/* The same over memory that nobody writes to until `release`, such as a mapped file. Any number of VMs may wrap it.
+ * A Parameter that is given the tensor shares it too, and a script's first write makes a copy of its own. */
+tc_status tc_wrap_constant_tensor(tc_vm *vm, tc_dtype dtype, int rank, const int64_t *shape, const int64_t *strides,
+                                  const void *elements, tc_releaser *release, void *context, tc_value *result);
 
 /* `shape` has room for TC_MAX_RANK sizes. Any of the three pointers may be NULL. */
 tc_status tc_describe_tensor(tc_vm *vm, tc_value tensor, tc_dtype *dtype, int *rank, int64_t *shape);

@@ -1,5 +1,6 @@
 #include "vm/interpreter/import.h"
 
+#include "vm/files/bundle.h"
 #include "vm/interpreter/lazy.h"
 #include "vm/object/layout.h"
 
@@ -128,6 +129,9 @@ static Value load_without_files(VM *vm, Str *name) {
 }
 
 static Code *compile_file(VM *vm, Value file) {
+    const BundledFile *bundled = bundle_find(vm->bundle, as_str(file)->bytes);
+    if (bundled)
+        return vm_compile(vm, bundled->contents.bytes, bundled->contents.length, as_str(file)->bytes, COMPILE_MODULE);
     Buffer text = vm_buffer(vm);
     int descriptor = open(as_str(file)->bytes, O_RDONLY | O_CLOEXEC);
     ssize_t length = -1;
@@ -147,19 +151,24 @@ static Code *compile_file(VM *vm, Value file) {
     return code;
 }
 
-static bool path_is(Value path, mode_t kind) {
+/* It looks in the bundle, if given one, and otherwise on the disk. */
+static bool path_is(const Bundle *bundle, Value path, mode_t kind) {
+    if (value_is_empty(path) || strlen(as_str(path)->bytes) != as_str(path)->length)
+        return false;
+    if (bundle)
+        return kind == S_IFDIR ? bundle_has_folder(bundle, as_str(path)->bytes)
+                               : bundle_find(bundle, as_str(path)->bytes) != NULL;
     struct stat status;
-    return !value_is_empty(path) && strlen(as_str(path)->bytes) == as_str(path)->length &&
-           stat(as_str(path)->bytes, &status) == 0 && (status.st_mode & S_IFMT) == kind;
+    return stat(as_str(path)->bytes, &status) == 0 && (status.st_mode & S_IFMT) == kind;
 }
 
 /* `stem` is the module's path without a suffix. */
-static Value load_from_stem(VM *vm, Str *name, Value stem) {
+static Value load_from_stem(VM *vm, Str *name, const Bundle *bundle, Value stem) {
     static const char *const endings[] = {"/__init__.tc", "/__init__.py", ".tc", ".py"};
     Value module = VALUE_EMPTY;
     for (size_t i = 0; i < COUNT_OF(endings) && value_is_empty(module) && !vm_failed(vm); i++) {
         Value file = str_printf(vm, "%s%s", as_str(stem)->bytes, endings[i]);
-        if (path_is(file, S_IFREG)) {
+        if (path_is(bundle, file, S_IFREG)) {
             Code *code = compile_file(vm, file);
             Value path = code && endings[i][0] == '/' ? list_from_array(vm, &stem, 1) : VALUE_EMPTY;
             module = after_releasing(vm, path, run_module(vm, name, code, file, path));
@@ -171,17 +180,23 @@ static Value load_from_stem(VM *vm, Str *name, Value stem) {
 
 /* Adds to `portions` each plain folder of that name. */
 static Value load_from_folders(VM *vm, Str *name, Value search_path, List *portions) {
-    if (!(vm->grants & GRANT_FILES) || strchr(name->bytes, '/') || !*last_part(name))
+    if (strchr(name->bytes, '/') || !*last_part(name))
         return VALUE_EMPTY;
     Value folders = tuple_from_iterable(vm, search_path), module = VALUE_EMPTY;
     for (size_t i = 0; !vm_failed(vm) && value_is_empty(module) && i < as_tuple(folders)->count; i++) {
         Value folder = as_tuple(folders)->items[i];
         if (!value_is_str(folder))
             continue;
-        Value stem = str_printf(vm, "%s/%s", as_str(folder)->length ? as_str(folder)->bytes : ".", last_part(name));
+        /* What lies on the disk beside a bundle's modules cannot take their place. */
+        const char *place = as_str(folder)->length ? as_str(folder)->bytes : ".";
+        const Bundle *bundle = bundle_has_folder(vm->bundle, place) ? vm->bundle : NULL;
+        if (!bundle && !(vm->grants & GRANT_FILES))
+            continue;
+        Value stem = str_printf(vm, "%s/%s", place, last_part(name));
         if (!value_is_empty(stem))
-            module = load_from_stem(vm, name, stem);
-        if (value_is_empty(module) && !vm_failed(vm) && path_is(stem, S_IFDIR) && !list_append(vm, portions, stem))
+            module = load_from_stem(vm, name, bundle, stem);
+        if (value_is_empty(module) && !vm_failed(vm) && path_is(bundle, stem, S_IFDIR) &&
+            !list_append(vm, portions, stem))
             module = VALUE_EMPTY;
         value_release(vm, stem);
     }
@@ -196,7 +211,7 @@ static bool has_own_finders(const VM *vm) {
 
 /* Asks the finders of `sys.meta_path` that come before the folders, or those that come after. */
 static Value load_by_finders(VM *vm, Str *name, bool early) {
-    if (!has_own_finders(vm) && (early || !(vm->grants & GRANT_PACKAGES)))
+    if (!has_own_finders(vm) && (early || !(vm->grants & GRANT_PACKAGES || vm->bundle)))
         return VALUE_EMPTY;
     Value load = vm_import_from(vm, "importlib._finders", "load");
     Value module =

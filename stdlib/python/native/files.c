@@ -1,6 +1,7 @@
 /* The `_files` module: buffered files of bytes, under `io`. */
 #include "stdlib/python/native/file.h"
 #include "stdlib/python/native/path.h"
+#include "vm/files/bundle.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,9 +16,12 @@ typedef struct File {
     FILE *stream; /* NULL once closed. */
     bool readable, writable;
     Use last_use;
+    Mapping *mapping; /* If it is mapped, or lies in a bundle. */
+    ByteSpan contents;
+    off64_t position; /* In a bundle. */
 } File;
 
-enum { READ_CHUNK = 1 << 16, BULK_CHUNK = 1 << 22 };
+enum { READ_CHUNK = 1 << 16, BULK_CHUNK = 1 << 22, WRITING = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC };
 
 static const TypeSpec file_type;
 
@@ -64,6 +68,8 @@ static FILE *prepare(VM *vm, Value self, Use use) {
 static bool close_stream(File *file) {
     FILE *stream = file->stream;
     file->stream = NULL;
+    mapping_release(file->mapping);
+    file->mapping = NULL;
     return !stream || stream == stdin || fclose(stream) == 0;
 }
 
@@ -71,9 +77,62 @@ static void file_destroy(VM *vm UNUSED, Object *self) {
     close_stream((File *)self);
 }
 
-static int open_path(VM *vm, Value source, int flags, mode_t permissions) {
-    Bytes *path = path_from_value(vm, source);
-    int descriptor = path ? open(path->bytes, flags | O_CLOEXEC, permissions) : -1, number = errno;
+static ssize_t read_bundled(void *cookie, char *bytes, size_t length) {
+    File *file = cookie;
+    size_t left = (size_t)file->position < file->contents.length ? file->contents.length - file->position : 0;
+    length = length < left ? length : left;
+    if (length)
+        memcpy(bytes, file->contents.bytes + file->position, length);
+    file->position += length;
+    return length;
+}
+
+static int seek_bundled(void *cookie, off64_t *offset, int whence) {
+    File *file = cookie;
+    off64_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? file->position : (off64_t)file->contents.length;
+    if (__builtin_add_overflow(origin, *offset, offset) || *offset < 0) {
+        errno = EINVAL;
+        return -1;
+    }
+    file->position = *offset;
+    return 0;
+}
+
+static Value open_bundled(VM *vm, File *file, const BundledFile *bundled) {
+    close_stream(file);
+    file->readable = true, file->writable = false;
+    file->mapping = mapping_retain(vm->bundle->mapping);
+    file->contents = bundled->contents;
+    file->position = 0;
+    file->stream = fopencookie(file, "r", (cookie_io_functions_t){.read = read_bundled, .seek = seek_bundled});
+    return file->stream ? VALUE_NONE : raise_errno(vm);
+}
+
+/* Why a path may not be opened on the disk, as an error number; or zero. */
+static int hindrance(const VM *vm, const char *path, int flags) {
+    if (bundle_find(vm->bundle, path))
+        return flags & O_EXCL ? EEXIST : EROFS;
+    if (bundle_has_folder(vm->bundle, path) && !(flags & O_DIRECTORY))
+        return EISDIR;
+    if (!(vm->grants & GRANT_FILES))
+        return ENOENT;
+    return flags & WRITING && path_is_mapped(vm, path) ? ETXTBSY : 0;
+}
+
+/* Gives -1 for a failure, and also for a file of the bundle, which it stores. */
+static int open_path(VM *vm, Value source, int flags, mode_t permissions, const BundledFile **bundled) {
+    Bytes *path = flags & WRITING ? path_from_value(vm, source) : readable_path_from_value(vm, source);
+    if (!path || (!(flags & WRITING) && (*bundled = bundle_find(vm->bundle, path->bytes)))) {
+        object_release(vm, path);
+        return -1;
+    }
+    int descriptor = -1, number = hindrance(vm, path->bytes, flags);
+    if (!number) {
+        if (flags & O_CREAT)
+            bundle_make_folders(vm->bundle, path->bytes);
+        descriptor = open(path->bytes, flags | O_CLOEXEC, permissions);
+        number = errno;
+    }
     object_release(vm, path);
     struct stat status;
     bool may_be_folder = flags & O_DIRECTORY;
@@ -81,7 +140,7 @@ static int open_path(VM *vm, Value source, int flags, mode_t permissions) {
         close(descriptor);
         descriptor = -1, number = EISDIR;
     }
-    if (descriptor < 0 && path)
+    if (descriptor < 0)
         vm_raise_errno(vm, number, source);
     return descriptor;
 }
@@ -109,11 +168,12 @@ NATIVE(file_init) {
     int flags = (int)args[1].integer;
     bool is_input = value_is_none(args[0]) && vm->grants & GRANT_FILES,
          is_copy = args[0].tag == TAG_INT || value_is(args[0], &file_type);
+    const BundledFile *bundled = NULL;
     int descriptor = is_input  ? STDIN_FILENO
                      : is_copy ? copy_descriptor(vm, args[0])
-                               : open_path(vm, args[0], flags, (mode_t)args[3].integer);
+                               : open_path(vm, args[0], flags, (mode_t)args[3].integer, &bundled);
     if (descriptor < 0)
-        return VALUE_EMPTY;
+        return bundled ? open_bundled(vm, file, bundled) : VALUE_EMPTY;
     close_stream(file);
     file->readable = (flags & O_ACCMODE) != O_WRONLY;
     file->writable = (flags & O_ACCMODE) != O_RDONLY;
@@ -230,6 +290,22 @@ bool stream_seek(VM *vm, Value stream, int64_t offset) {
     return !vm_failed(vm);
 }
 
+Mapping *stream_mapping(Value stream, ByteSpan *contents) {
+    if (!value_is(stream, &file_type))
+        return NULL;
+    *contents = as_file(stream)->contents;
+    return as_file(stream)->mapping;
+}
+
+/* From now on, tensors that are loaded from the file lie in its own pages. */
+NATIVE(file_map) {
+    File *file = as_file(self);
+    FILE *stream = prepare(vm, self, USE_READ);
+    if (stream && !file->mapping && (file->mapping = mapping_new(vm, fileno(stream), VALUE_EMPTY)))
+        file->contents = file->mapping->contents;
+    return value_none_if(!vm_failed(vm));
+}
+
 static bool write_span(VM *vm, Value self, ByteSpan span) {
     FILE *file = prepare(vm, self, USE_WRITE);
     if (file && span.length && fwrite(span.bytes, 1, span.length, file) < span.length)
@@ -314,6 +390,7 @@ static const NativeSpec methods[] = {
     {"truncate", file_truncate, "size: int? = None, /"},
     {"flush", file_flush, "", .variant = false},
     {"sync", file_flush, "", .variant = true},
+    {"map", file_map, ""},
     {"close", file_close, ""},
     {"fileno", file_ask, "", .variant = ASK_FILENO},
     {"isatty", file_ask, "", .variant = ASK_ISATTY},

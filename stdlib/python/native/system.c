@@ -1,5 +1,7 @@
 /* The `_system` module: the calls to the operating system under `os`. */
 #include "stdlib/python/native/path.h"
+#include "vm/files/bundle.h"
+#include "vm/object/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -31,7 +33,11 @@ bool require_files(VM *vm) {
 }
 
 Bytes *path_from_value(VM *vm, Value value) {
-    Value path = require_files(vm) ? system_fspath(vm, VALUE_NONE, &value, 1, NULL) : VALUE_EMPTY;
+    return require_files(vm) ? readable_path_from_value(vm, value) : NULL;
+}
+
+Bytes *readable_path_from_value(VM *vm, Value value) {
+    Value path = vm->bundle || require_files(vm) ? system_fspath(vm, VALUE_NONE, &value, 1, NULL) : VALUE_EMPTY;
     if (value_is_str(path))
         value_replace(vm, &path, str_encode(vm, as_str(path), NULL, "surrogateescape"));
     if (!value_is_empty(path) && strlen(as_bytes(path)->bytes) != as_bytes(path)->length)
@@ -62,10 +68,7 @@ static int64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static Value file_status(VM *vm, const char *path, bool follow) {
-    struct stat s;
-    if ((follow ? stat(path, &s) : lstat(path, &s)) != 0)
-        return VALUE_EMPTY;
+static Value status_fields(VM *vm, struct stat s) {
     int64_t fields[] = {s.st_mode,
                         s.st_ino,
                         s.st_dev,
@@ -77,6 +80,11 @@ static Value file_status(VM *vm, const char *path, bool follow) {
                         nanoseconds(s.st_mtim),
                         nanoseconds(s.st_ctim)};
     return tuple_from_integers(vm, fields, COUNT_OF(fields));
+}
+
+static Value file_status(VM *vm, const char *path, bool follow) {
+    struct stat status;
+    return (follow ? stat(path, &status) : lstat(path, &status)) == 0 ? status_fields(vm, status) : VALUE_EMPTY;
 }
 
 static Value link_target(VM *vm, const char *path) {
@@ -92,14 +100,14 @@ static struct timeval to_timeval(double seconds) {
 
 typedef enum PathCall {
     CALL_ACCESS,
-    CALL_CHDIR,
-    CALL_CHMOD,
     CALL_LISTDIR,
-    CALL_MKDIR,
     CALL_READLINK,
+    CALL_STATUS,
+    CALL_CHDIR, /* These change something. */
+    CALL_CHMOD,
+    CALL_MKDIR,
     CALL_RMDIR,
     CALL_SET_TIMES,
-    CALL_STATUS,
     CALL_UNLINK,
     CALL_RENAME, /* These take a second path. */
     CALL_SYMLINK,
@@ -126,12 +134,65 @@ static Value call_with_paths(VM *vm, PathCall call, const char *path, const char
     return VALUE_EMPTY;
 }
 
+static Value fail_with(int number) {
+    errno = number;
+    return VALUE_EMPTY;
+}
+
+static Value call_on_bundled_file(VM *vm, PathCall call, const BundledFile *file, const Value *args) {
+    struct stat status = {.st_mode = S_IFREG | 0444, .st_nlink = 1, .st_size = file->contents.length};
+    status.st_ino = file->contents.bytes - vm->bundle->mapping->contents.bytes;
+    switch (call) {
+    case CALL_ACCESS: return value_bool(!(args[1].integer & (W_OK | X_OK)));
+    case CALL_STATUS: return status_fields(vm, status);
+    case CALL_READLINK: return fail_with(EINVAL);
+    case CALL_LISTDIR:
+    case CALL_CHDIR: return fail_with(ENOTDIR);
+    case CALL_MKDIR: return fail_with(EEXIST);
+    default: return fail_with(EROFS);
+    }
+}
+
+/* What is asked about a folder of the bundle. `answer` is the disk's, which is taken over. */
+static Value add_bundled_folder(VM *vm, PathCall call, const char *path, Value answer) {
+    if (call == CALL_LISTDIR) {
+        Value names = value_is_empty(answer) ? value_object(list_new(vm, 0)) : answer;
+        bool is_listed = !value_is_empty(names) && bundle_extend_listing(vm, path, as_list(names));
+        return is_listed ? names : after_releasing(vm, names, VALUE_EMPTY);
+    }
+    if (call == CALL_READLINK)
+        return after_releasing(vm, answer, fail_with(EINVAL));
+    /* A link or a file of that name on the disk does not count. */
+    bool is_on_disk = call == CALL_STATUS && !value_is_empty(answer) && S_ISDIR(as_tuple(answer)->items[0].integer);
+    if (call != CALL_STATUS || is_on_disk)
+        return answer;
+    return after_releasing(vm, answer, status_fields(vm, (struct stat){.st_mode = S_IFDIR | 0755, .st_nlink = 2}));
+}
+
+/* A bundle's files hide those on the disk, and its folders merge with them. With no grant there is no disk. */
+static Value call_with_bundle(VM *vm, PathCall call, const char *path, const char *second, const Value *args) {
+    Bundle *bundle = vm->bundle;
+    const BundledFile *file = (call == CALL_SYMLINK ? NULL : bundle_find(bundle, path)) ?: bundle_find(bundle, second);
+    if (file)
+        return call_on_bundled_file(vm, call, file, args);
+    bool has_disk = vm->grants & GRANT_FILES, is_folder = bundle_has_folder(bundle, path);
+    if (call == CALL_ACCESS && (!has_disk || (is_folder && access(path, F_OK) != 0)))
+        return value_bool(is_folder && (has_disk || !(args[1].integer & W_OK)));
+    if (call >= CALL_CHDIR)
+        bundle_make_folders(bundle, call >= CALL_RENAME ? second : path);
+    Value answer = has_disk ? call_with_paths(vm, call, path, second, args) : fail_with(ENOENT);
+    if (call == CALL_CHDIR && !value_is_empty(answer) && !getcwd(bundle->folder, sizeof bundle->folder))
+        bundle->folder[0] = '\0';
+    return is_folder && !vm_failed(vm) ? add_bundled_folder(vm, call, path, answer) : answer;
+}
+
 NATIVE(system_call) {
     PathCall call = vm->variant;
-    Bytes *path = path_from_value(vm, args[0]);
+    Bytes *path = call < CALL_CHDIR ? readable_path_from_value(vm, args[0]) : path_from_value(vm, args[0]);
     Bytes *second = path && call >= CALL_RENAME ? path_from_value(vm, args[1]) : NULL;
-    Value result =
-        vm_failed(vm) ? VALUE_EMPTY : call_with_paths(vm, call, path->bytes, second ? second->bytes : "", args);
+    Value result = vm_failed(vm) ? VALUE_EMPTY
+                   : vm->bundle  ? call_with_bundle(vm, call, path->bytes, second ? second->bytes : "", args)
+                                 : call_with_paths(vm, call, path->bytes, second ? second->bytes : "", args);
     if (value_is_empty(result) && !vm_failed(vm)) {
         int number = errno;
         Value shown = system_text(vm, path->bytes, path->length);
@@ -146,6 +207,8 @@ NATIVE(system_call) {
 
 NATIVE(system_getcwd) {
     char path[PATH_MAX];
+    if (vm->bundle && !(vm->grants & GRANT_FILES))
+        return system_text(vm, vm->bundle->folder, strlen(vm->bundle->folder));
     if (!require_files(vm))
         return VALUE_EMPTY;
     return getcwd(path, sizeof path) ? system_text(vm, path, strlen(path)) : vm_raise_errno(vm, errno, VALUE_EMPTY);
