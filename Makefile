@@ -1,12 +1,54 @@
 # Builds tensorc. All output goes to build/. Each folder's build.mk adds what is particular to that folder.
 #
-#   make example     deps, all, and then train a LeNet on Fashion-MNIST
-#   make check       deps, and then test
-#   make deps        install the Debian packages that the build and the tests need
-#   make             build the command, the libraries, and each plug-in whose dependency is found
-#   make test        run the tests; with SANITIZE=1, under ASan and UBSan in build/sanitize
-#   make lint        check format, style, types and layering
-#   make bench       time the workloads beside PyTorch, JAX and MindSpore
+# The build.mk that has a target gives its options. `make lint` checks that this list is whole.
+#
+# Building
+#   example              deps, all, and then train a LeNet on Fashion-MNIST
+#   deps                 install the Debian packages that the build and the tests need
+#   all                  the default: the command, the libraries, and each plug-in whose dependency is found
+#   install, uninstall   in PREFIX, with the header, the type stubs, and files for pkg-config and CMake
+#   dist                 a tarball that works wherever it is unpacked
+#   aarch64              a cross build for 64-bit Arm
+#   emulator             the stand-in for a GPU
+#   paths                rewrite the list of MindSpore's import paths
+#   clean                remove build/
+#
+# Checking
+#   check                deps, and then test
+#   lint                 lint-format, lint-tidy, lint-ruff, lint-types, lint-layers and lint-targets
+#   test                 all of the next list; with SANITIZE=1, under ASan and UBSan in build/sanitize
+#
+# The parts of `make test`
+#   test-units, test-scripts, test-command    C units, scripts, and the command from outside
+#   test-embedding, test-dist                 hosts, on an installed copy and on the tarball
+#   test-random, test-modes                   random programs: beside CPython, and in every mode
+#   test-arguments, test-sweeps               every function: on awkward arguments; in 16 bits and at ties
+#   test-allocation, test-kills               failed allocations, and kills while saving
+#   test-name-table                           the table of lazy names
+#   test-distributed                          several ranks, where there is MPI
+#   test-cuda, test-nccl, test-failed-steps-emulated    on the emulator
+#
+# Longer checks, and those that need a peer, a download or a device
+#   gpu-check                                 on a real GPU
+#   test-cuda-full, test-allocation-emulated  all of that, and failed allocations, on the emulator
+#   test-aarch64                              the cross build, under qemu-user
+#   test-threads, soak, coverage              ThreadSanitizer; interrupts and long runs; the share of lines tested
+#   fuzz                                      every fuzzer; fuzz-NAME runs one
+#   test-oracle, test-corpus                  expected outputs beside CPython; compiling a folder of Python
+#   test-packages, test-python-packages       popular packages, in tensorc and through CPython
+#   test-exchange, test-vision, test-poles    files and images beside MindSpore; infinite gradients beside PyTorch
+#   compare-tokenizers                        beside the `tokenizers` package
+#   conformance, programs, signatures         MindSpore's own tests, other people's programs, and its API
+#
+# Benchmarks
+#   bench                                     bench-small and bench-models, beside PyTorch, JAX and MindSpore
+#   bench-pretrained, bench-epoch             published models; an epoch of the quick start
+#   bench-operations, bench-linalg            single operations; factorisations and Fourier transforms
+#   bench-mechanisms                          fused chains, long graphs and steady loops
+#   bench-activations, bench-traffic          the memory of training; the bytes that kernels move
+#   bench-interpreter, bench-compiler         the language alone
+#   bench-pipeline, bench-ranks               loading images; training on two ranks
+#   bench-embedding, bench-python             a call from a host; a call into CPython
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -23,12 +65,16 @@ endif
 BUILD ?= build
 CFLAGS ?= -O2 -g1
 PREFIX ?= /usr/local
+OBJCOPY ?= objcopy
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)/generated -Ivm/include
 # Nothing unwinds through tensorc at run time, so the tables for that go with the debugging information.
 UNWINDING := $(if $(SANITIZE),,-fno-asynchronous-unwind-tables)
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(UNWINDING) -fPIC -fvisibility=hidden -fno-semantic-interposition -ffunction-sections \
+# So that C means on Arm what it does on x86: there `char` has no sign, and every `a * b + c` would be rounded once.
+IS_ARM := $(findstring aarch64,$(shell $(CC) -dumpmachine))
+PORTABILITY := $(if $(IS_ARM),-fsigned-char -ffp-contract=off)
+COMPILE = $(CC) $(LANGUAGE) $(PORTABILITY) $(WARNINGS) $(UNWINDING) -fPIC -fvisibility=hidden -fno-semantic-interposition -ffunction-sections \
           -fdata-sections -MMD -MP $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(FILE_FLAGS)
 LINK = $(CC) $(SANITIZERS) -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 

@@ -11,6 +11,8 @@ CORE_OBJECTS += $(call objects_of,$(STDLIB_SOURCES))
 MODULE_LIST := $(BUILD)/generated/stdlib/modules.def
 MODULE_IMAGES := $(BUILD)/generated/stdlib/images.bin
 
+# A cross build names one that runs on this machine.
+EMBED ?= $(BUILD)/embed
 $(BUILD)/embed: $(call objects_of,$(EMBED_SOURCES)) $(LANG_OBJECTS)
 	@$(LINK) $^ -lutf8proc -o $@
 
@@ -19,11 +21,11 @@ $(IMPORT_PATHS): stdlib/mindspore/_compat/paths.txt stdlib/torch/paths.txt
 	@cat $^ >$@
 
 # The folders are prerequisites so that a deleted module is noticed.
-$(MODULE_LIST) $(MODULE_IMAGES) &: $(BUILD)/embed $(STDLIB_SCRIPTS) $(STDLIB_SOURCES) $(IMPORT_PATHS) \
+$(MODULE_LIST) $(MODULE_IMAGES) &: $(EMBED) $(STDLIB_SCRIPTS) $(STDLIB_SOURCES) $(IMPORT_PATHS) \
                                    $(shell find stdlib -type d)
 	@mkdir -p $(@D)
 	@echo "  EMBED stdlib"
-	@$(BUILD)/embed $(MODULE_IMAGES) $(IMPORT_PATHS) $(STDLIB_SCRIPTS) >$(MODULE_LIST)
+	@$(EMBED) $(MODULE_IMAGES) $(IMPORT_PATHS) $(STDLIB_SCRIPTS) >$(MODULE_LIST)
 	@sed -n 's/^const ModuleSpec \([a-z0-9_]*\) =.*/NATIVE_MODULE(\1)/p' $(STDLIB_SOURCES) >>$(MODULE_LIST)
 
 $(call objects_of,stdlib/embed/library.c): $(MODULE_LIST) $(MODULE_IMAGES)

@@ -1,4 +1,4 @@
-VM_OBJECTS := $(call objects_of,$(filter-out vm/cli/%,$(call sources_in,vm)))
+VM_OBJECTS := $(call objects_of,$(filter-out vm/cli/% vm/standalone/%,$(call sources_in,vm)))
 CORE_OBJECTS += $(VM_OBJECTS)
 
 # Values are written a word at a time, and a vector load of one that was just written stalls. GCC would also merge the

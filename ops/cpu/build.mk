@@ -1,7 +1,7 @@
 # The CPU device. vector/kernels.c is built once for each instruction set and each of float32 and float64.
 
 CPU_SETS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
-CPU_FLAGS_baseline := -DVECTOR_BYTES=16
+CPU_FLAGS_baseline := -DVECTOR_BYTES=16 $(if $(IS_ARM),-ffp-contract=fast)
 CPU_FLAGS_avx2 := -DVECTOR_BYTES=32 -mavx2 -mfma -mf16c -mbmi2
 CPU_FLAGS_avx512 := -DVECTOR_BYTES=64 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c -mbmi2
 CPU_FLAGS_pairs := $(CPU_FLAGS_avx512) -mavx512bf16 -DREALS_ARE_PAIRS

@@ -17,11 +17,11 @@ struct Data {
     Data *narrowed; /* NULL, or its elements in `narrow_dtype`: see dispatch/narrowed.h. Owned. */
     uint32_t node;  /* One more than the recorded node that stands for it, or 0. */
     DataState state;
-    bool immediate; /* One element that came from a number, which kernels take by value. */
-    bool exposed;   /* Someone outside has the address, so it may not be reused, and a copy of it may go stale. */
+    bool immediate;     /* One element that came from a number, which kernels take by value. */
+    bool read_only : 1; /* The host's copy is lent, and shared. It has no block, so nothing derived is kept. */
+    bool exposed : 1;   /* Someone outside has the address, so it may not be reused, and a copy may go stale. */
     bool was_narrowed : 1;
     uint8_t narrow_dtype : 7;
-    bool read_only; /* The host's copy is lent, and may be shared. It has no block, so nothing derived is kept. */
     union {
         _Alignas(16) char small[DTYPE_MAX_SIZE];
         struct {

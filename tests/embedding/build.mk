@@ -5,13 +5,13 @@
 #   make bench-embedding   the time of a host's call, start-up time and memory, and the library's size;
 #                          with JAX_PYTHON=..., JAX's time for the same call
 
-PACKAGES += python3 python3-numpy g++
+PACKAGES += python3 python3-numpy g++ cmake
 
 .PHONY: test-embedding test-dist test-threads bench-embedding install-for-tests
 TESTS += $(if $(SANITIZE),,test-embedding test-dist)
 TEST_PREFIX := $(abspath $(BUILD)/tests/prefix)
 
-install-for-tests: all
+install-for-tests: all $(STANDALONE) $(STUBS)
 	@rm -rf $(TEST_PREFIX)
 	@$(MAKE) --silent install PREFIX=$(TEST_PREFIX) DESTDIR=
 

@@ -65,10 +65,32 @@ class Hosts(unittest.TestCase):
         self.assertLess(float(memory), 2)  # A copy for each would make 8.
         self.assertEqual(scores, "!=======")
 
+    def test_cmake_builds_hosts_of_a_bundle_and_one_loads_nothing(self):
+        with tempfile.TemporaryDirectory() as folder:
+            output_of("cmake", "-S", HERE / "cmake", "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX}")
+            output_of("cmake", "--build", folder)
+            shared, alone = (output_of(f"{folder}/{host}", f"{folder}/libraries") for host in ("shared", "standalone"))
+            self.assertEqual(output_of(f"{folder}/libraries"), shared)
+            self.assertIn("no dynamic section", output_of("readelf", "--dynamic", f"{folder}/standalone"))
+        common = "['éé', 'é'] [b'abc', b'abc', b'abc']\nba7816bf True\n"
+        self.assertEqual(shared, common + "[1. 2.]\n")
+        self.assertRegex(alone, re.escape(common) + ".*loads nothing")
+
+    def test_stubs_have_signatures_and_docstrings(self):
+        stubs = PREFIX / "share" / "tensorc" / "stubs"
+        saving = (stubs / "mindspore" / "train" / "serialization.pyi").read_text()
+        self.assertRegex(saving, r'def load_checkpoint\(.*mmap: bool=False\) -> .*:\n    """The Parameters')
+        self.assertIn("load_checkpoint as load_checkpoint", (stubs / "mindspore" / "__init__.pyi").read_text())
+        self.assertEqual((stubs / "tensorc" / "nn" / "__init__.pyi").read_text(), "from mindspore.nn import *\n")
+
     def test_just_the_headers_functions_are_exported(self):
         header = re.sub(r"/\*.*?\*/|typedef [^;]*;", "", (PREFIX / "include" / "tensorc.h").read_text(), flags=re.S)
         declared = set(re.findall(r"\b(tc_\w+)\(", header))
-        for library, kind in (("libtensorc.so", "--dynamic"), ("libtensorc.a", "--extern-only")):
+        for library, kind in (
+            ("libtensorc.so", "--dynamic"),
+            ("libtensorc.a", "--extern-only"),
+            ("libtensorc-standalone.a", "--extern-only"),
+        ):
             listing = output_of("nm", kind, "--defined-only", "--format=just-symbols", PREFIX / "lib" / library)
             self.assertEqual(set(listing.split()), declared)
 

@@ -76,7 +76,7 @@ test-cuda-full: $(GPU_COMPILE) $(PLAN_PROGRAMS)
 	@$(call compile_for_real,*)
 	@$(call plan_for_real,--all,$(EMULATOR)/cache)
 
-dist: all $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
+dist: all $(STANDALONE) $(STUBS) $(GPU_COMPARE) $(if $(CUDA_RELEASE),emulator)
 	+@CC="$(CC)" tests/gpu/dist $(BUILD) $(BUILD)/tensorc-$(VERSION).tar.gz
 
 # In the tarball, its own programs are used if they run on this machine.

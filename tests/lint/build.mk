@@ -1,5 +1,5 @@
 # make lint checks the whole tree. `make lint ONLY="vm/types stdlib/numpy"` checks those folders or files alone,
-# and each of lint-format, lint-tidy, lint-ruff, lint-types and lint-layers runs one check.
+# and each of lint-format, lint-tidy, lint-ruff, lint-types, lint-layers and lint-targets runs one check.
 #
 # RUFF and MYPY may name installed programs; otherwise the pinned versions are installed under build/.
 # Another fragment may add to TIDY_FLAGS, and to TIDY_SKIP the files that clang cannot parse on this machine.
@@ -13,8 +13,8 @@ ONLY ?= $(wildcard lang ops vm stdlib cuda tests docs)
 
 lint_files = $(sort $(shell find $(ONLY) -type f \( $(patsubst %,-name '*.%' -o,$(1)) -false \)))
 
-.PHONY: lint lint-format lint-tidy lint-tidy-files lint-ruff lint-types lint-layers
-lint: lint-layers lint-format lint-ruff lint-types lint-tidy
+.PHONY: lint lint-format lint-tidy lint-tidy-files lint-ruff lint-types lint-layers lint-targets
+lint: lint-targets lint-layers lint-format lint-ruff lint-types lint-tidy
 
 $(LINT)/tools/bin/ruff $(LINT)/tools/bin/mypy &: tests/lint/requirements.txt
 	python3 -m venv $(LINT)/tools
@@ -24,6 +24,13 @@ $(LINT)/tools/bin/ruff $(LINT)/tools/bin/mypy &: tests/lint/requirements.txt
 lint-layers:
 	@python3 tests/lint/layers.py $(call lint_files,c h cu cuh re y def)
 	@python3 -B tests/lint/imports.py $(filter stdlib/%,$(call lint_files,tc))
+
+# The head of the Makefile names every target but those that only serve another.
+INNER_TARGETS := lint-tidy-files install-for-tests without-% %-left-out
+lint-targets:
+	@for target in $(filter-out $(INNER_TARGETS),$(shell cat $(filter %.mk Makefile,$(MAKEFILE_LIST)) | sed -n 's/^.PHONY:\([^$$]*\).*/\1/p')); do \
+	    sed '/^[^#]/q' Makefile | grep -qE " $$target([ ,;]|$$)" || { echo "The head of the Makefile lacks $$target."; failed=1; }; \
+	done; test -z "$$failed"
 
 lint-format:
 	@echo $(call lint_files,c h cc cpp cu cuh) | xargs -r clang-format --dry-run --Werror

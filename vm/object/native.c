@@ -1,4 +1,5 @@
 /* Native functions, methods and computed attributes as values. */
+#include "vm/interpreter/import.h"
 #include "vm/object/layout.h"
 
 static Native *as_native(Value value) {
@@ -107,7 +108,23 @@ GETTER(native_signature) {
     return signature ? str_printf(vm, "(%s)", signature) : VALUE_NONE;
 }
 
+GETTER(native_doc) {
+    static const char descriptions[] = "_native_docs";
+    if (!find_embedded(vm, descriptions))
+        return VALUE_NONE;
+    const Native *native = as_native(self);
+    Value describe = vm_import_from(vm, descriptions, "describe");
+    if (value_is_empty(describe))
+        return describe;
+    Value owner = native->owner ? str_from_text(vm, native->owner->name) : native_module(vm, self);
+    Value names = TUPLE_OF_OWNED(vm, owner, str_from_text(vm, native->spec->name));
+    Value doc = value_is_empty(names) ? names : value_call(vm, describe, as_tuple(names)->items, 2, NULL);
+    value_release(vm, describe);
+    return after_releasing(vm, names, doc);
+}
+
 static const GetterSpec native_getters[] = {
+    {"__doc__", native_doc},
     {"__name__", native_name},
     {"__qualname__", native_name, NULL, 1},
     {"__module__", native_module},
