@@ -12,7 +12,8 @@ CORE_OBJECTS += $(call objects_of,$(filter-out ops/cpu/vector/%,$(call sources_i
 CORE_OBJECTS += $(foreach set,$(CPU_SETS),$(CPU_OBJECTS)/vector/$(set)_32.o $(CPU_OBJECTS)/vector/$(set)_64.o)
 CORE_OBJECTS += $(if $(filter avx512,$(CPU_SETS)),$(CPU_OBJECTS)/vector/bfloat16.o)
 QUANTIZED_OBJECTS := $(patsubst %,$(CPU_OBJECTS)/vector/quantized_%.o,$(subst avx512,vnni,$(CPU_SETS)))
-PIXEL_BUILDS := $(foreach set,$(CPU_SETS),$(set)_32 $(set)_64) $(if $(filter avx512,$(CPU_SETS)),pairs_32)
+# To keep the library small, AVX-512 convolves float64 by AVX2's kernels.
+PIXEL_BUILDS := $(subst avx512_64,pairs_32,$(foreach set,$(CPU_SETS),$(set)_32 $(set)_64))
 PIXEL_OBJECTS := $(PIXEL_BUILDS:%=$(CPU_OBJECTS)/vector/pixels_%.o)
 CORE_OBJECTS += $(QUANTIZED_OBJECTS) $(PIXEL_OBJECTS)
 

@@ -58,7 +58,7 @@ bool cpu_find_vectors(const char *name, VectorSet *vectors) {
         *vectors = (VectorSet){.float32 = &vector_avx512_32, .float64 = &vector_avx512_64};
         vectors->quantized = __builtin_cpu_supports("avx512vnni") ? &quantized_vnni : &quantized_avx2;
         vectors->pixels = &pixels_avx512_32;
-        vectors->pixels64 = &pixels_avx512_64;
+        vectors->pixels64 = &pixels_avx2_64;
         if (__builtin_cpu_supports("avx512bf16")) {
             vectors->use_bfloat16_pairs = vector_use_bfloat16_pairs;
             vectors->multiply_pixel_pairs = pixels_multiply_pairs;

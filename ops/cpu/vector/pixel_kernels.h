@@ -113,7 +113,7 @@ typedef struct PixelKernels {
 
 extern const PixelKernels pixels_baseline_32, pixels_baseline_64;
 extern const PixelKernels pixels_avx2_32, pixels_avx2_64;
-extern const PixelKernels pixels_avx512_32, pixels_avx512_64;
+extern const PixelKernels pixels_avx512_32;
 
 /* As `multiply` of pixels_avx512_32, where each element of a and b is two bfloat16s: see kernels/paired.c. */
 void pixels_multiply_pairs(const PixelGemm *gemm);
