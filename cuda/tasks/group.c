@@ -219,7 +219,7 @@ bool group_launch(Gpu *gpu, const Group *group, const GroupRun *run, int row_ran
     int64_t rows = 1, length = 1;
     for (int axis = 0; axis < run->rank; axis++)
         *(axis < run->rank - row_rank ? &rows : &length) *= run->sizes[axis];
-    const int64_t loaded = group->has_rows ? group_bytes(group, run, STEP_LOAD) : 0;
+    const int64_t loaded = group->has_rows ? group_bytes(group, run, false) : 0;
     const bool outgrows_cache = loaded / rows > LONGEST_CACHED_ROW;
     Group with_fewer_passes;
     if (outgrows_cache) {

@@ -101,7 +101,7 @@ bool kernel_run(Runtime *runtime, Device *device, const Task *task) {
 bool kernel_run_group(Runtime *runtime, Device *device, const Group *group, void *compiled, const GroupRun *run,
                       Site site) {
     runtime->counters.kernels++;
-    runtime->host.bytes_moved += (uint64_t)(group_bytes(group, run, STEP_LOAD) + group_bytes(group, run, STEP_STORE));
+    runtime->host.bytes_moved += (uint64_t)group_bytes(group, run, true);
     double start = UNLIKELY(runtime->hooks.ran) ? seconds_now() : 0;
     return device->run_group(device, compiled, run) &&
            (LIKELY(!runtime->hooks.ran) ||

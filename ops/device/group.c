@@ -31,10 +31,10 @@ void group_complete_pass(const Group *group, const GroupAnalysis *analysis, int 
     }
 }
 
-int64_t group_bytes(const Group *group, const GroupRun *run, StepKind kind) {
+int64_t group_bytes(const Group *group, const GroupRun *run, bool with_stores) {
     int64_t bytes = 0;
     for (const Step *step = group->steps; step < group->steps + group->step_count; step++)
-        if (step->kind == kind)
+        if ((step->kind == STEP_LOAD && !step->immediate) || (step->kind == STEP_STORE && with_stores))
             bytes += operand_bytes(
                 &(Operand){NULL, run->sizes, run->strides[step->operand], run->rank, step->dtype, step->immediate});
     return bytes;

@@ -27,8 +27,8 @@ void group_analyse(const Group *group, GroupAnalysis *analysis);
 /* Says which steps `pass` runs at each point. On entry, `runs` marks only the stores that the device wants of it. */
 void group_complete_pass(const Group *group, const GroupAnalysis *analysis, int pass, bool runs[GROUP_MAX_STEPS]);
 
-/* The bytes that the group's steps of one kind move, in one pass: STEP_LOAD or STEP_STORE. */
-int64_t group_bytes(const Group *group, const GroupRun *run, StepKind kind);
+/* The bytes that the group loads in one pass, and `with_stores` those that it stores. */
+int64_t group_bytes(const Group *group, const GroupRun *run, bool with_stores);
 
 /* How many earlier steps a step reads. */
 static inline int step_arity(const Step *step) {

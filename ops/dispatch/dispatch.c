@@ -3,42 +3,6 @@
 #include "ops/dispatch/channels_last.h"
 #include "ops/dispatch/level.h"
 
-/* No pattern starts with an elementwise call but a cast, so most calls need not be looked at. */
-static inline bool may_be_in_pattern(const Runtime *runtime, const Call *call, bool has_origins) {
-    bool may_start = !primitive_is_elementwise(call->primitive) || call->primitive == PRIMITIVE_CAST;
-    if (runtime->recording_depth == 0 || (!has_origins && !may_start))
-        return false;
-    return runtime->fusion && !runtime->never_fuse && !runtime->rewriter.pauses;
-}
-
-Tensor *dispatch(Runtime *runtime, Call *call) {
-    if (UNLIKELY(runtime->autocast.is_on))
-        return dispatch_autocast(runtime, call);
-    uint8_t origins = 0;
-    for (int i = 0; i < call->input_count; i++) {
-        if (UNLIKELY(!call->inputs[i]))
-            return NULL;
-        origins |= call->inputs[i]->origin;
-    }
-    if (!descriptor_of(call->primitive)->infer(runtime, call))
-        return NULL;
-    return may_be_in_pattern(runtime, call, origins) ? runtime->rewriter.dispatch(runtime, call)
-                                                     : dispatch_checked(runtime, call);
-}
-
-bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tensor *const inputs[],
-                   const void *attributes, size_t attributes_size, Tensor *results[]) {
-    FurtherResult further[MAX_RESULTS - 1] = {0};
-    Call call;
-    call_init(&call, primitive, input_count, inputs, attributes, attributes_size);
-    call.further_count = primitive_result_count(primitive) - 1;
-    call.further = further;
-    bool done = (results[0] = temporary(runtime, dispatch(runtime, &call))) != NULL;
-    for (int i = 0; i < call.further_count; i++)
-        done &= (results[1 + i] = temporary(runtime, further[i].tensor)) != NULL;
-    return done;
-}
-
 Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call) {
     size_t mark = temporaries_mark(runtime);
     Tensor *const *given = call->inputs;
@@ -69,7 +33,7 @@ static inline bool level_takes(const Level *level, const Call *call) {
     return level->takes_draws && descriptor_of(call->primitive)->draws;
 }
 
-Tensor *dispatch_checked(Runtime *runtime, Call *call) {
+static inline __attribute__((always_inline)) Tensor *pass_down(Runtime *runtime, Call *call) {
     Level *innermost = runtime->level;
     for (Level *level = innermost; level; level = level->outer) {
         if (level_takes(level, call) && !level->pauses) {
@@ -94,4 +58,44 @@ Tensor *dispatch_checked(Runtime *runtime, Call *call) {
     if (!descriptor->takes_strides)
         return execute_on_dense_inputs(runtime, call);
     return UNLIKELY(has_channels_last) ? execute_keeping_channels_last(runtime, call) : execute(runtime, call);
+}
+
+Tensor *dispatch_checked(Runtime *runtime, Call *call) {
+    return pass_down(runtime, call);
+}
+
+/* No pattern starts with an elementwise call but a cast, so most calls need not be looked at. */
+static inline bool may_be_in_pattern(const Runtime *runtime, const Call *call, bool has_origins) {
+    bool may_start = !primitive_is_elementwise(call->primitive) || call->primitive == PRIMITIVE_CAST;
+    if (runtime->recording_depth == 0 || (!has_origins && !may_start))
+        return false;
+    return runtime->fusion && !runtime->never_fuse && !runtime->rewriter.pauses;
+}
+
+Tensor *dispatch(Runtime *runtime, Call *call) {
+    if (UNLIKELY(runtime->autocast.is_on))
+        return dispatch_autocast(runtime, call);
+    uint8_t origins = 0;
+    for (int i = 0; i < call->input_count; i++) {
+        if (UNLIKELY(!call->inputs[i]))
+            return NULL;
+        origins |= call->inputs[i]->origin;
+    }
+    if (!descriptor_of(call->primitive)->infer(runtime, call))
+        return NULL;
+    return may_be_in_pattern(runtime, call, origins) ? runtime->rewriter.dispatch(runtime, call)
+                                                     : pass_down(runtime, call);
+}
+
+bool apply_several(Runtime *runtime, Primitive primitive, int input_count, Tensor *const inputs[],
+                   const void *attributes, size_t attributes_size, Tensor *results[]) {
+    FurtherResult further[MAX_RESULTS - 1] = {0};
+    Call call;
+    call_init(&call, primitive, input_count, inputs, attributes, attributes_size);
+    call.further_count = primitive_result_count(primitive) - 1;
+    call.further = further;
+    bool done = (results[0] = temporary(runtime, dispatch(runtime, &call))) != NULL;
+    for (int i = 0; i < call.further_count; i++)
+        done &= (results[1 + i] = temporary(runtime, further[i].tensor)) != NULL;
+    return done;
 }

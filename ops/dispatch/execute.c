@@ -105,7 +105,7 @@ static bool must_run_on_host(Device *device, const Call *call) {
     return !device->takes || !device->takes(device, call->primitive, first->dtype, &first->shape, call->attributes);
 }
 
-static bool run_or_record(Runtime *runtime, const Call *call, Tensor *result) {
+static inline __attribute__((always_inline)) bool run_or_record(Runtime *runtime, const Call *call, Tensor *result) {
     if (UNLIKELY(runtime->device != runtime->cpu) && must_run_on_host(runtime->device, call)) {
         Suspension suspension = runtime_suspend(runtime);
         bool done = run_now(runtime, call, result);

@@ -10,7 +10,7 @@ static const size_t INPUT_BYTE_BUDGET = (size_t)2 << 30;
 
 enum { LAYOUT_WORDS = 2 + 2 * MAX_RANK };
 
-static inline bool make_room(Runtime *runtime, Recording *recording, const Call *call) {
+static inline __attribute__((always_inline)) bool make_room(Runtime *runtime, Recording *recording, const Call *call) {
     Allocator *allocator = runtime->allocator;
     size_t count = (size_t)call->input_count + (size_t)call->further_count;
     size_t words = (2 * count + 1) * LAYOUT_WORDS + call->attributes_size / sizeof(int64_t) + 1;
@@ -162,11 +162,16 @@ static void settle_rows(Recording *recording, Node *node, NodeDetail *detail) {
     }
 }
 
+static inline Node describe_elementwise(const Call *call) {
+    bool is_real = !dtype_is_complex(call->dtype) && !dtype_is_complex(call->inputs[call->input_count - 1]->dtype);
+    return (Node){.primitive = call->primitive, .dtype = call->dtype, .fusable = is_real};
+}
+
 static inline Node describe(const Recording *recording, const Call *call) {
+    if (primitive_is_elementwise(call->primitive))
+        return describe_elementwise(call);
     Node node = {.primitive = call->primitive, .dtype = call->dtype};
-    if (primitive_is_elementwise(call->primitive)) {
-        node.fusable = !dtype_is_complex(call->dtype) && !dtype_is_complex(call->inputs[call->input_count - 1]->dtype);
-    } else if (descriptor_of(call->primitive)->fusion == FUSION_REDUCTION) {
+    if (descriptor_of(call->primitive)->fusion == FUSION_REDUCTION) {
         const ReduceAttributes *reduce = call->attributes;
         const Tensor *input = call->inputs[0];
         int leading = __builtin_ctz(reduce->axes);
@@ -241,7 +246,7 @@ static inline void record_plain(Recording *recording, const Call *call, Data *re
         recording->plain_layout = push_layout(recording, &layout) + 1;
     }
     const uint32_t shared = recording->plain_layout - 1, first_edge = (uint32_t)recording->edges.count;
-    const Node node = describe(recording, call);
+    const Node node = describe_elementwise(call);
     for (int i = 0; i < call->input_count; i++) {
         const Tensor *input = call->inputs[i];
         uint32_t source = NO_NODE, place = shared;

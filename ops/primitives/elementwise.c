@@ -35,8 +35,7 @@ static inline bool domain_has(DtypeDomain domain, Dtype dtype) {
     return kinds[domain] >> dtype_kind(dtype) & 1;
 }
 
-static bool broadcast_inputs(Runtime *runtime, Call *call) {
-    call->shape = call->inputs[0]->shape;
+__attribute__((noinline)) static bool broadcast_inputs(Runtime *runtime, Call *call) {
     for (int i = 1; i < call->input_count; i++) {
         const Shape *shape = &call->inputs[i]->shape;
         if (LIKELY(shape->rank == 0 || shape_equal(&call->shape, shape)))
@@ -66,7 +65,10 @@ static bool infer(Runtime *runtime, Call *call) {
     else
         call->dtype = call->primitive == PRIMITIVE_CAST ? *(const Dtype *)call->attributes
                                                         : dtype_promote(dtype, DTYPE_COMPLEX64);
-    return broadcast_inputs(runtime, call);
+    call->shape = call->inputs[0]->shape;
+    const Shape *last = &call->inputs[call->input_count - 1]->shape;
+    bool keeps_first_shape = call->input_count <= 2 && (last->rank == 0 || shape_equal(&call->shape, last));
+    return LIKELY(keeps_first_shape) || broadcast_inputs(runtime, call);
 }
 
 const Descriptor elementwise_descriptors[] = {

@@ -35,12 +35,19 @@ void tensor_destroy(Runtime *runtime, Tensor *tensor) {
     } while (tensor && --tensor->references == 0);
 }
 
+/* Every result starts here, so its sizes, its strides and its count are found in one pass. */
 Tensor *tensor_promise(Runtime *runtime, Dtype dtype, const Shape *shape) {
-    Tensor *tensor = tensor_over(runtime, data_new(runtime, (size_t)(shape_count(shape) * dtype_size(dtype))), dtype);
-    if (tensor) {
-        tensor->shape = *shape;
-        layout_make_dense(&tensor->layout);
+    Tensor *tensor = tensor_over(runtime, data_new(runtime, 0), dtype);
+    if (UNLIKELY(!tensor))
+        return NULL;
+    int64_t count = 1;
+    for (int64_t axis = shape->rank; axis-- > 0; count *= shape->sizes[axis]) {
+        tensor->shape.sizes[axis] = shape->sizes[axis];
+        tensor->strides[axis] = count;
     }
+    tensor->shape.rank = shape->rank;
+    tensor->offset = 0;
+    tensor->data->size = (size_t)(count * dtype_size(dtype));
     return tensor;
 }
 

@@ -220,6 +220,14 @@ static void extend_chain(Binder *binder, ChainStep *chain, int index) {
         fetch_ahead(binder, link, 0, index);
     for (int k = 0; k < arity; k++)
         fetch_ahead(binder, link, k + 1, step->arguments[k]);
+    link->widens = link->call.from != DTYPE_FLOAT32;
+    link->rounds = link->call.to != DTYPE_FLOAT32;
+    link->prepares = link->loads || link->fetches || link->accumulates || link->widens;
+    link->action = CHAIN_ACTION(link->call.primitive, 1, false);
+    if (link->is_binary) {
+        bool is_uniform = link->call.streams[3 - link->running].column_stride == 0;
+        link->action = CHAIN_ACTION(link->call.primitive, link->running, is_uniform);
+    }
 
     bool ends_running_value = !link->loads && program->last_use[binder->latest] == index;
     if (ends_running_value && binder->maker && binder->places[binder->latest].operand == NOWHERE)

@@ -23,34 +23,33 @@ INLINE void load_strip(Dtype stored, Vector values[], const Stream *stream, int6
         EACH_VECTOR values[j] = load_stored(DTYPE_FLOAT16, strip_of(stored, stream, row, column), j * LANES, LANES);
 }
 
-/* Where a step's other input is, as float32. It may be put in `room`. */
-INLINE const Real *other_strip(const ChainStep *step, Real *room, int64_t row, int64_t column) {
+/* Puts a step's other input, of 16-bit floats, in `room`. */
+INLINE void widen_other(const ChainStep *step, Real *room, int64_t row, int64_t column) {
     const Stream *stream = &step->call.streams[3 - step->running];
     const Dtype stored = step->call.from;
     const void *other = strip_of(stored, stream, row, column);
-    if (LIKELY(stored == DTYPE_FLOAT32))
-        return other;
     if (stream->column_stride == 0)
         *room = (stored == DTYPE_FLOAT16 ? float_from_float16 : float_from_bfloat16)(*(const uint16_t *)other);
     else if (stored == DTYPE_BFLOAT16)
         EACH_VECTOR store(room + j * LANES, load_stored(DTYPE_BFLOAT16, other, j * LANES, LANES));
     else
         EACH_VECTOR store(room + j * LANES, load_stored(DTYPE_FLOAT16, other, j * LANES, LANES));
-    return room;
 }
 
-INLINE void combine_strip(Operation *operation, Vector values[], const ChainStep *step, const Real *other) {
-    if (step->call.streams[3 - step->running].column_stride == 0) {
-        Vector same = splat(*other);
-        if (step->running == 1)
-            EACH_VECTOR values[j] = operation(values[j], same, same, NULL);
-        else
-            EACH_VECTOR values[j] = operation(same, values[j], same, NULL);
-    } else if (step->running == 1) {
-        EACH_VECTOR values[j] = operation(values[j], load(other + j * LANES), values[j], NULL);
-    } else {
-        EACH_VECTOR values[j] = operation(load(other + j * LANES), values[j], values[j], NULL);
+INLINE void combine_strip(Operation *operation, Vector values[], const Real *other, int running, bool is_uniform) {
+    EACH_VECTOR {
+        Vector operand = is_uniform ? splat(*other) : load(other + j * LANES);
+        values[j] =
+            running == 1 ? operation(values[j], operand, operand, NULL) : operation(operand, values[j], operand, NULL);
     }
+}
+
+INLINE const Real *other_strip(const ChainStep *step, int running, bool is_uniform, const Real *room, int64_t row,
+                               int64_t column) {
+    const Stream *stream = &step->call.streams[3 - running];
+    return UNLIKELY(step->widens)
+               ? room
+               : (const Real *)stream->address + row * stream->row_stride + (is_uniform ? 0 : column);
 }
 
 INLINE void round_strip(Dtype stored, Vector values[], const ChainStep *step, int64_t row, int64_t column) {
@@ -78,36 +77,46 @@ INLINE void fetch_strips(const ChainStep *step, int64_t row, int64_t column) {
 static void run_chain(const ChainStep *steps, int64_t rows, int64_t columns) {
     Vector values[CHAIN_VECTORS] = {0};
     _Alignas(VECTOR_BYTES) Real room[CHAIN_WIDTH];
+    const ChainStep *const end = steps + steps->length;
     bool has_bypassed = false;
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column += CHAIN_WIDTH) {
-            for (const ChainStep *step = steps; step < steps + steps->length; step++) {
-                fetch_strips(step, row, column);
-                if (step->loads)
-                    load_strip(step->call.from, values, &step->call.streams[step->running], row, column);
-                if (step->accumulates) {
-                    Real *sums = strip_of(DTYPE_FLOAT32, &step->call.streams[0], row, column);
-                    EACH_VECTOR store(sums + j * LANES, load(sums + j * LANES) + values[j]);
-                    continue;
+            for (const ChainStep *step = steps; step < end; step++) {
+                if (step->prepares) {
+                    fetch_strips(step, row, column);
+                    if (step->loads)
+                        load_strip(step->call.from, values, &step->call.streams[step->running], row, column);
+                    if (step->accumulates) {
+                        Real *sums = strip_of(DTYPE_FLOAT32, &step->call.streams[0], row, column);
+                        EACH_VECTOR store(sums + j * LANES, load(sums + j * LANES) + values[j]);
+                        continue;
+                    }
+                    if (step->widens && step->is_binary)
+                        widen_other(step, room, row, column);
                 }
-                const Real *other = step->is_binary ? other_strip(step, room, row, column) : NULL;
-                switch (step->call.primitive) {
+                switch (step->action) {
 #define UNARY(name)                                                                                                    \
-    case PRIMITIVE_##name:                                                                                             \
+    case CHAIN_ACTION(PRIMITIVE_##name, 1, false):                                                                     \
         EACH_VECTOR values[j] = operation_##name(values[j], values[j], values[j], NULL);                               \
         break;
-#define BINARY(name)                                                                                                   \
-    case PRIMITIVE_##name: combine_strip(operation_##name, values, step, other); break;
+#define FORM(name, running, is_uniform)                                                                                \
+    case CHAIN_ACTION(PRIMITIVE_##name, running, is_uniform):                                                          \
+        combine_strip(operation_##name, values, other_strip(step, running, is_uniform, room, row, column), running,    \
+                      is_uniform);                                                                                     \
+        break;
+#define BINARY(name) FORM(name, 1, false) FORM(name, 1, true) FORM(name, 2, false) FORM(name, 2, true)
                     CHAINED_PRIMITIVES(UNARY, BINARY)
+#undef FORM
 #undef UNARY
 #undef BINARY
-                case PRIMITIVE_CAST: break;
+                case CHAIN_ACTION(PRIMITIVE_CAST, 1, false): break;
                 default: __builtin_unreachable();
                 }
-                if (UNLIKELY(step->call.to == DTYPE_BFLOAT16)) {
-                    round_strip(DTYPE_BFLOAT16, values, step, row, column);
-                } else if (UNLIKELY(step->call.to == DTYPE_FLOAT16)) {
-                    round_strip(DTYPE_FLOAT16, values, step, row, column);
+                if (UNLIKELY(step->rounds)) {
+                    if (step->call.to == DTYPE_BFLOAT16)
+                        round_strip(DTYPE_BFLOAT16, values, step, row, column);
+                    else
+                        round_strip(DTYPE_FLOAT16, values, step, row, column);
                 } else if (step->stores) {
                     Real *items = strip_of(DTYPE_FLOAT32, &step->call.streams[0], row, column);
                     if (step->bypasses && (uintptr_t)items % VECTOR_BYTES == 0) {

@@ -30,11 +30,19 @@ typedef struct Gemm {
     BINARY(MAXIMUM) BINARY(MINIMUM) BINARY(RELU_GRADIENT) BINARY(TANH_GRADIENT) BINARY(SIGMOID_GRADIENT)
 /* clang-format on */
 
+/* One number for a step's primitive and the form of its inputs, so that one jump finds its code. `running` is as below,
+ * and `is_uniform` says that the other input has one value along a row. */
+#define CHAIN_ACTION(primitive, running, is_uniform) (4 * (primitive) + 2 * ((running)-1) + (is_uniform))
+
 /* A call, and its part in a chain of them that hand a running value on. */
 typedef struct ChainStep {
     Call call;
     uint8_t length; /* Of the chain that starts here. */
     bool is_chained, is_binary;
+    uint16_t action;
+    bool prepares;      /* It loads, fetches, accumulates or widens, as most steps do not. */
+    bool widens;        /* Its inputs are 16-bit floats, */
+    bool rounds;        /* or its result is. */
     bool accumulates;   /* It adds the running value to its output, and leaves that value as it is. */
     uint8_t running;    /* Which stream is the running value. Its column stride is 1. */
     bool loads, stores; /* Whether that is read from memory, and whether the result is written to it. */
