@@ -1,5 +1,5 @@
-/* Numbers are written seven bits to a byte. A text is written in full once, and after that as the distance back to
- * it. Children come before their parent, which also refers to them by distance. */
+/* Numbers are written seven bits to a byte. A text is written in full once, or not at all if it is shared, and after
+ * that as the distance back to it. Children come before their parent, which also refers to them by distance. */
 #include "lang/bytecode/image.h"
 
 #include "lang/base/array.h"
@@ -12,12 +12,18 @@ const uint8_t opcode_operands[OPCODE_COUNT][4] = {
 #undef X
 };
 
-enum { HAS_FLAGS = 0x80, RECENT_TEXTS = 2048 };
+enum { HAS_FLAGS = 0x80, RECENT_TEXTS = 1024 };
 _Static_assert((int)OPCODE_COUNT <= (int)HAS_FLAGS, "an opcode shares its byte with HAS_FLAGS");
+
+typedef struct RecentText {
+    ByteSpan text;
+    size_t place; /* Where it was first written. */
+} RecentText;
 
 typedef struct Writer {
     Buffer *out;
-    size_t *recent; /* By hash, where a text was last written in full. Zero if none was. */
+    SharedTexts *shared;
+    RecentText *recent; /* By hash. */
     Array(size_t) children;
 } Writer;
 
@@ -55,52 +61,63 @@ static void write_signed(Writer *writer, int64_t number) {
 static ByteSpan read_text(ImageReader *reader) {
     const uint8_t *start = reader->next;
     uint64_t number = read_number(reader);
-    if (number & 1) {
-        ImageReader earlier = {.next = start - (number >> 1)};
-        number = read_number(&earlier);
-        return (ByteSpan){(const char *)earlier.next, number >> 1};
+    ImageReader text = *reader;
+    if (!(number & 1))
+        reader->next += (number >> 1) + 1;
+    while (number & 1) {
+        text.next = start -= number >> 1;
+        number = read_number(&text);
     }
-    ByteSpan text = {(const char *)reader->next, number >> 1};
-    reader->next += text.length + 1;
-    return text;
+    return (ByteSpan){(const char *)text.next, number >> 1};
 }
 
-static void write_text(Writer *writer, ByteSpan text) {
-    Buffer *out = writer->out;
-    uint32_t hash = 2166136261u;
-    for (size_t i = 0; i < text.length && i < 64; i++)
-        hash = (hash ^ (uint8_t)text.bytes[i]) * 16777619u;
-    size_t *recent = &writer->recent[hash % RECENT_TEXTS];
-    if (*recent && text.length > 1 && !out->failed) {
-        ByteSpan earlier = read_text(&(ImageReader){.next = (const uint8_t *)out->bytes + *recent});
-        if (earlier.length == text.length && !memcmp(earlier.bytes, text.bytes, text.length)) {
-            write_number(writer, (out->length - *recent) << 1 | 1);
-            return;
-        }
-    }
-    *recent = out->length;
-    write_number(writer, text.length << 1);
+void image_write_text(Buffer *out, ByteSpan text) {
+    write_number(&(Writer){.out = out}, text.length << 1);
     if (text.length)
         buffer_append(out, text.bytes, text.length);
     buffer_append_byte(out, 0);
 }
 
+static void write_text(Writer *writer, ByteSpan text) {
+    Buffer *out = writer->out;
+    if (text.length <= 1) {
+        image_write_text(out, text);
+        return;
+    }
+    uint32_t hash = 2166136261u;
+    for (size_t i = 0; i < text.length && i < 64; i++)
+        hash = (hash ^ (uint8_t)text.bytes[i]) * 16777619u;
+    RecentText *recent = &writer->recent[hash % RECENT_TEXTS];
+    if (recent->text.length == text.length && !memcmp(recent->text.bytes, text.bytes, text.length)) {
+        write_number(writer, (out->length - recent->place) << 1 | 1);
+        return;
+    }
+    *recent = (RecentText){text, out->length};
+    size_t before_image = writer->shared ? writer->shared->find(writer->shared, text) : 0;
+    if (before_image)
+        write_number(writer, (out->length + before_image) << 1 | 1);
+    else
+        image_write_text(out, text);
+}
+
 #define HEADER_NUMBERS(X)                                                                                              \
-    X(flags)                                                                                                           \
     X(line)                                                                                                            \
-    X(positional_count)                                                                                                \
-    X(positional_only_count)                                                                                           \
-    X(keyword_only_count)                                                                                              \
-    X(local_count)                                                                                                     \
     X(register_count)                                                                                                  \
     X(instruction_count)                                                                                               \
     X(constant_count)                                                                                                  \
-    X(region_count)                                                                                                    \
+    X(flags)                                                                                                           \
+    X(local_count)                                                                                                     \
+    X(positional_count)                                                                                                \
+    X(child_count)                                                                                                     \
     X(capture_count)                                                                                                   \
-    X(child_count)
+    X(keyword_only_count)                                                                                              \
+    X(region_count)                                                                                                    \
+    X(positional_only_count)
 
+/* Many of a header's numbers are 0. It starts with a bit for each, which says whether it follows. */
 void image_read_header(ImageReader *reader, CodeHeader *header) {
-#define X(field) header->field = (uint32_t)read_number(reader);
+    uint64_t present = read_number(reader);
+#define X(field) header->field = present & 1 ? (uint32_t)read_number(reader) : 0, present >>= 1;
     HEADER_NUMBERS(X)
 #undef X
     header->name = read_text(reader);
@@ -109,9 +126,16 @@ void image_read_header(ImageReader *reader, CodeHeader *header) {
 }
 
 static void write_header(Writer *writer, const CodeHeader *header) {
-#define X(field) write_number(writer, header->field);
-    HEADER_NUMBERS(X)
+#define X(field) header->field,
+    const uint32_t numbers[] = {HEADER_NUMBERS(X)};
 #undef X
+    uint64_t present = 0;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        present |= (uint64_t)(numbers[i] != 0) << i;
+    write_number(writer, present);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (numbers[i])
+            write_number(writer, numbers[i]);
     write_text(writer, header->name);
     write_text(writer, header->qualified_name);
     if (header->flags & CODE_HAS_DOC)
@@ -293,8 +317,10 @@ static size_t write_code(Writer *writer, const Prototype *code, bool with_column
     return start;
 }
 
-void image_write(Buffer *out, const ImageHeader *header, const Prototype *top) {
-    Writer writer = {.out = out, .recent = memory_allocate_zeroed(out->allocator, RECENT_TEXTS, sizeof(size_t))};
+void image_write(Buffer *out, const ImageHeader *header, const Prototype *top, SharedTexts *shared) {
+    Writer writer = {.out = out,
+                     .shared = shared,
+                     .recent = memory_allocate_zeroed(out->allocator, RECENT_TEXTS, sizeof(RecentText))};
     if (!writer.recent) {
         out->failed = true;
         return;
@@ -309,7 +335,7 @@ void image_write(Buffer *out, const ImageHeader *header, const Prototype *top) {
     if (!out->failed)
         memcpy(out->bytes, &start, sizeof start);
     array_free(out->allocator, &writer.children);
-    memory_free(out->allocator, writer.recent, RECENT_TEXTS * sizeof(size_t));
+    memory_free(out->allocator, writer.recent, RECENT_TEXTS * sizeof(RecentText));
 }
 
 ImageReader image_open(const Image *image, ImageHeader *header) {

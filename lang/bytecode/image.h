@@ -16,8 +16,16 @@ typedef struct ImageHeader {
     bool is_library; /* Its frames are folded out of tracebacks, and are never a Site. */
 } ImageHeader;
 
-/* Fills the empty `out` with an image. Memory ran out if `out->failed`. */
-void image_write(Buffer *out, const ImageHeader *header, const Prototype *top);
+/* Texts that lie before an image in memory, as the library's commonest names do. */
+typedef struct SharedTexts {
+    /* How many bytes before the image's start image_write_text has put this one, or 0. */
+    size_t (*find)(struct SharedTexts *shared, ByteSpan text);
+} SharedTexts;
+
+void image_write_text(Buffer *out, ByteSpan text);
+
+/* Fills the empty `out` with an image. Memory ran out if `out->failed`. `shared` may be NULL. */
+void image_write(Buffer *out, const ImageHeader *header, const Prototype *top, SharedTexts *shared);
 
 /* A place in an image. Reading moves it on. */
 typedef struct ImageReader {

@@ -19,7 +19,7 @@ static bool compile_tree(Buffer *image, Tree *tree, const CompileOptions *option
     ImageHeader header = {.filename = {options->filename, strlen(options->filename)},
                           .source = {tree->source.text, options->is_library ? 0 : tree->source.length},
                           .is_library = options->is_library};
-    image_write(image, &header, code);
+    image_write(image, &header, code, options->shared_texts);
     return !image->failed || error_out_of_memory(tree->source.error);
 }
 

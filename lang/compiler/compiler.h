@@ -13,11 +13,12 @@ typedef enum CompileMode {
 typedef struct CompileOptions {
     const char *filename;
     CompileMode mode;
-    bool is_library;       /* Leaves out the source text, and all that only a type checker reads. */
-    bool shows_assertions; /* A failed `assert` keeps the values of its parts. */
-    uintptr_t stack_floor; /* The compiler fails rather than recurse below this address. */
-    const bool *stop;      /* If not NULL, another thread can make the compiler fail soon by setting this. */
-    bool *incomplete;      /* If not NULL, is told whether the error is one that further lines could mend. */
+    bool is_library;           /* Leaves out the source text, and all that only a type checker reads. */
+    bool shows_assertions;     /* A failed `assert` keeps the values of its parts. */
+    uintptr_t stack_floor;     /* The compiler fails rather than recurse below this address. */
+    const bool *stop;          /* If not NULL, another thread can make the compiler fail soon by setting this. */
+    bool *incomplete;          /* If not NULL, is told whether the error is one that further lines could mend. */
+    SharedTexts *shared_texts; /* May be NULL. */
 } CompileOptions;
 
 /* Fills the empty `image`, and works with its allocator. On failure the image is left empty. */
