@@ -31,6 +31,15 @@ class Hosts(unittest.TestCase):
             self.assertEqual(output_of(program, cwd=EXAMPLES), expected)
             self.assertEqual("libtensorc" in output_of("ldd", program), not static)
 
+    def test_a_pytorch_model_is_fine_tuned(self):
+        folder = PREFIX.parent
+        (folder / "regressor.py").write_text((EXAMPLES / "regressor.py").read_text())
+        output_of(PREFIX / "bin" / "tensorc", "regressor.py", cwd=folder)
+        report = output_of(build(EXAMPLES / "finetune.c"), "regressor.pt", "tuned.pt", cwd=folder)
+        first, last = map(float, re.findall(r"loss (\S+)", report))
+        self.assertLess(last, first / 20)
+        self.assertNotEqual((folder / "tuned.pt").read_bytes(), (folder / "regressor.pt").read_bytes())
+
     def test_the_simulation_keeps_its_energy(self):
         rows = re.findall(r"potential +(\S+), total (\S+)", output_of(build(EXAMPLES / "simulation.cpp")))
         potentials, totals = ([float(each) for each in column] for column in zip(*rows))
