@@ -1,17 +1,27 @@
-/* Encodings. UTF-8, ASCII and Latin-1 are done here, those of backslashes by `codecs`, and all others by iconv. */
+/* Encodings. The UTFs, ASCII and Latin-1 are done here, those of backslashes by `codecs`, and all others by iconv.
+ * That loads modules, which a static program or a bare root lacks, so no file format may depend on it. */
 #include "vm/types/collection/dict.h"
 #include "vm/types/text/text.h"
 
 #include <errno.h>
 #include <iconv.h>
 
-typedef enum Scheme { SCHEME_UTF8, SCHEME_UTF8_MARKED, SCHEME_ASCII, SCHEME_LATIN1, SCHEME_OTHER } Scheme;
+typedef enum Scheme {
+    SCHEME_UTF8,
+    SCHEME_UTF8_MARKED,
+    SCHEME_ASCII,
+    SCHEME_LATIN1,
+    SCHEME_UTF16,
+    SCHEME_UTF32,
+    SCHEME_OTHER
+} Scheme;
 
 typedef struct Codec {
     VM *vm;
     Scheme scheme;
     const char *name, *errors;
     char bare_name[32]; /* In lower case, with only its letters and digits. */
+    bool is_big_endian;
     iconv_t converter;
     const char *input, *end;
     Buffer output;
@@ -24,9 +34,12 @@ static Codec codec_new(VM *vm, const char *encoding, const char *errors, const c
         const char *bare_name, *name;
         Scheme scheme;
     } known[] = {
-        {"utf8", "utf-8", SCHEME_UTF8},       {"utf8sig", "utf-8", SCHEME_UTF8_MARKED},
-        {"ascii", "ascii", SCHEME_ASCII},     {"usascii", "ascii", SCHEME_ASCII},
-        {"latin1", "latin-1", SCHEME_LATIN1}, {"iso88591", "latin-1", SCHEME_LATIN1},
+        {"utf8", "utf-8", SCHEME_UTF8},         {"utf8sig", "utf-8", SCHEME_UTF8_MARKED},
+        {"ascii", "ascii", SCHEME_ASCII},       {"usascii", "ascii", SCHEME_ASCII},
+        {"latin1", "latin-1", SCHEME_LATIN1},   {"iso88591", "latin-1", SCHEME_LATIN1},
+        {"utf16", "utf-16", SCHEME_UTF16},      {"utf32", "utf-32", SCHEME_UTF32},
+        {"utf16le", "utf-16-le", SCHEME_UTF16}, {"utf32le", "utf-32-le", SCHEME_UTF32},
+        {"utf16be", "utf-16-be", SCHEME_UTF16}, {"utf32be", "utf-32-be", SCHEME_UTF32},
     };
     Codec codec = {vm,
                    SCHEME_OTHER,
@@ -43,6 +56,7 @@ static Codec codec_new(VM *vm, const char *encoding, const char *errors, const c
         if (strcmp(codec.bare_name, known[i].bare_name) == 0) {
             codec.scheme = known[i].scheme;
             codec.name = known[i].name;
+            codec.is_big_endian = strstr(codec.name, "-be");
         }
     }
     return codec;
@@ -144,6 +158,86 @@ static void decode_other(Codec *codec) {
         vm_raise(codec->vm, UnicodeError, "'%s' codec gave a character outside Unicode", codec->name);
 }
 
+/* ---- UTF-16 and UTF-32 ---- */
+
+enum {
+    MARK_UNIT = 0xFEFF,
+    HIGH_SURROGATES = 0xD800,
+    LOW_SURROGATES = 0xDC00,
+    SURROGATE_BITS = 10,
+    FIRST_PAIRED = 0x10000
+};
+
+/* Zero for the other schemes. */
+static int unit_bytes(const Codec *codec) {
+    return codec->scheme == SCHEME_UTF16 ? 2 : codec->scheme == SCHEME_UTF32 ? 4 : 0;
+}
+
+/* A name with no byte order stands for text that starts with a mark. */
+static bool has_marked_units(const Codec *codec) {
+    return unit_bytes(codec) && strlen(codec->bare_name) == strlen("utf16");
+}
+
+static uint32_t unit_at(const Codec *codec, const char *bytes) {
+    uint32_t unit = 0;
+    for (int size = unit_bytes(codec), i = 0; i < size; i++)
+        unit = unit << 8 | (unsigned char)bytes[codec->is_big_endian ? i : size - 1 - i];
+    return unit;
+}
+
+static void append_unit(Codec *codec, uint32_t unit) {
+    for (int size = unit_bytes(codec), i = 0; i < size; i++)
+        buffer_append_byte(&codec->output, (char)(unit >> 8 * (codec->is_big_endian ? size - 1 - i : i)));
+}
+
+static void append_units(Codec *codec, uint32_t character) {
+    if (codec->scheme == SCHEME_UTF16 && character >= FIRST_PAIRED) {
+        append_unit(codec, HIGH_SURROGATES + ((character - FIRST_PAIRED) >> SURROGATE_BITS));
+        character = LOW_SURROGATES + character % (1 << SURROGATE_BITS);
+    }
+    append_unit(codec, character);
+}
+
+/* Gives where the text starts. */
+static const char *read_mark(Codec *codec) {
+    if (!has_marked_units(codec) || codec->end - codec->input < unit_bytes(codec))
+        return codec->input;
+    for (int order = 0; order < 2; order++) {
+        codec->is_big_endian = order;
+        if (unit_at(codec, codec->input) == MARK_UNIT)
+            return codec->input + unit_bytes(codec);
+    }
+    codec->is_big_endian = false;
+    return codec->input;
+}
+
+static bool decode_unit(Codec *codec, const char **cursor) {
+    const size_t size = unit_bytes(codec), left = codec->end - *cursor;
+    if (left < size)
+        return recover_decoding(codec, cursor, left, "truncated data");
+    uint32_t character = unit_at(codec, *cursor), next = left >= 2 * size ? unit_at(codec, *cursor + size) : 0;
+    bool opens_pair = codec->scheme == SCHEME_UTF16 && is_surrogate(character) && character < LOW_SURROGATES;
+    if (opens_pair && is_surrogate(next) && next >= LOW_SURROGATES) {
+        character = FIRST_PAIRED + ((character - HIGH_SURROGATES) << SURROGATE_BITS) + (next - LOW_SURROGATES);
+        *cursor += size;
+    } else if (character > CODE_POINT_MAX) {
+        return recover_decoding(codec, cursor, size, "code point not in range(0x110000)");
+    } else if (is_surrogate(character) && !handles_by(codec, "surrogatepass")) {
+        return opens_pair && left < 2 * size ? recover_decoding(codec, cursor, left, "unexpected end of data")
+                                             : recover_decoding(codec, cursor, size, "illegal surrogate");
+    }
+    utf8_append(&codec->output, character);
+    *cursor += size;
+    return true;
+}
+
+static void decode_units(Codec *codec) {
+    for (const char *cursor = read_mark(codec); cursor < codec->end && decode_unit(codec, &cursor);) {
+    }
+}
+
+/* ---- Any encoding ---- */
+
 static void decode_single_bytes(Codec *codec) {
     for (const char *cursor = codec->input; cursor < codec->end;) {
         if (codec->scheme == SCHEME_LATIN1 || (unsigned char)*cursor < 0x80)
@@ -194,7 +288,7 @@ Value str_decode(VM *vm, const char *bytes, size_t length, const char *encoding,
         return decode_utf8(&codec);
     if (is_escaping(&codec))
         return escape_by_library(&codec, "_unescape", bytes_new(vm, codec.input, length), &str_type);
-    (codec.scheme == SCHEME_OTHER ? decode_other : decode_single_bytes)(&codec);
+    (codec.scheme == SCHEME_OTHER ? decode_other : unit_bytes(&codec) ? decode_units : decode_single_bytes)(&codec);
     return str_from_buffer(vm, &codec.output);
 }
 
@@ -231,10 +325,12 @@ static bool recover_encoding(Codec *codec, const Str *text, const char **cursor)
     const char *bad = *cursor;
     uint32_t character = utf8_next(cursor);
     Buffer stand_in = vm_buffer(codec->vm);
-    if (handles_by(codec, "surrogateescape") && character - 0xDC80 < 0x80)
+    if (handles_by(codec, "surrogateescape") && character - 0xDC80 < 0x80 && !unit_bytes(codec))
         buffer_append_byte(&codec->output, (char)character);
     else if (handles_by(codec, "surrogatepass") && codec->scheme <= SCHEME_UTF8_MARKED)
         utf8_append(&codec->output, character);
+    else if (handles_by(codec, "surrogatepass") && unit_bytes(codec))
+        append_unit(codec, character);
     else if (handles_by(codec, "replace"))
         buffer_append_byte(&stand_in, '?');
     else if (handles_by(codec, "backslashreplace"))
@@ -246,6 +342,9 @@ static bool recover_encoding(Codec *codec, const Str *text, const char **cursor)
     codec->output.failed |= stand_in.failed;
     if (codec->scheme == SCHEME_OTHER && stand_in.bytes)
         convert(codec, &(const char *){stand_in.bytes}, stand_in.bytes + stand_in.length);
+    else if (unit_bytes(codec))
+        for (size_t i = 0; i < stand_in.length; i++)
+            append_unit(codec, (unsigned char)stand_in.bytes[i]);
     else
         buffer_append(&codec->output, stand_in.bytes, stand_in.length);
     buffer_free(&stand_in);
@@ -266,20 +365,25 @@ static bool encode_stretch(Codec *codec, const char **cursor) {
         uint32_t character = utf8_next(&next);
         if (!can_encode(codec, character))
             return true;
-        buffer_append_byte(&codec->output, (char)character);
+        if (unit_bytes(codec))
+            append_units(codec, character);
+        else
+            buffer_append_byte(&codec->output, (char)character);
     }
     return false;
 }
 
 Value str_encode(VM *vm, const Str *text, const char *encoding, const char *errors) {
     Codec codec = codec_new(vm, encoding, errors, text->bytes, text->length);
-    if (str_is_ascii(text) && codec.scheme != SCHEME_OTHER && codec.scheme != SCHEME_UTF8_MARKED)
+    if (str_is_ascii(text) && codec.scheme <= SCHEME_LATIN1 && codec.scheme != SCHEME_UTF8_MARKED)
         return bytes_new(vm, text->bytes, text->length);
     if (is_escaping(&codec))
         return escape_by_library(&codec, "_escape", value_or_none(text), &bytes_type);
     if (codec.scheme == SCHEME_OTHER && !open_converter(&codec, false))
         return VALUE_EMPTY;
     buffer_append_text(&codec.output, codec.scheme == SCHEME_UTF8_MARKED ? BYTE_ORDER_MARK : "");
+    if (has_marked_units(&codec))
+        append_unit(&codec, MARK_UNIT);
     for (const char *cursor = text->bytes;
          encode_stretch(&codec, &cursor) && recover_encoding(&codec, text, &cursor);) {
     }
