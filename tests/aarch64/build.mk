@@ -6,10 +6,11 @@ ARM := build/aarch64
 ARM_ROOT := $(abspath $(ARM)/root)
 ARM_LIBRARIES := $(ARM_ROOT)/usr/lib/aarch64-linux-gnu:$(ARM_ROOT)/lib/aarch64-linux-gnu
 ARM_PACKAGES := libtommath1 libtommath-dev libutf8proc2 libutf8proc-dev libcmocka0 libcmocka-dev libpcre2-8-0 libpcre2-32-0 \
-    zlib1g libpng16-16 libturbojpeg0 libsqlite3-0 libbz2-1.0 liblzma5 libssl3 libssl-dev
+    zlib1g libpng16-16 libturbojpeg0 libsqlite3-0 libbz2-1.0 liblzma5 libssl3 libssl-dev libc6
 ARM_APT := apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::lists=$(ARM_ROOT)/lists \
     -o Dir::State::status=/dev/null -o Dir::Cache=$(ARM_ROOT)/cache
-ARM_RUN := qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib:$(ARM_LIBRARIES)
+ARM_RUN := qemu-aarch64 -cpu cortex-a72 -L $(ARM_ROOT) -E LD_LIBRARY_PATH=$(ARM_LIBRARIES) \
+    -E GCONV_PATH=$(ARM_ROOT)/usr/lib/aarch64-linux-gnu/gconv
 ARM_MAKE = $(MAKE) BUILD=$(ARM) CC=aarch64-linux-gnu-gcc LD=aarch64-linux-gnu-ld OBJCOPY=aarch64-linux-gnu-objcopy \
     AR=aarch64-linux-gnu-ar EMBED=$(BUILD)/embed CPPFLAGS="-isystem $(ARM_ROOT)/usr/include/aarch64-linux-gnu" \
     LDFLAGS="-L$(ARM_ROOT)/usr/lib/aarch64-linux-gnu"

@@ -89,7 +89,8 @@ class Hosts(unittest.TestCase):
         stubs = PREFIX / "share" / "tensorc" / "stubs"
         saving = (stubs / "mindspore" / "train" / "serialization.pyi").read_text()
         self.assertRegex(saving, r'def load_checkpoint\(.*mmap: bool=False\) -> .*:\n    """The Parameters')
-        self.assertIn("load_checkpoint as load_checkpoint", (stubs / "mindspore" / "__init__.pyi").read_text())
+        for name in ("load_checkpoint", "Tensor"):
+            self.assertIn(f"{name} as {name}", (stubs / "mindspore" / "__init__.pyi").read_text())
         self.assertEqual((stubs / "tensorc" / "nn" / "__init__.pyi").read_text(), "from mindspore.nn import *\n")
 
     def test_just_the_headers_functions_are_exported(self):

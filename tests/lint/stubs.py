@@ -43,12 +43,12 @@ def declarations(statements, is_offered=False):
             ]
             node.body = [*declarations(node.body), *fields] or [ELLIPSIS]
         elif isinstance(node, ast.If) and ast.unparse(node.test) in ("LAZY", "TYPE_CHECKING"):
-            yield from declarations(node.body, is_offered=node.test.id == "LAZY")
+            yield from declarations(node.body, is_offered or node.test.id == "LAZY")
             continue
         elif isinstance(node, ast.ImportFrom) and is_offered:
             # A stub offers an import only as `x as x`.
             renamed = [each for each in node.names if each.asname not in (None, each.name)]
-            for each in node.names:
+            for each in [each for each in node.names if each.name != "*"]:
                 each.asname = f"_{each.asname}_offered" if each in renamed else each.name
             yield node
             yield from (ast.parse(f"{each.asname[1:].removesuffix('_offered')} = {each.asname}") for each in renamed)
@@ -59,10 +59,10 @@ def declarations(statements, is_offered=False):
         yield node
 
 
-def stub_of(text):
+def stub_of(text, is_package):
     tree = ast.parse(text)
-    tree.body = list(declarations(tree.body))
-    return ast.unparse(tree) + "\nfrom typing import Any as _Any\n"
+    tree.body = list(declarations(tree.body, is_offered=is_package))
+    return f"# mypy: ignore-errors\n{ast.unparse(tree)}\nfrom typing import Any as _Any\n"
 
 
 def write(path, text):
@@ -77,7 +77,7 @@ def main():
         stub = mirrored(source).with_suffix(".pyi")
         if stub.parts[0] in LEFT_OUT:
             continue
-        write(folder / stub, stub_of(spelt_out(source, names)))
+        write(folder / stub, stub_of(spelt_out(source, names), stub.stem == "__init__"))
         module = stub.parent.parts if stub.stem == "__init__" else stub.with_suffix("").parts
         if module[0] == "mindspore" and not any(part.startswith("_") for part in module):
             write(folder.joinpath("tensorc", *stub.parts[1:]), f"from {'.'.join(module)} import *\n")
