@@ -5,6 +5,10 @@ SONAME := libtensorc.so.$(firstword $(subst ., ,$(VERSION)))
 
 PRODUCTS += $(BUILD)/libtensorc.so $(BUILD)/libtensorc.a
 
+# Packed relocations save 150 KB, and glibc reads them from 2.36 on. The command does without, since bundles carry it.
+GLIBC_MINOR := $(word 3,$(subst ., ,$(shell getconf GNU_LIBC_VERSION 2>/dev/null)))
+PACK_RELOCATIONS := $(shell [ 0$(GLIBC_MINOR) -ge 36 ] && $(CC) -dumpmachine | grep -q x86_64 && echo -z pack-relative-relocs)
+
 # The distribution's static archives are not built for shared libraries, so this one takes their shared twins.
 SHARED_LIBRARIES = $(patsubst -l:lib%.a,-l%,$(CORE_LIBRARIES))
 
@@ -13,7 +17,7 @@ FIND_CARRIED = -Wl,--disable-new-dtags -Wl,-rpath,'$$ORIGIN/../lib/tensorc'
 
 $(BUILD)/libtensorc.so: $(BUILD)/libinternal.a vm/api/exports.map
 	@echo "  LINK  $@"
-	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=vm/api/exports.map $(FIND_CARRIED) \
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=vm/api/exports.map $(FIND_CARRIED) $(PACK_RELOCATIONS) \
 	    -Wl,--whole-archive $< -Wl,--no-whole-archive $(SHARED_LIBRARIES) -o $@
 	@ln -sf libtensorc.so $(BUILD)/$(SONAME)
 
