@@ -6,6 +6,7 @@
  *   kernels/  cut each primitive's task into blocks, and share those among the threads of parallel.h */
 #pragma once
 
+#include "lang/base/poison.h"
 #include "ops/cpu/parallel.h"
 #include "ops/cpu/vector/kernels.h"
 #include "ops/device/group.h"
@@ -50,7 +51,8 @@ char *cpu_grow_scratch(Cpu *cpu, struct Scratch *scratch, size_t size);
 
 /* `size` bytes aligned for vectors, which are the caller's until the next call; or NULL, with the error set. */
 static inline char *cpu_scratch(Cpu *cpu, size_t size) {
-    return LIKELY(size < cpu->scratch.size) ? cpu->scratch.bytes : cpu_grow_scratch(cpu, &cpu->scratch, size);
+    char *bytes = LIKELY(size < cpu->scratch.size) ? cpu->scratch.bytes : cpu_grow_scratch(cpu, &cpu->scratch, size);
+    return poison_beyond(bytes, size, cpu->scratch.size);
 }
 
 /* Work is measured in elements of a cheap elementwise loop. A piece smaller than this costs more to hand over. */

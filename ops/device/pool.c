@@ -1,5 +1,6 @@
 #include "ops/device/pool.h"
 
+#include "lang/base/poison.h"
 #include "ops/device/derived.h"
 
 /* Each doubling from the smallest size has eight classes, so at most an eighth of a block is wasted. */
@@ -124,6 +125,8 @@ Block *pool_take(Pool *pool, size_t size) {
         remove_cached(pool, block);
     else if (!(block = new_block(pool, size_class)))
         return NULL;
+    if (!pool->device)
+        poison_beyond(block->address, size, size_of(size_class));
     pool->used_bytes += size_of(size_class);
     if (pool->device)
         pool->host->allocator->device_bytes = pool->used_bytes;
@@ -144,6 +147,8 @@ void pool_give(Pool *pool, Block *block) {
     if (!block)
         return;
     derived_drop(pool, block);
+    if (!pool->device)
+        poison_beyond(block->address, 0, size_of(block->size_class));
     add_cached(pool, block);
     pool->used_bytes -= size_of(block->size_class);
     if (pool->device)

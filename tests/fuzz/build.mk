@@ -19,8 +19,8 @@ $(FUZZERS:%=fuzz-%): fuzz-%:
 
 # Clang takes minutes to optimise the interpreter's loop once it is instrumented.
 $(FUZZ)/objects/vm/interpreter/interpreter.o: FILE_FLAGS += -O0
-# GCC defines this by itself. It turns off the pool, which would hide overruns.
-$(FUZZ)/objects/lang/base/allocator.o: FILE_FLAGS += -D__SANITIZE_ADDRESS__=1
+# GCC defines this by itself. Without it, the pools would hide overruns.
+$(FUZZ)/objects/%.o: CPPFLAGS += -D__SANITIZE_ADDRESS__=1
 
 $(BUILD)/fuzzers/compiler: $(LANG_OBJECTS)
 $(BUILD)/fuzzers/scripts: $(LANG_OBJECTS) $(filter-out $(BUILD)/objects/vm/api/%,$(VM_OBJECTS))
