@@ -55,11 +55,13 @@ class Bundles(CommandTest):
         (self.folder / "site").mkdir()
 
     def test_it_runs_elsewhere_and_in_a_root_with_only_glibc(self):
+        listing = subprocess.run(["ldd", TENSORC], capture_output=True, text=True, check=True).stdout
+        if "libasan" in listing:
+            self.skipTest("the plug-in would bring a second copy of the sanitizer")
         expected = self.bundle_application()
         self.assertEqual(self.run_bundle("-h", "a b").stdout, expected)
-        listing = subprocess.run(["ldd", TENSORC], capture_output=True, text=True, check=True).stdout
-        if "libasan" in listing or subprocess.run(["unshare", "-r", "true"], capture_output=True).returncode:
-            self.skipTest("an empty root needs user namespaces, and a build with no sanitizer")
+        if subprocess.run(["unshare", "-r", "true"], capture_output=True).returncode:
+            self.skipTest("an empty root needs user namespaces")
         for library in re.findall(r"(?<!\S)/\S+", listing):
             self.assertRegex(library, r"/(libc\.|libm\.|ld-linux)")
             copy = self.elsewhere / library[1:]

@@ -2,6 +2,10 @@
 
 PACKAGES += libpython3-dev
 
+ifdef SANITIZE
+export LSAN_OPTIONS ?= suppressions=$(abspath tests/cpython/leaks.supp):print_suppressions=0
+endif
+
 PACKAGES_PYTHON ?= $(BUILD)/peers/packages/bin/python
 $(BUILD)/peers/packages/bin/python: REQUIREMENTS := matplotlib opencv-python-headless pandas pillow
 
