@@ -6,7 +6,7 @@ class Check(CommandTest):
         self.write("helper.py", "open('ran', 'w')\nimport socket")
         script = """
             import helper, os.path as paths, textwrap
-            import torch
+            import tensorflow
             from math import sqrt, nonesuch
             async def f(paths):
                 await paths.anything
@@ -20,7 +20,7 @@ class Check(CommandTest):
         self.assertEqual(
             self.run_command("check", self.write("a.py", script), code=1).stdout.splitlines(),
             [
-                "a.py:2: import: no module named 'torch'",
+                "a.py:2: import: no module named 'tensorflow'",
                 "a.py:3: name: math.nonesuch",
                 "a.py:6: name: os.path.joined",
                 "a.py:7: keyword: textwrap.dedent(colour=...)",
