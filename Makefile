@@ -38,11 +38,13 @@
 #   test-packages, test-python-packages       popular packages, in tensorc and through CPython
 #   test-exchange, test-vision, test-poles    files and images beside MindSpore; infinite gradients beside PyTorch
 #   compare-tokenizers                        beside the `tokenizers` package
+#   test-onnx                                 the node tests of the `onnx` package
 #   conformance, programs, signatures         MindSpore's own tests, other people's programs, and its API
 #
 # Benchmarks
 #   bench                                     bench-small and bench-models, beside PyTorch, JAX and MindSpore
 #   bench-pretrained, bench-epoch             published models; an epoch of the quick start
+#   bench-onnx                                imported models, beside ONNX Runtime
 #   bench-operations, bench-linalg            single operations; factorisations and Fourier transforms
 #   bench-mechanisms                          fused chains, long graphs and steady loops
 #   bench-activations, bench-traffic          the memory of training; the bytes that kernels move
