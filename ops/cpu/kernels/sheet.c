@@ -8,6 +8,7 @@
 enum {
     SHEET_ELEMENTS = 1 << 16, /* So that it stays in the L2 cache. */
     NEAR_ELEMENTS = 1 << 13,  /* Few lines may be longer, while they all fit in the L1 cache. */
+    HUGE_SHEET_ELEMENTS = 1 << 24,
     SHORTEST_LINE = 384,
     LONGEST_LINE = 1024,
     COPY_COST = 5, /* Of moving a vector, in multiplications. */
@@ -70,7 +71,10 @@ static double cost_of(const Sheet *sheet, Primitive primitive, int lanes) {
     double multiplies =
         (double)sheet->taps * (double)sheet->feature_channels * (double)(divide_up(run, lanes) + overhead);
     int64_t copies = sheet->phases * (line / width * divide_up(width, lanes) + 4 * sheet->bunch);
-    return (multiplies + COPY_COST * (double)copies) * (double)(sheet->bunches * sheet->bands);
+    /* Unfolding a very wide window would save half the multiplications, and take gigabytes. */
+    double elements = (double)sheet->image_channels * (double)sheet->phases * (double)line;
+    double excess = fmax(1, elements / HUGE_SHEET_ELEMENTS);
+    return (multiplies + COPY_COST * (double)copies) * (double)(sheet->bunches * sheet->bands) * excess;
 }
 
 void sheet_plan(Sheet *sheet, const Window *window, Primitive primitive, const Operand *image,

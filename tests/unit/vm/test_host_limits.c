@@ -104,6 +104,8 @@ TEST(limits_hold_inside_a_kernel) {
 
 /* Each would take minutes, on data of a few megabytes, and is few items or one to its kernel's threads. */
 TEST(limits_hold_inside_one_item_of_a_kernel) {
+    assert_ok(tc_configure(vm, TC_OPTION_THREADS, 2));
+    assert_ok(tc_configure(vm, TC_OPTION_MEMORY_LIMIT, (int64_t)2 << 30)); /* Unfolded, the images would take more. */
     assert_ok(tc_run(vm, "import _tensor, mindspore as ms\n"
                          "def ones(*shape, dtype=ms.float32): return ms.ops.ones(shape, dtype).contiguous() * 1\n"
                          "def window(size, image, groups=1):\n"
