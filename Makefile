@@ -37,6 +37,7 @@
 #   test-oracle, test-corpus                  expected outputs beside CPython; compiling a folder of Python
 #   test-packages, test-python-packages       popular packages, in tensorc and through CPython
 #   test-exchange, test-vision, test-poles    files and images beside MindSpore; infinite gradients beside PyTorch
+#   test-export                               exported models under ONNX Runtime, and MindIR to and from MindSpore
 #   compare-tokenizers                        beside the `tokenizers` package
 #   test-onnx                                 the node tests of the `onnx` package
 #   conformance, programs, signatures         MindSpore's own tests, other people's programs, and its API

@@ -20,9 +20,12 @@ Tensor *execute_on_dense_inputs(Runtime *runtime, Call *call) {
     return result;
 }
 
-static Tensor *refuse_escaped(Runtime *runtime, const Call *call) {
-    error_set(&runtime->error, ERROR_RUNTIME, "%s: a tensor that vmap batches is used outside that vmap",
-              primitive_name(call->primitive));
+static Tensor *refuse_escaped(Runtime *runtime, const Call *call, const Tensor *escaped) {
+    if (tensor_is_unknown(escaped))
+        refuse_unknown(runtime);
+    else
+        error_set(&runtime->error, ERROR_RUNTIME, "%s: a tensor that vmap batches is used outside that vmap",
+                  primitive_name(call->primitive));
     return NULL;
 }
 
@@ -30,7 +33,7 @@ static inline bool level_takes(const Level *level, const Call *call) {
     for (int i = 0; i < call->input_count; i++)
         if (level_follows(level, call->inputs[i]))
             return true;
-    return level->takes_draws && descriptor_of(call->primitive)->draws;
+    return level->takes_draws && (level->takes_all || descriptor_of(call->primitive)->draws);
 }
 
 static inline __attribute__((always_inline)) Tensor *pass_down(Runtime *runtime, Call *call) {
@@ -46,7 +49,7 @@ static inline __attribute__((always_inline)) Tensor *pass_down(Runtime *runtime,
     bool has_channels_last = false;
     for (int i = 0; i < call->input_count; i++) {
         if (UNLIKELY(call->inputs[i]->batched))
-            return refuse_escaped(runtime, call);
+            return refuse_escaped(runtime, call, call->inputs[i]);
         has_channels_last |= layout_has_channels_last(&call->inputs[i]->layout);
     }
     if (UNLIKELY(runtime->nan_watch))

@@ -1,5 +1,5 @@
-/* Gradient calls and vmaps form a stack of levels. A level takes each call on a tensor that it follows, and does its
- * part with calls that only the levels further out see. That is all it takes for transforms to nest. */
+/* Gradient calls, vmaps and captures form a stack of levels. A level takes each call on a tensor that it follows, and
+ * does its part with calls that only the levels further out see. That is all it takes for transforms to nest. */
 #pragma once
 
 #include "ops/call/descriptor.h"
@@ -13,6 +13,7 @@ struct Level {
     Level *outer;
     int pauses;       /* While above zero, calls pass the level by. */
     bool takes_draws; /* It takes each call that draws random numbers too. */
+    bool takes_all;   /* With that, it takes every other call as well: it is a capture. */
     Tensor *(*apply)(Runtime *runtime, Level *level, Call *call);
     /* Optional. If the caller has the last use of a tensor that the level marked, drops what it keeps for its sake. */
     void (*abandon)(Runtime *runtime, Level *level, Tensor *tensor);
@@ -33,6 +34,13 @@ static inline void level_close(Runtime *runtime, Level *level) {
             return;
         }
     }
+}
+
+static inline bool runtime_is_capturing(const Runtime *runtime) {
+    for (const Level *level = runtime->level; level; level = level->outer)
+        if (level->takes_all)
+            return true;
+    return false;
 }
 
 /* The tensor as `level` sees it, through any tapes that began later. */

@@ -2,17 +2,12 @@
 #include "ops/call/kernel.h"
 #include "ops/dispatch/channels_last.h"
 #include "ops/dispatch/dispatch.h"
+#include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
 
 #include <limits.h>
 #include <string.h>
-
-/* UPDATE(x, values): x, with `values` set or added at a region that does not overlap itself. */
-typedef struct UpdateAttributes {
-    Combine combine;
-    Layout region;
-} UpdateAttributes;
 
 static bool infer_update(Runtime *runtime, Call *call) {
     (void)runtime;
@@ -130,7 +125,7 @@ Tensor *tensor_update(Runtime *runtime, Tensor *x, const View *view, Tensor *val
 
 /* CONCATENATE(parts...): each part begins at its own start along `axis`. */
 typedef struct JoinAttributes {
-    int64_t axis; /* First, for dispatch/channels_last.c. */
+    int64_t axis; /* First, for dispatch/channels_last.c and a capture. */
     int64_t starts[];
 } JoinAttributes;
 

@@ -1,4 +1,4 @@
-/* The attributes that no device sees, and that a rewrite may read. */
+/* The attributes that no device sees, and that a rewrite or a capture may read. */
 #pragma once
 
 #include "ops/device/attributes.h"
@@ -21,6 +21,12 @@ typedef struct Composite {
     bool approximate;
     double epsilon, low, high;
 } Composite;
+
+/* UPDATE(x, values): x, with `values` set or added at a region that does not overlap itself. */
+typedef struct UpdateAttributes {
+    Combine combine;
+    Layout region;
+} UpdateAttributes;
 
 static inline View view_inverse_permutation(const View *view) {
     View inverse = {.kind = VIEW_PERMUTE, .shape.rank = view->shape.rank};

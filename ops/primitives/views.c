@@ -1,5 +1,6 @@
 /* The primitives that move no elements. */
 #include "ops/dispatch/dispatch.h"
+#include "ops/dispatch/level.h"
 #include "ops/primitives/logical.h"
 #include "ops/primitives/shorthand.h"
 #include "ops/tensor/data.h"
@@ -86,8 +87,9 @@ Tensor *tensor_view(Runtime *runtime, Tensor *x, const View *view) {
     return apply(runtime, PRIMITIVE_VIEW, 1, &x, view, view_size(view));
 }
 
+/* A capture sees even a view that changes nothing, since at other sizes it may. */
 static Tensor *view_as(Runtime *runtime, Tensor *x, ViewKind kind, const Shape *shape) {
-    if (!x || shape_equal(&x->shape, shape))
+    if (!x || (shape_equal(&x->shape, shape) && !runtime_is_capturing(runtime)))
         return tensor_retain(x);
     View view;
     view.kind = kind;

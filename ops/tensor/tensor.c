@@ -110,12 +110,21 @@ Tensor *tensor_over_constants(Runtime *runtime, Dtype dtype, const Shape *shape,
     return tensor;
 }
 
+void refuse_unknown(Runtime *runtime) {
+    error_set(&runtime->error, ERROR_RUNTIME,
+              "export: this needs the value of a tensor, which the file would freeze. "
+              "Use `where`, or ship the script itself with `tensorc bundle`");
+}
+
 const void *tensor_read(Runtime *runtime, Tensor *tensor) {
     if (!tensor)
         return NULL;
     for (const Tensor *seen = tensor; seen; seen = seen->beneath) {
         if (seen->batched) {
-            error_set(&runtime->error, ERROR_RUNTIME, "a tensor that vmap batches has no single value to read");
+            if (tensor_is_unknown(seen))
+                refuse_unknown(runtime);
+            else
+                error_set(&runtime->error, ERROR_RUNTIME, "a tensor that vmap batches has no single value to read");
             return NULL;
         }
     }

@@ -21,7 +21,7 @@ typedef struct Tensor {
     struct Tensor *beneath;   /* The same value as the levels further out see it; NULL if none of them follows it. */
     struct HistoryNode *node; /* Retained, if that level is the history (transform/history.h). */
     uint32_t index;           /* Its place on that level's tape, or among the node's results. */
-    bool batched;             /* The level is a vmap, and `beneath` has one more axis, in front. */
+    bool batched;             /* It stands for many values. In a vmap, `beneath` has them along its first axis. */
 
     uint8_t origin; /* One more than where the call that made it may still be noted (rewrite/origins.h), or 0. */
     Dtype dtype;
@@ -71,10 +71,16 @@ Tensor *tensor_over_memory(Runtime *runtime, Dtype dtype, const Shape *shape, vo
 Tensor *tensor_over_constants(Runtime *runtime, Dtype dtype, const Shape *shape, const void *elements,
                               void (*release)(void *owner), void *owner);
 
-/* Reading runs what was recorded, and waits for the device. It fails inside a vmap that batches the tensor. */
+/* Reading runs what was recorded, and waits for the device. It fails for a tensor that stands for many values. */
 
 /* The host address of the first element; the others lie by `tensor->strides`. It lasts until the next operation. */
 const void *tensor_read(Runtime *runtime, Tensor *tensor);
 
 /* The value of a tensor that has exactly one element. */
 bool tensor_item(Runtime *runtime, Tensor *tensor, Scalar *item);
+
+/* Whether it stands for what an exported model will compute (transform/capture.h), and the error for reading one. */
+static inline bool tensor_is_unknown(const Tensor *tensor) {
+    return tensor->batched && tensor->beneath->shape.rank == tensor->shape.rank;
+}
+void refuse_unknown(Runtime *runtime);

@@ -403,7 +403,7 @@ def record(
     """Call `function`, following the Tensors at `positions` of `args`, and the `parameters` wherever they are used."""
 
 def is_watched(x: object) -> bool: ...
-def is_batched(x: object) -> bool: ...  # Whether it stands for all the examples of a vmap.
+def is_batched(x: object) -> bool: ...  # Whether it stands for all the examples of a vmap, or is an unknown.
 def is_transforming() -> bool: ...  # Whether a tape or a vmap is open.
 def pause_tapes(paused: bool) -> None: ...
 def attach(rule: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -445,6 +445,23 @@ def backward(
     outputs: tuple[Array, ...], seeds: Sequence[Array | None], inputs: Sequence[Array], retains: bool, records: bool
 ) -> list[Any]:
     """Each input's gradient, or None. With no inputs, a pair of each leaf that has one, and its gradient."""
+
+# Export: ops/transform/capture.h describes a capture, and its unknowns.
+Identity: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]  # The data, the shape and the strides.
+Captured: TypeAlias = tuple[str, tuple[Array, ...], tuple[object, ...], tuple[Array, ...], tuple[str, int]]
+
+def capture(function: Callable[[], _R], like: Array, wholes: tuple[str, ...], calls: list[Captured]) -> _R:
+    """Call `function`. `calls` gets the name, inputs, attributes, results, and user's file and line of each call."""
+
+def is_capturing() -> bool: ...
+def is_kept_whole(x: Array, name: str) -> bool: ...  # Whether x is an unknown, and the name is among the `wholes`.
+def note_whole(
+    name: str, inputs: Sequence[Array], attributes: tuple[object, ...], like: Sequence[_A]
+) -> tuple[_A, ...]:
+    """Add a call to the capture, and give its results: unknowns with the dtypes and shapes of `like`."""
+
+def identify(x: Array) -> tuple[int, Identity]:
+    """The address of x's value, and what it shares with its copies. They hold for as long as that value lives."""
 
 # Graph mode
 class Compiled:

@@ -6,7 +6,8 @@
 /* The module's functions, by subject. */
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
     axis_functions[], writing_functions[], transform_functions[], graph_functions[], update_functions[],
-    front_end_functions[], precision_functions[], linalg_functions[], attention_functions[], history_functions[];
+    front_end_functions[], precision_functions[], linalg_functions[], attention_functions[], history_functions[],
+    capture_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
 

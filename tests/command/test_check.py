@@ -59,7 +59,6 @@ class Check(CommandTest):
 
     def test_calls_that_always_raise(self):
         calls = {
-            "ms.export(net, file_name='a', file_format='ONNX')": "tensorc does not support mindspore.export",
             "ms.CSRTensor()": "tensorc does not support mindspore.CSRTensor",
             "ms.nn.Dense(3)": "mindspore.nn.Dense: missing a required argument: 'out_channels'",
             "ms.nn.ReLU(1, 2, 3)": "mindspore.nn.ReLU: too many positional arguments",
