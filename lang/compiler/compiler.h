@@ -14,6 +14,7 @@ typedef struct CompileOptions {
     const char *filename;
     CompileMode mode;
     bool is_library;           /* Leaves out the source text, and all that only a type checker reads. */
+    bool omits_docstrings;     /* For code that no user can ask for help on. */
     bool shows_assertions;     /* A failed `assert` keeps the values of its parts. */
     uintptr_t stack_floor;     /* The compiler fails rather than recurse below this address. */
     const bool *stop;          /* If not NULL, another thread can make the compiler fail soon by setting this. */

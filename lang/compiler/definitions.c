@@ -95,7 +95,8 @@ static void generate_refusal_of_async(Emitter *emitter) {
 
 static void generate_body(Emitter *emitter, Node *body) {
     bool shows_value = emitter->scope->kind == SCOPE_TOP && emitter->compilation->options->mode == COMPILE_INTERACTIVE;
-    if (body && body->kind == NODE_EXPRESSION && body->operand->kind == NODE_STRING && !shows_value) {
+    bool keeps_doc = !shows_value && !emitter->compilation->options->omits_docstrings;
+    if (body && body->kind == NODE_EXPRESSION && body->operand->kind == NODE_STRING && keeps_doc) {
         emitter->header.flags |= CODE_HAS_DOC;
         emitter->header.doc = span_of_text(body->operand->text);
     }

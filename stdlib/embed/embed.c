@@ -55,10 +55,22 @@ static size_t find_text(SharedTexts *shared, ByteSpan text) {
     return entry ? texts->image_start - entry->index : 0;
 }
 
+/* No front end offers a function of these packages as its own, so their docstrings would only take up room. */
+static bool is_internal(const Unit *unit) {
+    static const char *const packages[] = {"_formats.", "_tensorc.export", "_tensorc.onnx"};
+    for (size_t i = 0; i < sizeof packages / sizeof *packages; i++)
+        if (strncmp(unit->name, packages[i], strlen(packages[i])) == 0)
+            return true;
+    return false;
+}
+
 static Buffer compile_unit(const Unit *unit, Allocator *allocator, Texts *texts) {
     Buffer image = {.allocator = allocator};
     Error error;
-    CompileOptions options = {.filename = unit->path, .is_library = true, .shared_texts = &texts->shared};
+    CompileOptions options = {.filename = unit->path,
+                              .is_library = true,
+                              .omits_docstrings = is_internal(unit),
+                              .shared_texts = &texts->shared};
     if (!compile_source(&image, &error, unit->code, strlen(unit->code), &options))
         errx(1, "%s:%u:%u: error: %s", unit->path, error.span.line, error.span.column + 1, error.message);
     return image;
