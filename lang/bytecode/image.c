@@ -196,7 +196,7 @@ static void write_constant(Writer *writer, const Constant *constant) {
     }
 }
 
-/* An operand is stored plus one, so that NO_OPERAND takes a single byte. */
+/* An operand is stored plus one, so that NO_OPERAND is small. */
 static uint32_t read_operand(ImageReader *reader) {
     return (uint32_t)read_number(reader) - 1;
 }
@@ -213,25 +213,47 @@ Region image_read_region(ImageReader *reader) {
     return region;
 }
 
+/* Most operands of an instruction are small, so two share a byte. LARGE there says that the excess follows. */
+enum { HALF_BYTE = 4, LARGE = 15, MOST_OPERANDS = 4 };
+
 Instruction image_read_instruction(ImageReader *reader) {
     uint8_t first = *reader->next++;
-    Instruction instruction = {.opcode = first & ~HAS_FLAGS, .flags = first & HAS_FLAGS ? *reader->next++ : 0};
-    const uint8_t *kinds = opcode_operands[instruction.opcode];
-    instruction.a = kinds[0] ? read_operand(reader) : 0;
-    instruction.b = kinds[1] ? read_operand(reader) : 0;
-    instruction.c = kinds[2] ? read_operand(reader) : 0;
-    instruction.d = kinds[3] ? (uint16_t)read_operand(reader) : 0;
-    return instruction;
+    uint8_t opcode = first & ~HAS_FLAGS, flags = first & HAS_FLAGS ? *reader->next++ : 0;
+    uint32_t operands[MOST_OPERANDS] = {0};
+    unsigned pair = 0, count = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < MOST_OPERANDS; i++) {
+        if (!opcode_operands[opcode][i])
+            continue;
+        pair = count++ % 2 ? pair >> HALF_BYTE : *reader->next++;
+        uint32_t stored = pair & LARGE;
+        if (stored == LARGE)
+            stored += (uint32_t)read_number(reader);
+        operands[i] = stored - 1;
+    }
+    return (Instruction){opcode, flags, (uint16_t)operands[3], operands[0], operands[1], operands[2]};
+}
+
+static void write_pair(Writer *writer, const uint32_t stored[2]) {
+    uint32_t low = stored[0] < LARGE ? stored[0] : LARGE, high = stored[1] < LARGE ? stored[1] : LARGE;
+    buffer_append_byte(writer->out, (char)(low | high << HALF_BYTE));
+    for (size_t i = 0; i < 2; i++)
+        if (stored[i] >= LARGE)
+            write_number(writer, stored[i] - LARGE);
 }
 
 static void write_instruction(Writer *writer, Instruction instruction) {
     buffer_append_byte(writer->out, (char)(instruction.opcode | (instruction.flags ? HAS_FLAGS : 0)));
     if (instruction.flags)
         buffer_append_byte(writer->out, (char)instruction.flags);
-    const uint32_t operands[] = {instruction.a, instruction.b, instruction.c, instruction.d};
-    for (size_t i = 0; i < COUNT_OF(operands); i++)
+    const uint32_t operands[MOST_OPERANDS] = {instruction.a, instruction.b, instruction.c, instruction.d};
+    uint32_t stored[MOST_OPERANDS] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < MOST_OPERANDS; i++)
         if (opcode_operands[instruction.opcode][i])
-            write_operand(writer, operands[i]);
+            stored[count++] = operands[i] + 1;
+    for (size_t i = 0; i < count; i += 2)
+        write_pair(writer, stored + i);
 }
 
 /* A span starts with one number: its distance from the line before, how many more instructions share it, and a bit that
