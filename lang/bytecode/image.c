@@ -105,6 +105,7 @@ static void write_text(Writer *writer, ByteSpan text) {
     X(register_count)                                                                                                  \
     X(instruction_count)                                                                                               \
     X(constant_count)                                                                                                  \
+    X(lookup_count)                                                                                                    \
     X(flags)                                                                                                           \
     X(local_count)                                                                                                     \
     X(positional_count)                                                                                                \

@@ -174,5 +174,11 @@ typedef struct Instruction {
     uint32_t a, b, c;
 } Instruction;
 
+/* Whether it finds a global or an attribute by name. The interpreter keeps a cache for each such instruction. */
+static inline bool opcode_looks_up(Opcode opcode) {
+    return opcode == OP_GET_GLOBAL || opcode == OP_SET_GLOBAL || opcode == OP_GET_ATTRIBUTE ||
+           opcode == OP_SET_ATTRIBUTE || opcode == OP_GET_METHOD;
+}
+
 /* The OperandKind of a, b, c and d. */
 extern const uint8_t opcode_operands[OPCODE_COUNT][4];

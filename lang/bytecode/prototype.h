@@ -72,6 +72,7 @@ typedef struct CodeHeader {
     uint32_t positional_count, positional_only_count, keyword_only_count;
     uint32_t local_count, register_count;
     uint32_t instruction_count, constant_count, region_count, capture_count, child_count;
+    uint32_t lookup_count; /* Of the instructions for which opcode_looks_up. */
 } CodeHeader;
 
 typedef struct Prototype {

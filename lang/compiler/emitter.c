@@ -200,6 +200,8 @@ const Prototype *emitter_finish(Emitter *emitter, Emitter *parent) {
     code.header.local_count = emitter->local_names.count;
     code.header.child_count = emitter->children.count;
     code.header.capture_count = emitter->captured.count;
+    for (size_t i = 0; i < emitter->instructions.count; i++)
+        code.header.lookup_count += opcode_looks_up(emitter->instructions.items[i].opcode);
 #define MOVE(array)                                                                                                    \
     code.array = keep(tree, emitter->array.items, emitter->array.count, sizeof *emitter->array.items);                 \
     array_free(allocator, &emitter->array)

@@ -134,11 +134,6 @@ static Value load_constant(VM *vm, const Code *code, ImageReader *reader) {
     return value_object(tuple);
 }
 
-static bool has_cache(Opcode opcode) {
-    return opcode == OP_GET_GLOBAL || opcode == OP_SET_GLOBAL || opcode == OP_GET_ATTRIBUTE ||
-           opcode == OP_SET_ATTRIBUTE || opcode == OP_GET_METHOD;
-}
-
 /* The opcode that takes `integer` as its operand c, or zero. */
 static uint8_t immediate_form(Opcode opcode, int64_t integer) {
     if (integer != (int32_t)integer)
@@ -205,37 +200,19 @@ static void unload(VM *vm, Code *code) {
     code->steps = NULL;
 }
 
-static size_t count_caches(const CodeHeader *info, ImageReader reader) {
-    for (uint32_t i = 0; i < info->local_count; i++)
-        image_read_local_name(&reader);
-    for (uint32_t i = 0; i < info->child_count; i++)
-        image_read_child(&reader);
-    for (uint32_t i = 0; i < info->constant_count; i++) {
-        Constant constant = image_read_constant(&reader);
-        for (size_t j = 0; constant.kind == CONSTANT_TUPLE && j < constant.tuple.count; j++)
-            image_read_index(&reader);
-    }
-    for (uint32_t i = 0; i < info->region_count; i++)
-        image_read_region(&reader);
-    size_t count = 0;
-    for (uint32_t i = 0; i < info->instruction_count; i++)
-        count += has_cache(image_read_instruction(&reader).opcode);
-    return count;
-}
-
 /* Gives the caches. One block holds all, so that a step reaches its constant or its cache by a short offset. */
-static Cache *allocate_arrays(VM *vm, Code *code, size_t cache_count) {
+static Cache *allocate_arrays(VM *vm, Code *code) {
     const CodeHeader *info = &code->info;
     size_t region_marks = info->region_count ? info->instruction_count : 0;
     code->block_size = info->instruction_count * sizeof(Step) + info->constant_count * sizeof(Value) +
-                       cache_count * sizeof(Cache) + info->local_count * sizeof(Str *) +
+                       info->lookup_count * sizeof(Cache) + info->local_count * sizeof(Str *) +
                        info->child_count * (sizeof(Code *) + sizeof(ImageReader)) +
                        info->region_count * sizeof(Region) + region_marks * sizeof(uint32_t);
     if (code->block_size > INT32_MAX || !(code->steps = memory_allocate_zeroed(&vm->allocator, 1, code->block_size)))
         return vm_raise_out_of_memory(vm), NULL;
     code->constants = (Value *)(code->steps + info->instruction_count);
     Cache *caches = (Cache *)(code->constants + info->constant_count);
-    code->local_names = (Str **)(caches + cache_count);
+    code->local_names = (Str **)(caches + info->lookup_count);
     code->children = (Code **)(code->local_names + info->local_count);
     code->child_places = (ImageReader *)(code->children + info->child_count);
     code->regions = (Region *)(code->child_places + info->child_count);
@@ -260,7 +237,7 @@ static bool read_body(VM *vm, Code *code, ImageReader reader, Cache *cache) {
     for (Step *step = code->steps; step < code->steps + info->instruction_count; step++) {
         Instruction instruction = image_read_instruction(&reader);
         decode(code, instruction, step);
-        if (has_cache(instruction.opcode)) {
+        if (opcode_looks_up(instruction.opcode)) {
             *cache = (Cache){as_str(code->constants[instruction.c]), .version = UINT64_MAX};
             step->c = distance(step, cache++);
         }
@@ -281,7 +258,7 @@ bool code_load(VM *vm, Code *code) {
     for (uint32_t i = 0; i < info->capture_count; i++)
         if (!strcmp(image_read_capture(&reader).name.bytes, "__class__"))
             code->class_capture = i + 1;
-    Cache *caches = allocate_arrays(vm, code, count_caches(info, reader));
+    Cache *caches = allocate_arrays(vm, code);
     if (!caches)
         return false;
     if (!read_body(vm, code, reader, caches)) {
