@@ -99,7 +99,7 @@ struct tc_vm {
     /* Finding bugs: see interpreter/tracing.h. */
     Value tracer;
     Site disarmed;
-    bool is_in_tracer;
+    bool is_in_tracer, traces_tests;
     bool keeps_locals;     /* A traceback keeps the variables of the user's frames. */
     bool shows_assertions; /* As in CompileOptions, for what is compiled from now on. */
 

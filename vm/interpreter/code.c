@@ -268,7 +268,7 @@ bool code_load(VM *vm, Code *code) {
     if (!(info->flags & (CODE_VARARGS | CODE_VARKEYWORDS | CODE_GENERATOR)) && !info->keyword_only_count)
         code->plain_arity = info->positional_count;
     if (!value_is_empty(vm->tracer) && code->site)
-        code_arm(code);
+        code_arm(vm, code);
     return true;
 }
 

@@ -289,7 +289,7 @@ static bool display(VM *vm, Value value) {
 
 /* The steps whose result goes to R[a]. */
 static Value compute(VM *vm, Frame *frame, Step *step) {
-    switch (step->opcode) {
+    switch (step_opcode(step)) {
     case OP_GET_NAME: return get_name(vm, frame, NAME_C);
     case OP_POSITIVE: return value_unary(vm, UNARY_POSITIVE, B);
     case OP_INVERT: return value_unary(vm, UNARY_INVERT, B);
@@ -353,7 +353,7 @@ static bool perform(VM *vm, Frame *frame, Step *step) {
 }
 
 int step_run_rare(VM *vm, Frame *frame, Step *step) {
-    Opcode opcode = step->opcode;
+    Opcode opcode = step_opcode(step);
     if (opcode == OP_CALL_SPREAD)
         return gather_spread(vm, &B) ? 0 : -1;
     if (opcode == OP_UNPACK || opcode == OP_UNPACK_STAR)

@@ -1,4 +1,4 @@
-/* The `_debugging` module: what `pdb` and `pytest` need of the VM. */
+/* The `_debugging` module: what `pdb`, `pytest` and export need of the VM. */
 #include "vm/interpreter/frame.h"
 #include "vm/interpreter/tracing.h"
 
@@ -9,6 +9,10 @@ static List **replaced_values(Module *module) {
 NATIVE(debugging_trace) {
     vm_trace(vm, value_is_none(args[0]) ? VALUE_EMPTY : args[0]);
     return VALUE_NONE;
+}
+
+NATIVE(debugging_trace_tests) {
+    return vm_call_tracing_tests(vm, args[0], args[1]);
 }
 
 /* The old value is kept until the VM closes, since a step that is under way may have borrowed it. */
@@ -55,6 +59,7 @@ static void finish(VM *vm, Module *module) {
 const ModuleSpec debugging_module = {
     .name = "_debugging",
     .functions = (const NativeSpec[]){{"trace", debugging_trace, "tracer: callable?"},
+                                      {"trace_tests", debugging_trace_tests, "function: callable, tracer: callable"},
                                       {"assign", debugging_assign, "frame, name: str, value"},
                                       {"first_line", debugging_first_line, "code"},
                                       {"keep_locals", debugging_keep_locals, ""},
