@@ -1,6 +1,6 @@
-from typing import Any
-
 class Program:
-    def run(self, subject: Any, start: int, end: int, manner: int, places: list[int]) -> list[int] | None: ...
+    def run(
+        self, subject: str | bytes | bytearray, start: int, end: int, manner: int, places: list[int]
+    ) -> list[int] | None: ...
 
 def compile(source: str | bytes) -> Program: ...
