@@ -73,6 +73,10 @@ static void erase_in(Tree *tree, Node **place, bool has_fields) {
         if (is_name(node->definition.decorators, "overload"))
             erase_statement(tree, node);
         break;
+    case NODE_IF:
+        if (is_name(node->left->branch.test, "TYPE_CHECKING") && !node->left->next && !node->right)
+            erase_statement(tree, node);
+        break;
     case NODE_BRANCH:
         if (is_name(node->branch.test, "TYPE_CHECKING")) {
             note_erased(tree, node);
