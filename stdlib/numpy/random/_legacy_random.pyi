@@ -1,7 +1,10 @@
 """The streams beneath RandomState and Generator: see stream.c."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import SupportsIndex
+
+from _numpy import ndarray
+from _tensor import Operand, ShapeLike
 
 class Stream:
     def __init__(self, seed: int) -> None: ...
@@ -10,6 +13,7 @@ class Stream:
     def set_state(self, words: bytes, position: int, has_spare: int, spare: float) -> None: ...
     def get_pcg(self) -> bytes: ...
     def set_pcg(self, state: bytes) -> None: ...  # From then on, it draws as NumPy's Generator does.
-    def integers(self, shape: Any, low: Any, high: Any, width: int) -> Any: ...  # uint64, with both ends included.
-    def permutation(self, length: int) -> Any: ...
-    def __getattr__(self, distribution: str) -> Callable[..., Any]: ...  # (shape, first=0, second=0), as float64.
+    def integers(self, shape: ShapeLike, low: Operand, high: Operand, width: int) -> ndarray:
+        """uint64, with both ends included."""
+    def permutation(self, length: SupportsIndex) -> ndarray: ...
+    def __getattr__(self, distribution: str) -> Callable[..., ndarray]: ...  # (shape, first=0, second=0), as float64.
