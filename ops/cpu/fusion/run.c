@@ -9,6 +9,9 @@ enum {
     WHOLE_ROW_BYTES = 512 << 10, /* A row whose values fit in this is one tile. */
     MOST_POINTS = 2048,
     FEWEST_POINTS = 256,
+    /* Each step on a row's own values is a call for every tile. With tiles cut to the L1 cache, those calls made a
+     * layer norm of 768 columns 1.4 times as slow. */
+    ROW_TILE_POINTS = 4096,
     NEAR_POINTS = 1 << 16,
     CACHED_POINTS = 1 << 22,
     CROSSING_COLUMNS = 64,
@@ -194,8 +197,9 @@ static Tiling choose_tiling(const Program *program, const GroupRun *operands) {
     while (points > FEWEST_POINTS && points * point_bytes > CACHE_BYTES)
         points /= 2;
     if (program->group->has_rows)
-        return sizes[rank - 1] * point_bytes <= WHOLE_ROW_BYTES ? tiling_of(sizes, rank, row_axis, points, INT64_MAX)
-                                                                : tiling_of(sizes, rank, -1, points, points);
+        return sizes[rank - 1] * point_bytes <= WHOLE_ROW_BYTES
+                   ? tiling_of(sizes, rank, row_axis, ROW_TILE_POINTS, INT64_MAX)
+                   : tiling_of(sizes, rank, -1, points, points);
     int crossing = crossing_axis(program->group, operands);
     return crossing >= 0 ? tiling_of(sizes, rank, crossing, points, CROSSING_COLUMNS)
                          : tiling_of(sizes, rank, row_axis, points, points);

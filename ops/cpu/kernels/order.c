@@ -138,6 +138,19 @@ static inline int64_t most_entries(int64_t wanted) {
     return 2 * wanted + INSERTION_LIMIT / 2;
 }
 
+enum { RUN = 16 };
+
+/* Whether each of a run of floats comes after `bar` in the order. A NaN never does, and so is looked at singly. */
+static inline bool run_fails(const float *items, float bar, bool is_descending) {
+    typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+    const Four *fours = (const Four *)items;
+    const float sign = is_descending ? -1 : 1;
+    __auto_type fails = fours[0] * sign > bar * sign;
+    for (int i = 1; i < RUN / 4; i++)
+        fails &= fours[i] * sign > bar * sign;
+    return fails[0] & fails[1] & fails[2] & fails[3];
+}
+
 /* Lists the entries of a line that may be among the first `wanted`, and gives their count. Whenever there are too many
  * they are sorted and cut short, which sets a bar that most later ones fail. */
 static inline __attribute__((always_inline)) int64_t list_entries(const Job *job, Dtype dtype, int64_t start,
@@ -146,7 +159,11 @@ static inline __attribute__((always_inline)) int64_t list_entries(const Job *job
     const Lines lines = job->lines;
     uint64_t flip = job->reverse ? UINT64_MAX : 0, bar = UINT64_MAX;
     int64_t count = 0;
+    const float *floats = dtype == DTYPE_FLOAT32 && lines.stride == 1 ? (const float *)items + start : NULL;
     for (int64_t i = 0; i < lines.length && goes_on(job->cpu, i); i++) {
+        bool starts_run = floats && bar != UINT64_MAX && i % RUN == 0;
+        while (starts_run && i + RUN < lines.length && run_fails(floats + i, floats[entries[wanted - 1].place], flip))
+            i += RUN;
         uint64_t key = key_at(dtype, items, start + i * lines.stride) ^ flip;
         if (key > bar)
             continue;

@@ -146,11 +146,21 @@ DenseFold *dense_fold(Primitive primitive, Dtype family) {
     return combiners(primitive, family).fold;
 }
 
-/* The total is kept in double precision, so that its error does not grow with the length. */
+/* The total is kept in double precision, so that its error does not grow with the length. Each add to it waits for the
+ * one before, so it takes two items at a time. */
 static void scan_sum_float32(void *output, const void *input, int64_t count, int64_t stride) {
+    const float *items = input;
+    float *totals = output;
     double total = -0.0;
-    for (int64_t i = 0; i < count; i++)
-        ((float *)output)[i * stride] = (float)(total += ((const float *)input)[i * stride]);
+    int64_t i = 0;
+    for (; i + 2 <= count; i += 2) {
+        double first = items[i * stride], both = first + items[(i + 1) * stride];
+        totals[i * stride] = (float)(total + first);
+        total += both;
+        totals[(i + 1) * stride] = (float)total;
+    }
+    if (i < count)
+        totals[i * stride] = (float)(total + items[i * stride]);
 }
 
 DenseScan *dense_scan(Primitive primitive, Dtype family) {
