@@ -264,7 +264,8 @@ Subscripting vm_subscripting(const VM *vm, Value object) {
         return SUBSCRIPTED_BY_LIBRARY;
     const Step *step = frame->step;
     bool is_temporary = (step->opcode == OP_GET_ITEM || step->opcode == OP_SET_ITEM) && step->flags & SPENDS_B;
-    return is_temporary && object.object->references == 1 ? SUBSCRIPTED_UNNAMED : SUBSCRIPTED_NAMED;
+    bool has_no_other = object.tag == TAG_OBJECT && object.object->references == 1;
+    return is_temporary && has_no_other ? SUBSCRIPTED_UNNAMED : SUBSCRIPTED_NAMED;
 }
 
 Dict *vm_globals(const VM *vm) {
