@@ -21,6 +21,8 @@ Tensor *tensor_cast(Runtime *runtime, Tensor *x, Dtype dtype);
 
 /* The same bytes as another dtype. If the two differ in size, the last axis changes to match. No gradient. */
 Tensor *tensor_bitcast(Runtime *runtime, Tensor *x, Dtype dtype);
+/* Only between complex numbers and their pairs of parts. */
+bool bitcast_has_gradient(Dtype from, Dtype to);
 
 /* `x` itself if its elements are in row-major order, or a copy whose elements are. */
 Tensor *tensor_dense(Runtime *runtime, Tensor *x);

@@ -128,7 +128,8 @@ static void erase_type_variable(Tree *tree, Node **place) {
 static bool imports_types(const Node *statement) {
     return statement->kind == NODE_IMPORT_FROM && statement->items && !statement->detail &&
            (text_is(statement->text, "typing") || text_is(statement->text, "collections.abc") ||
-            text_is(statement->text, "_core.typing") || text_is(statement->text, "numpy.typing"));
+            text_is(statement->text, "_core.typing") || text_is(statement->text, "numpy.typing") ||
+            text_is(statement->text, "torch._typing"));
 }
 
 bool erase_typing(Tree *tree) {

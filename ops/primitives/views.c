@@ -178,9 +178,25 @@ static Tensor *perform_bitcast(Runtime *runtime, const Call *call) {
     return give(runtime, mark, result);
 }
 
+bool bitcast_has_gradient(Dtype from, Dtype to) {
+    return from != to && dtype_real(from) == dtype_real(to);
+}
+
+static Needs bitcast_needs(const Call *call, int input) {
+    return bitcast_has_gradient(call->inputs[input]->dtype, *(const Dtype *)call->attributes) ? FLOWS : 0;
+}
+
+static Tensor *bitcast_gradient(Runtime *runtime, Backward *backward) {
+    Dtype result = *(const Dtype *)backward->attributes;
+    Dtype input = dtype_is_complex(result) ? dtype_real(result) : dtype_promote(result, DTYPE_COMPLEX64);
+    return KEEP(tensor_bitcast(runtime, CAST(backward->gradient, result), input));
+}
+
 const Descriptor bitcast_descriptor = {
     .name = "bitcast",
     .infer = infer_bitcast,
+    .gradient = bitcast_gradient,
+    .needs_for = bitcast_needs,
     .batch = batch_by_broadcasting,
     .perform = perform_bitcast,
 };

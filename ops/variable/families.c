@@ -13,7 +13,7 @@ static Family *family_of(const Variable *variable) {
 
 void alias_join_family(Alias *alias, Family *family) {
     alias->family = family;
-    alias->is_leaf = false;
+    alias->is_leaf = alias->was_leaf = false;
     if (family) {
         family->references++;
         alias->storage->in_families++;
@@ -28,6 +28,7 @@ void alias_leave_family(Runtime *runtime, Alias *alias) {
     if (--family->references > 0)
         return;
     mark_release(runtime, family->mark);
+    mark_release(runtime, family->frozen);
     memory_free(runtime->allocator, family, sizeof *family);
 }
 
@@ -61,6 +62,10 @@ bool variable_is_leaf(const Variable *variable) {
     return variable->alias && variable->alias->is_leaf;
 }
 
+Mark variable_frozen_leaf(const Variable *variable) {
+    return variable->alias && variable->alias->was_leaf ? family_of(variable)->frozen : (Mark){0};
+}
+
 bool variable_adopt(Runtime *runtime, Variable *variable, Variable *source, Mark mark, bool is_leaf) {
     Variable fresh = {0};
     Tensor *value = variable_value(runtime, source);
@@ -73,6 +78,10 @@ bool variable_adopt(Runtime *runtime, Variable *variable, Variable *source, Mark
             ? (fresh.value = tensor_trim(runtime, tensor_detach(runtime, value))) && variable_share(runtime, &fresh)
             : variable_view(runtime, source, NULL, &fresh);
     made = made && alias_found_family(runtime, fresh.alias, mark);
+    if (made && variable == source && variable_is_leaf(variable) && !is_leaf) {
+        fresh.alias->family->frozen = mark_retain(family_of(variable)->mark);
+        fresh.alias->was_leaf = true;
+    }
     variable_clear(runtime, made ? variable : &fresh);
     if (!made)
         return false;

@@ -17,6 +17,7 @@ typedef struct Storage {
 typedef struct Family {
     size_t references;
     Mark mark;
+    Mark frozen; /* The leaf that it was until it was frozen, to which results from before then still lead. */
     bool is_of_leaf;
 } Family;
 
@@ -29,6 +30,7 @@ typedef struct Alias {
     Access access;
     bool whole;          /* It sees the storage's value just as that is. */
     bool is_leaf;        /* It is the owner of its family's leaf, and not a view of that. */
+    bool was_leaf;       /* The same, of the family's frozen leaf. */
     bool weak;           /* It does not keep that value alive. */
     bool reaches_origin; /* See Origin. */
     Layout layout;       /* Over the storage's value in row-major order, however that lies in memory. */

@@ -48,6 +48,8 @@ bool variable_has_aliases(const Variable *variable);
  * of a leaf gets the variable as its owner, which then may not move. families.c has the rules. */
 bool variable_adopt(Runtime *runtime, Variable *variable, Variable *source, Mark mark, bool is_leaf);
 bool variable_is_leaf(const Variable *variable);
+/* Borrowed: the mark of the leaf that it was before it adopted itself with none, if that was its last change. */
+Mark variable_frozen_leaf(const Variable *variable);
 
 /* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
 typedef enum __attribute__((packed)) Access { ACCESS_WRITABLE, ACCESS_READ_ONLY, ACCESS_LOCKED } Access;

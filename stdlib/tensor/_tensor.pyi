@@ -244,9 +244,7 @@ def with_strides(
     x: _A, shape: ShapeLike, strides: ShapeLike
 ) -> _A: ...  # Over the memory of x, from its first element.
 def diagonal(x: _A, offset: int = 0, axis1: int = 0, axis2: int = 1) -> _A: ...  # A view, as the last axis.
-def reinterpret(
-    x: _A, dtype: DtypeLike
-) -> _A: ...  # An ndarray's bytes: a view, or where none can be a read-only copy.
+def reinterpret(x: _A, dtype: DtypeLike) -> _A: ...  # The same bytes: a view, or where none can be a read-only copy.
 def reshape_in_place(x: Array, shape: ShapeLike) -> None: ...
 def is_writable(x: Array) -> bool: ...
 def set_writable(x: _A, writable: bool, lasting: bool = False) -> _A: ...  # Gives x. `lasting` cannot be undone.
@@ -429,10 +427,19 @@ def widening(formula: _F, like_first: bool = False) -> _F:
 def autocast(dtype: DtypeLike, function: Callable[[], _R]) -> _R:
     """Call the function with matmuls and convolutions in a 16-bit float, and sums and the like in float32."""
 
-def set_autocast(dtype: DtypeLike | None) -> None: ...  # The same from now on, or with None no longer.
+def autocast_dtype() -> Dtype | None: ...
+def switch_autocast(dtype: DtypeLike | None) -> Dtype | None: ...  # From now on. Gives the dtype as it was.
+
+class ModeScope:
+    """A context manager that calls `setter` with the mode, and on leaving with what that call gave."""
+
+    def __init__(self, setter: Callable[[_R], _R], mode: _R) -> None: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, error: object, trace: object) -> None: ...
 
 # The history: ops/transform/history.h describes it. `attach`, `add_hook` and `recomputed` serve it too.
 def record_history(records: bool) -> None: ...  # The first call opens it.
+def switch_recording(records: bool) -> bool: ...  # Of the open tapes too. Gives the mode as it was.
 def is_recording_history() -> bool: ...
 def has_history(x: Array) -> bool: ...
 def is_leaf(x: Array) -> bool: ...  # Whether it is one that gets gradients.

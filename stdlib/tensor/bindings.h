@@ -9,7 +9,7 @@ extern const NativeSpec conversion_functions[], creation_functions[], elementwis
     front_end_functions[], precision_functions[], linalg_functions[], attention_functions[], history_functions[],
     capture_functions[];
 
-extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type;
+extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type, mode_scope_type;
 
 /* An array's variable, even if that is empty. */
 static inline Variable *own_variable(Value array) {

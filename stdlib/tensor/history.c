@@ -9,6 +9,17 @@ NATIVE(record_history) {
     return history_set_recording(vm_runtime(vm), args[0].integer) ? VALUE_NONE : raise_runtime_error(vm);
 }
 
+NATIVE(switch_recording) {
+    Runtime *runtime = vm_runtime(vm);
+    bool was = history_is_recording(runtime), records = args[0].integer;
+    if (records == was)
+        return value_bool(was);
+    if (!history_set_recording(runtime, records))
+        return raise_runtime_error(vm);
+    tapes_pause(runtime, !records);
+    return value_bool(was);
+}
+
 NATIVE(is_recording_history) {
     return value_bool(history_is_recording(vm_runtime(vm)));
 }
@@ -42,7 +53,10 @@ static Value adopt(VM *vm, Value x, Value source, Mark mark, bool is_leaf) {
 }
 
 NATIVE(start_history) {
-    return adopt(vm, args[0], args[1], (Mark){0}, args[2].integer);
+    bool thaws =
+        args[2].integer && value_is_tensor(args[0]) && value_is_tensor(args[1]) && args[0].object == args[1].object;
+    return adopt(vm, args[0], args[1], thaws ? variable_frozen_leaf(own_variable(args[0])) : (Mark){0},
+                 args[2].integer);
 }
 
 NATIVE(set_data) {
@@ -112,6 +126,7 @@ NATIVE(backward) {
 
 const NativeSpec history_functions[] = {
     {"record_history", record_history, "records: bool"},
+    {"switch_recording", switch_recording, "records: bool"},
     {"is_recording_history", is_recording_history, ""},
     {"has_history", has_history, "x"},
     {"is_leaf", is_leaf, "x"},

@@ -309,7 +309,8 @@ static const NativeSpec functions[] = {
     {0},
 };
 
-static const TypeSpec *const types[] = {&dtype_type,    &array_type,       &tensor_type,    &window_type, &tape_type,
-                                        &compiled_type, &transaction_type, &cell_base_type, NULL};
+static const TypeSpec *const types[] = {
+    &dtype_type,    &array_type,       &tensor_type,    &window_type,     &tape_type,
+    &compiled_type, &transaction_type, &cell_base_type, &mode_scope_type, NULL};
 
 const ModuleSpec tensor_module = {.name = "_tensor", .functions = functions, .types = types, .initialize = initialize};

@@ -163,12 +163,23 @@ static bool read_narrow(VM *vm, Value given, Dtype *narrow) {
             vm_fail(vm, ValueError, "autocast: expected a 16-bit float, not %s", dtype_name(*narrow)));
 }
 
-NATIVE(set_autocast) {
+static Value autocast_value(VM *vm) {
+    Autocast autocast = vm_runtime(vm)->autocast;
+    return autocast.is_on ? dtype_value(vm, autocast.narrow) : VALUE_NONE;
+}
+
+NATIVE(autocast_dtype) {
+    return autocast_value(vm);
+}
+
+NATIVE(switch_autocast) {
     Autocast autocast = {!value_is_none(args[0])};
     if (autocast.is_on && !read_narrow(vm, args[0], &autocast.narrow))
         return VALUE_EMPTY;
-    vm_runtime(vm)->autocast = autocast;
-    return VALUE_NONE;
+    Value was = autocast_value(vm);
+    if (!value_is_empty(was))
+        vm_runtime(vm)->autocast = autocast;
+    return was;
 }
 
 NATIVE(autocast) {
@@ -185,7 +196,8 @@ NATIVE(autocast) {
 
 const NativeSpec precision_functions[] = {
     {"autocast", autocast, "dtype, function: callable"},
-    {"set_autocast", set_autocast, "dtype"},
+    {"autocast_dtype", autocast_dtype, ""},
+    {"switch_autocast", switch_autocast, "dtype"},
     {"widening", widening_new, "formula: callable, like_first: bool = False"},
     {0},
 };

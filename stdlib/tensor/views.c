@@ -221,9 +221,12 @@ NATIVE(reinterpret) {
     Dtype dtype;
     if (!value_to_dtype(vm, args[1], &dtype) || !operand_variable(vm, args[0], "view"))
         return VALUE_EMPTY;
-    if (value_is_tensor(args[0]))
+    const Tensor *value = value_is_tensor(args[0]) ? array_value(vm, args[0]) : NULL;
+    if (vm_failed(vm))
+        return VALUE_EMPTY;
+    if (value && tensor_is_watched(vm_runtime(vm), value) && !bitcast_has_gradient(value->dtype, dtype))
         return vm_raise(vm, TypeError, "view: a write through another dtype would cut a Tensor's gradient");
-    Scope scope = scope_enter(vm, FLAVOUR_HOST);
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
     Variable result = {0};
     bool made = variable_reinterpret(scope.runtime, own_variable(args[0]), dtype, &result);
     return scope_variable(&scope, &result, made);

@@ -55,6 +55,7 @@ test-cuda: $(GPU_PROGRAMS) $(GPU_COMPILE) $(PLAN_PROGRAMS) $(BUILD)/tests/unit/v
 	@$(GPU_COMPARE) --list | xargs -n 1 -P $$(nproc) $(BUILD)/emulate $(GPU_COMPARE)
 	@tests/gpu/environment $(BUILD)
 	@TENSORC_CHECK_LEAKS=1 $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/device.tc tests/gpu/fusion.tc tests/gpu/libraries.tc
+	@$(BUILD)/emulate $(BUILD)/tensorc test -q tests/gpu/pytorch.tc
 	@TENSORC_CUDA_DISABLE=thresholds $(BUILD)/emulate $(BUILD)/tensorc --device gpu test -q tests/gpu/cudnn.tc
 	@tests/gpu/symbols $(EMULATOR)/libcuda.so.1 $(CUDA_ROOT)
 	@$(GPU_COMPILE) tests/gpu/spilling.cu

@@ -1,5 +1,11 @@
-"""Evaluates the expressions of values.txt. Run under PyTorch, it writes there what each of them gives."""
+"""Evaluates the expressions of values.txt. Run under PyTorch, it writes there what each of them gives.
 
+Statements may come before an expression, each ended by a semicolon.
+"""
+
+import collections
+import copy
+import math
 import pathlib
 import warnings
 
@@ -8,8 +14,9 @@ import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
 from torch import distributions as D
-from torch import nn, optim
+from torch import nn, optim, tensor
 from torch.optim import lr_scheduler as schedulers
+from torch.utils import data
 
 PATH = pathlib.Path(__file__).with_name("values.txt")
 
@@ -24,6 +31,23 @@ def filled(module):
             if x.is_floating_point() and "running" not in name:
                 x.copy_(numbers(*x.shape, len(name))[..., 0] / 3)
     return module
+
+
+def linear():
+    return filled(nn.Linear(4, 3))
+
+
+def network():
+    return filled(nn.Sequential(nn.Linear(4, 5, False), nn.BatchNorm1d(5), nn.Tanh(), nn.Linear(5, 3)))
+
+
+def fitted(net, optimizer, steps=3, after_step=lambda: None):
+    for step in range(steps):
+        optimizer.zero_grad()
+        net(numbers(3 + step, 4).to(next(net.parameters()).dtype)).sin().sum().backward()
+        optimizer.step()
+        after_step()
+    return [x.detach().clone() for x in net.parameters()]
 
 
 def state_after(module, *inputs):
@@ -78,11 +102,17 @@ def signature(expression, wrap=lambda function: function):
     scope = {
         **globals(),
         **operands,
+        **{module.__name__: module for module in (collections, copy, math)},
         "F": F,
+        "data": data,
+        "tensor": tensor,
+        "a": operands["x"].detach().clone(),
         "i": torch.tensor([2, 0, 2]),
         "ix": torch.tensor([[2, 0], [1, 3], [0, 0]]),
     }
-    results = leaves(wrap(lambda: eval(expression, scope))())
+    statements, _, last = expression.rpartition("; ")
+    results = leaves(wrap(lambda: exec(statements, scope) or eval(last, scope))())
+    results = [torch.tensor(each) if isinstance(each, float) else each for each in results]
     losses = [(each.real * numbers(*each.shape)).sum() for each in results if getattr(each, "requires_grad", False)]
     if losses:
         sum(losses).backward()
