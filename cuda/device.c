@@ -6,10 +6,10 @@
 #include "cuda/runtime/memory.h"
 #include "cuda/runtime/nccl.h"
 #include "cuda/runtime/replay.h"
-#include "cuda/tasks/bundles.h"
 #include "cuda/tasks/factorizations.h"
 #include "cuda/tasks/fft.h"
 #include "cuda/tasks/group.h"
+#include "cuda/tasks/joins.h"
 #include "cuda/tasks/tasks.h"
 
 #include <stdlib.h>
@@ -144,7 +144,7 @@ static bool end_plan(Device *device, void **memo) {
     Gpu *gpu = enter(device);
     Replay *replay = *memo;
     if (gpu && replay)
-        bundle_held_commands(gpu);
+        join_held_commands(gpu);
     bool ran = gpu && leave(gpu, replay_end(gpu, &replay));
     *memo = replay;
     return ran;
@@ -196,7 +196,7 @@ static void close_device(Device *device) {
     kernels_unload(gpu);
     gpu_memory_close(gpu);
     command_list_free(gpu, &gpu->held);
-    command_list_free(gpu, &gpu->bundled);
+    command_list_free(gpu, &gpu->joined);
     if (gpu->stream)
         gpu->driver.cuStreamDestroy(gpu->stream);
     if (entered)

@@ -11,7 +11,7 @@
 #define FEATURES(X)                                                                                                    \
     X(blas)                                                                                                            \
     X(cudnn)                                                                                                           \
-    X(thresholds) X(epilogues) X(fft) X(solver) X(matvec) X(bundles) X(replay) X(vectors) X(index32) X(cache) X(async)
+    X(thresholds) X(epilogues) X(fft) X(solver) X(matvec) X(joins) X(replay) X(vectors) X(index32) X(cache) X(async)
 
 typedef struct Features {
 #define X(name) bool name;
@@ -54,7 +54,7 @@ typedef struct Command {
     bool (*issue)(Gpu *gpu, const void *arguments); /* Puts that call on the stream. */
     uint32_t blocks, size;
     size_t offset; /* Of its arguments, in words. */
-    uint64_t note; /* For whoever may bundle it with others. */
+    uint64_t note; /* For whoever may join it to others. */
 } Command;
 
 typedef struct CommandList {
@@ -104,7 +104,7 @@ typedef struct Gpu {
 
     int plan_depth;
     bool holding; /* Commands go to `held`, so that the end of the plan can replay them. */
-    CommandList held, bundled;
+    CommandList held, joined;
     bool has_lost_commands; /* Some of this plan's were dropped, for want of their kernels. */
     Error loss;
 } Gpu;

@@ -161,7 +161,7 @@ const Kernel *kernel_add(Gpu *gpu, KernelKind kind, const void *key, size_t key_
     buffer_append(&build->source, source->bytes, source->length);
     snprintf(build->name, sizeof build->name, "%s", name);
     if (!may_queue(gpu))
-        return build_all(gpu, build, kind != KERNEL_OF_BUNDLE) ? kernel : NULL;
+        return build_all(gpu, build, kind != KERNEL_OF_JOIN) ? kernel : NULL;
     build->next = gpu->queue;
     gpu->queue = build;
     return kernel;

@@ -7,7 +7,7 @@
 #include "cuda/runtime/gpu.h"
 
 /* What a key means, and so what else can be done with a launch. */
-typedef enum KernelKind { KERNEL_OF_TEMPLATE, KERNEL_OF_GROUP, KERNEL_OF_BUNDLE } KernelKind;
+typedef enum KernelKind { KERNEL_OF_TEMPLATE, KERNEL_OF_GROUP, KERNEL_OF_JOIN } KernelKind;
 
 struct Kernel {
     Kernel *next;

@@ -153,7 +153,7 @@ void compare_faults(void) {
 }
 
 void compare_replay(void) {
-    reopen_gpu("bundles"); /* A chain would leave too few launches for a graph. */
+    reopen_gpu("joins"); /* A chain would leave too few launches for a graph. */
     const char *disabled = getenv("TENSORC_CUDA_DISABLE");
     bool replays = (!disabled || !*disabled) && !getenv("TENSORC_EMULATOR_SPOIL_CAPTURE");
     void *memory[4];

@@ -1,4 +1,4 @@
-#include "cuda/tasks/bundles.h"
+#include "cuda/tasks/joins.h"
 
 #include "cuda/runtime/commands.h"
 #include "cuda/runtime/kernels.h"
@@ -19,12 +19,12 @@ enum {
     MOST_CHAINS = 256, /* Each must be compiled. */
 };
 
-typedef struct Bundler {
+typedef struct Joiner {
     Gpu *gpu;
     const CommandList *from;
     CommandList *to;
-    size_t end; /* No bundle reaches this command. */
-} Bundler;
+    size_t end; /* No join reaches this command. */
+} Joiner;
 
 /* A launch of a group, and the parts of its argument. */
 typedef struct GroupLaunch {
@@ -36,7 +36,7 @@ typedef struct GroupLaunch {
     size_t axis_size;
 } GroupLaunch;
 
-static GroupLaunch group_launch_at(const Bundler *self, size_t index) {
+static GroupLaunch group_launch_at(const Joiner *self, size_t index) {
     const Command *command = &self->from->commands.items[index];
     if (!command->kernel || command->kernel->kind != KERNEL_OF_GROUP)
         return (GroupLaunch){0};
@@ -70,19 +70,19 @@ static bool is_elementwise(const GroupLaunch *launch) {
          (step) < (launch)->key->group.steps + (launch)->key->group.step_count; (step)++)                              \
         if (step_is_transfer(step))
 
-static bool keep(const Bundler *self, size_t index) {
+static bool keep(const Joiner *self, size_t index) {
     return command_list_add(self->gpu, self->to, self->from->commands.items[index],
                             command_arguments(self->from, index));
 }
 
-static bool add_launch(const Bundler *self, const Kernel *kernel, int64_t blocks, const void *arguments, size_t size) {
+static bool add_launch(const Joiner *self, const Kernel *kernel, int64_t blocks, const void *arguments, size_t size) {
     return kernel && command_list_add(self->gpu, self->to, (Command){.kernel = kernel, .blocks = blocks, .size = size},
                                       arguments);
 }
 
 /* Takes over `text`. */
 static const Kernel *add_kernel(Gpu *gpu, const void *key, size_t key_size, Buffer *text) {
-    const Kernel *kernel = kernel_add(gpu, KERNEL_OF_BUNDLE, key, key_size, text, GROUP_KERNEL_NAME);
+    const Kernel *kernel = kernel_add(gpu, KERNEL_OF_JOIN, key, key_size, text, GROUP_KERNEL_NAME);
     buffer_free(text);
     return kernel;
 }
@@ -127,7 +127,7 @@ static bool admit(Footprint *footprint, const GroupLaunch *launch) {
     return true;
 }
 
-static size_t measure_stretch(const Bundler *self, size_t first) {
+static size_t measure_stretch(const Joiner *self, size_t first) {
     Footprint footprint;
     footprint.counts[0] = footprint.counts[1] = 0;
     size_t length = 0;
@@ -155,7 +155,7 @@ static bool fits_batch(const GroupLaunch *first, const GroupLaunch *other) {
 }
 
 static const Kernel *batch_kernel(Gpu *gpu, const GroupLaunch *first, int capacity) {
-    const Kernel *const key[] = {first->command->kernel}, *kernel = kernel_find(gpu, KERNEL_OF_BUNDLE, key, sizeof key);
+    const Kernel *const key[] = {first->command->kernel}, *kernel = kernel_find(gpu, KERNEL_OF_JOIN, key, sizeof key);
     if (kernel)
         return kernel;
     Buffer text = {.allocator = gpu->host->allocator};
@@ -177,7 +177,7 @@ static int64_t describe_item(const GroupLaunch *first, const GroupLaunch *launch
 }
 
 /* Launches the stretch's first command, with as many as fit of the later ones that are like it. */
-static bool add_batch(const Bundler *self, size_t start, size_t length, bool *is_done) {
+static bool add_batch(const Joiner *self, size_t start, size_t length, bool *is_done) {
     const GroupLaunch first = group_launch_at(self, start);
     int64_t words[LARGEST_KERNEL_ARGUMENT / sizeof(int64_t)] = {0}, blocks = 0;
     size_t head_words = used_size(&first) / sizeof *words + 1, item_words = sizeof(BatchItem) / sizeof *words;
@@ -199,7 +199,7 @@ static bool add_batch(const Bundler *self, size_t start, size_t length, bool *is
     return add_launch(self, batch_kernel(self->gpu, &first, (int)capacity), blocks, words, size);
 }
 
-static bool add_batches(const Bundler *self, size_t first, size_t length) {
+static bool add_batches(const Joiner *self, size_t first, size_t length) {
     bool is_done[LONGEST_STRETCH] = {0};
     for (size_t i = 0; i < length; i++)
         if (!is_done[i] && !add_batch(self, first + i, length - i, is_done + i))
@@ -237,7 +237,7 @@ static bool extend_chain(Chain *chain, const GroupLaunch *launch) {
 }
 
 /* Adds a chain that starts with command `first`, or else that command, and moves past it. */
-static bool add_chain(const Bundler *self, size_t *first) {
+static bool add_chain(const Joiner *self, size_t *first) {
     Gpu *gpu = self->gpu;
     Chain chain;
     chain.length = chain.size = 0;
@@ -248,7 +248,7 @@ static bool add_chain(const Bundler *self, size_t *first) {
             break;
     }
     size_t key_size = chain.length * sizeof(Link);
-    const Kernel *kernel = chain.length > 1 ? kernel_find(gpu, KERNEL_OF_BUNDLE, chain.links, key_size) : NULL;
+    const Kernel *kernel = chain.length > 1 ? kernel_find(gpu, KERNEL_OF_JOIN, chain.links, key_size) : NULL;
     if (!kernel && (chain.length < 2 || gpu->chain_count >= MOST_CHAINS))
         return keep(self, (*first)++);
     if (!kernel) {
@@ -263,7 +263,7 @@ static bool add_chain(const Bundler *self, size_t *first) {
 
 /* ---- The walk ---- */
 
-static bool add_matvecs(const Bundler *self, size_t *next) {
+static bool add_matvecs(const Joiner *self, size_t *next) {
     const Kernel *kernel = self->from->commands.items[*next].kernel;
     MatvecArguments arguments = *(const MatvecArguments *)command_arguments(self->from, (*next)++);
     while (*next < self->end && self->from->commands.items[*next].kernel == kernel &&
@@ -272,7 +272,7 @@ static bool add_matvecs(const Bundler *self, size_t *next) {
     return add_launch(self, kernel, matvec_blocks(&arguments), &arguments, sizeof arguments);
 }
 
-static bool bundle_from(const Bundler *self, size_t next) {
+static bool join_from(const Joiner *self, size_t next) {
     bool added = true;
     while (added && next < self->end) {
         size_t length = measure_stretch(self, next);
@@ -288,30 +288,30 @@ static bool bundle_from(const Bundler *self, size_t next) {
     return added;
 }
 
-static bool bundle_all(Gpu *gpu) {
-    CommandList *to = &gpu->bundled;
+static bool join_all(Gpu *gpu) {
+    CommandList *to = &gpu->joined;
     to->commands.count = to->words.count = 0;
-    Bundler self = {gpu, &gpu->held, to, gpu->held.fallible_end};
-    if (!bundle_from(&self, 0))
+    Joiner self = {gpu, &gpu->held, to, gpu->held.fallible_end};
+    if (!join_from(&self, 0))
         return false;
     to->fallible_end = to->commands.count;
     self.end = gpu->held.commands.count;
-    return bundle_from(&self, gpu->held.fallible_end);
+    return join_from(&self, gpu->held.fallible_end);
 }
 
-void bundle_held_commands(Gpu *gpu) {
-    if (!gpu->features.bundles || !gpu->holding || !commands_prepare(gpu))
+void join_held_commands(Gpu *gpu) {
+    if (!gpu->features.joins || !gpu->holding || !commands_prepare(gpu))
         return;
     Error *error = gpu->host->error, ignored = {0};
     gpu->host->error = &ignored;
-    bool is_whole = bundle_all(gpu);
+    bool is_whole = join_all(gpu);
     if (kernels_build(gpu) && is_whole) {
         const CommandList plain = gpu->held;
-        gpu->held = gpu->bundled;
-        gpu->bundled = plain;
+        gpu->held = gpu->joined;
+        gpu->joined = plain;
     } else if (ignored.kind == ERROR_RUNTIME) {
-        gpu->features.bundles = false;
-        gpu_count(gpu, "cuda_bundle_refusals");
+        gpu->features.joins = false;
+        gpu_count(gpu, "cuda_join_refusals");
     }
     gpu->host->error = error;
 }

@@ -5,10 +5,10 @@
  *     a chain   Small groups, one after another on a single block: a rotary embedding, or a recurrent cell's gates.
  *     matvecs   Several weights that multiply one vector: see matvec.h.
  *
- * The launches are what tasks have made already, so a bundle only saves time. If one cannot be had, they run as they
+ * The launches are what tasks have made already, so a join only saves time. If one cannot be had, they run as they
  * are. */
 #pragma once
 
 #include "cuda/runtime/gpu.h"
 
-void bundle_held_commands(Gpu *gpu);
+void join_held_commands(Gpu *gpu);
