@@ -13,6 +13,7 @@ const uint8_t opcode_operands[OPCODE_COUNT][4] = {
 };
 
 enum { HAS_FLAGS = 0x80, RECENT_TEXTS = 1024 };
+enum { HALF_BYTE = 4, LARGE = 15 }; /* The most that half a byte holds. */
 _Static_assert((int)OPCODE_COUNT <= (int)HAS_FLAGS, "an opcode shares its byte with HAS_FLAGS");
 
 typedef struct RecentText {
@@ -161,8 +162,19 @@ uint32_t image_read_index(ImageReader *reader) {
     return (uint32_t)read_number(reader);
 }
 
+/* Most constants are strings. So a kind shares its byte with a count of the strings that follow, which have none. */
+static ConstantKind read_kind(ImageReader *reader) {
+    if (reader->repeats > 0) {
+        reader->repeats--;
+        return CONSTANT_STRING;
+    }
+    uint8_t pair = *reader->next++;
+    reader->repeats = pair >> HALF_BYTE;
+    return pair & LARGE;
+}
+
 Constant image_read_constant(ImageReader *reader) {
-    Constant constant = {.kind = *reader->next++};
+    Constant constant = {.kind = read_kind(reader)};
     switch (constant.kind) {
     case CONSTANT_INT: constant.integer = read_signed(reader); break;
     case CONSTANT_FLOAT:
@@ -180,7 +192,6 @@ Constant image_read_constant(ImageReader *reader) {
 }
 
 static void write_constant(Writer *writer, const Constant *constant) {
-    write_number(writer, constant->kind);
     switch (constant->kind) {
     case CONSTANT_INT: write_signed(writer, constant->integer); break;
     case CONSTANT_FLOAT:
@@ -194,6 +205,17 @@ static void write_constant(Writer *writer, const Constant *constant) {
             write_number(writer, constant->tuple.items[i]);
         break;
     default: break;
+    }
+}
+
+static void write_constants(Writer *writer, const Constant *next, const Constant *end) {
+    while (next < end) {
+        int strings = 0;
+        while (strings < LARGE && next + 1 + strings < end && next[1 + strings].kind == CONSTANT_STRING)
+            strings++;
+        buffer_append_byte(writer->out, (char)(next->kind | strings << HALF_BYTE));
+        for (int i = 0; i <= strings; i++)
+            write_constant(writer, next++);
     }
 }
 
@@ -215,7 +237,7 @@ Region image_read_region(ImageReader *reader) {
 }
 
 /* Most operands of an instruction are small, so two share a byte. LARGE there says that the excess follows. */
-enum { HALF_BYTE = 4, LARGE = 15, MOST_OPERANDS = 4 };
+enum { MOST_OPERANDS = 4 };
 
 Instruction image_read_instruction(ImageReader *reader) {
     uint8_t first = *reader->next++;
@@ -325,8 +347,8 @@ static size_t write_code(Writer *writer, const Prototype *code, bool with_column
     for (uint32_t i = 0; i < header->child_count; i++)
         write_number(writer, out->length - writer->children.items[first_child + i]);
     writer->children.count = first_child;
-    for (uint32_t i = 0; i < header->constant_count; i++)
-        write_constant(writer, &code->constants[i]);
+    if (header->constant_count)
+        write_constants(writer, code->constants, code->constants + header->constant_count);
     for (uint32_t i = 0; i < header->region_count; i++) {
         write_operand(writer, code->regions[i].parent);
         write_operand(writer, code->regions[i].exception_register);

@@ -30,7 +30,7 @@ void image_write(Buffer *out, const ImageHeader *header, const Prototype *top, S
 /* A place in an image. Reading moves it on. */
 typedef struct ImageReader {
     const uint8_t *next;
-    uint32_t repeats; /* Among spans: how many more instructions have the last one. */
+    uint32_t repeats; /* How many strings follow, among constants; or how many more instructions have the last span. */
 } ImageReader;
 
 /* Gives the place of the top level's code. Each text that is read from an image is followed by a zero byte. */
