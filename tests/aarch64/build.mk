@@ -16,7 +16,8 @@ ARM_MAKE = $(MAKE) BUILD=$(ARM) CC=aarch64-linux-gnu-gcc LD=aarch64-linux-gnu-ld
     AR=aarch64-linux-gnu-ar EMBED=$(BUILD)/embed CPPFLAGS="-isystem $(ARM_ROOT)/usr/include/aarch64-linux-gnu" \
     OPENBLAS_ARCHIVE=$(ARM_ROOT)/usr/lib/aarch64-linux-gnu/openblas-serial/libopenblas.a \
     LDFLAGS="-L$(ARM_ROOT)/usr/lib/aarch64-linux-gnu"
-ARM_TESTED = $(or $(TESTED),tests)
+# The bridge to CPython is left out, since this machine's Python is not built for Arm.
+ARM_TESTED = $(or $(TESTED),$(filter-out tests/cpython/,$(wildcard tests/*/)))
 ARM_UNITS = $(patsubst %.c,$(ARM)/%,$(sort $(shell find $(ARM_TESTED) -path 'tests/unit/*' -name 'test_*.c')))
 ARM_SCRIPTS = $(filter-out tests/unit%,$(ARM_TESTED))
 
