@@ -12,6 +12,13 @@ class dtype(native.Dtype):
     type: builtins.type
     char: builtins.str
     str: builtins.str
+    names: ClassVar[None]
+    fields: ClassVar[None]
+    subdtype: ClassVar[None]
+    isnative: ClassVar[bool]
+    hasobject: ClassVar[bool]
+    shape: ClassVar[tuple[()]]
+    byteorder: ClassVar[property]
     newbyteorder: Callable[..., dtype]
     def __new__(cls, dtype: object) -> Self: ...
 

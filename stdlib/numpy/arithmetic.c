@@ -67,6 +67,17 @@ static Tensor *order_complex(Runtime *runtime, Primitive primitive, Tensor *a, T
     return tensor_select(runtime, tied, verdicts[1], verdicts[0]);
 }
 
+/* An int64 and a uint64 meet in float64, where neighbours round to one value. Those are compared again. */
+static Tensor *compare_mixed_signs(Scope *scope, Primitive primitive, Tensor *a, Tensor *b) {
+    Runtime *runtime = scope->runtime;
+    Tensor *x = scope_cast(scope, a, DTYPE_FLOAT64), *y = scope_cast(scope, b, DTYPE_FLOAT64);
+    Tensor *is_close = temporary(runtime, tensor_binary(runtime, PRIMITIVE_EQUAL, x, y));
+    Tensor *roughly = temporary(runtime, tensor_binary(runtime, primitive, x, y));
+    x = scope_cast(scope, a, DTYPE_UINT64);
+    y = scope_cast(scope, b, DTYPE_UINT64);
+    return tensor_select(runtime, is_close, temporary(runtime, tensor_binary(runtime, primitive, x, y)), roughly);
+}
+
 /* PRIMITIVE_MATMUL is taken too. */
 Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
     Scope scope = scope_enter(vm, FLAVOUR_HOST);
@@ -78,6 +89,9 @@ Value numpy_binary(VM *vm, Primitive primitive, Value left, Value right) {
         return scope_result(&scope, product(&scope, a, b, dtype));
     if (dtype_is_complex(dtype) && primitive >= PRIMITIVE_LESS && primitive <= PRIMITIVE_GREATER_EQUAL)
         return scope_result(&scope, order_complex(scope.runtime, primitive, a, b));
+    if (dtype == DTYPE_FLOAT64 && dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype) &&
+        primitive >= PRIMITIVE_EQUAL && primitive <= PRIMITIVE_GREATER_EQUAL)
+        return scope_result(&scope, compare_mixed_signs(&scope, primitive, a, b));
     if (!choose_dtype(vm, primitive, &dtype) ||
         (primitive == PRIMITIVE_POWER && dtype_is_integer(dtype) && !check_exponent(&scope, b)))
         return scope_result(&scope, NULL);
@@ -127,8 +141,8 @@ Value numpy_unary_operator(VM *vm, UnaryOperator operation, Value self) {
 }
 
 Value numpy_compare(VM *vm, CompareOperator operation, Value self, Value other) {
-    /* No element equals None, as none equals NaN. */
-    if (value_is_none(other) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
+    /* No element equals None or a string, as none equals NaN. */
+    if ((value_is_none(other) || value_is_str(other)) && (operation == COMPARE_EQUAL || operation == COMPARE_NOT_EQUAL))
         other = value_float(NAN);
     if (!is_operand(other))
         return VALUE_NOT_IMPLEMENTED;

@@ -106,16 +106,18 @@ NATIVE(module_promote_types) {
 }
 
 NATIVE(module_common_dtype) {
-    enum { MOST_OPERANDS = 32 };
-    if (count > MOST_OPERANDS)
-        return vm_raise(vm, ValueError, "result_type takes at most %d operands", MOST_OPERANDS);
+    Tensor *few[8] = {0};
+    Tensor **operands = count <= COUNT_OF(few) ? few : (Tensor **)vm_allocate(vm, count * sizeof(Tensor *));
+    if (!operands)
+        return VALUE_EMPTY;
     Scope scope = scope_enter(vm, FLAVOUR_HOST);
-    Tensor *operands[MOST_OPERANDS] = {0};
     for (size_t i = 0; i < count; i++)
         operands[i] = scope_operand(&scope, args[i]);
     Dtype dtype;
-    return scope_leave(&scope, numpy_result_type(scope.runtime, operands, count, &dtype)) ? numpy_dtype_new(vm, dtype)
-                                                                                          : VALUE_EMPTY;
+    bool found = scope_leave(&scope, numpy_result_type(scope.runtime, operands, count, &dtype));
+    if (operands != few)
+        vm_deallocate(vm, (void *)operands, count * sizeof(Tensor *));
+    return found ? numpy_dtype_new(vm, dtype) : VALUE_EMPTY;
 }
 
 static bool initialize(VM *vm, Module *module UNUSED) {

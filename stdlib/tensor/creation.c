@@ -5,6 +5,8 @@
 
 #include "ops/primitives/numbers.h"
 
+#include <math.h>
+
 /* ---- Nested sequences, in two walks: one for the shape and the dtype, one for the elements ---- */
 
 typedef struct Nest {
@@ -75,11 +77,17 @@ static bool nest_array(Nest *nest, Value array, int depth) {
 
 /* An int past 64 bits is read as a real, which no integer dtype may then take. A host array wraps the others round. */
 static bool fits(VM *vm, Value value, Scalar scalar, Flavour flavour, Dtype dtype) {
+    if (UNLIKELY(scalar.kind == KIND_COMPLEX) && flavour == FLAVOUR_HOST && dtype != DTYPE_BOOL &&
+        !dtype_is_complex(dtype))
+        return vm_fail(vm, TypeError, "cannot convert a complex number to %s", dtype_name(dtype));
     if (!dtype_is_integer(dtype))
         return true;
     if (UNLIKELY(scalar.kind == KIND_FLOAT && value_is_int(value)))
         return vm_fail(vm, flavour == FLAVOUR_HOST ? OverflowError : RuntimeError,
                        "Python int too large to convert to %s", dtype_name(dtype));
+    if (UNLIKELY(scalar.kind == KIND_FLOAT && !isfinite(scalar.real)) && flavour == FLAVOUR_HOST)
+        return vm_fail(vm, isnan(scalar.real) ? ValueError : OverflowError, "cannot convert float %s to %s",
+                       isnan(scalar.real) ? "NaN" : "infinity", dtype_name(dtype));
     return flavour == FLAVOUR_HOST || number_is_in_range(scalar, dtype) ||
            number_refuse(scalar, dtype, &vm_runtime(vm)->error);
 }
