@@ -14,7 +14,7 @@ enum { MAX_IMPORT_CHAIN = 32, MAX_NAME_LENGTH = 256 };
 
 #define EACH_BINDING(binding, unit)                                                                                    \
     Binding *binding = (unit)->bindings.items;                                                                         \
-    binding != (unit)->bindings.items + (unit)->bindings.count;                                                        \
+    binding != NULL &&binding != (unit)->bindings.items + (unit)->bindings.count;                                      \
     binding++
 
 /* The binding that decides what a name means in a module. A starred one counts only if there is no other. */

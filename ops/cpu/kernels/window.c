@@ -153,7 +153,7 @@ static bool pool(Cpu *cpu, const Task *task) {
     WindowGeometry geometry = window_geometry(task->attributes);
     int64_t planes = task->output.sizes[0] * task->output.sizes[1], image_size = geometry.image_plane;
     Job job = {.task = task,
-               .pooling = {cpu, task->inputs[0].address, image_size, planes * image_size},
+               .pooling = {cpu, task->inputs[0].address, image_size, .element_count = planes * image_size},
                .feature_size = geometry.feature_plane,
                .window_size = geometry.taps};
     const Slide *slides = geometry.slides, *last = &slides[MAX_WINDOW_RANK - 1];
