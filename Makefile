@@ -24,6 +24,7 @@
 #   test-random, test-modes                   random programs: beside CPython, and in every mode
 #   test-arguments, test-sweeps               every function: on awkward arguments; in 16 bits and at ties
 #   test-allocation, test-kills               failed allocations, and kills while saving
+#   test-damage                               every file reader, on damaged files
 #   test-name-table                           the table of lazy names
 #   test-distributed                          several ranks, where there is MPI
 #   test-cuda, test-nccl, test-failed-steps-emulated    on the emulator

@@ -5,6 +5,8 @@ FUZZERS := compiler scripts readers bundles
 FUZZ_SECONDS ?= 60
 FUZZ := build/fuzz
 FUZZ_SEED_readers := $(FUZZ)/fuzzers/readers -runs=0 -verbosity=0
+# A seed that is longer than this is cut short.
+FUZZ_LENGTH_readers := 20000
 FUZZ_SEED_bundles := install -D -m 644 -t $(FUZZ)/seeds/bundles tests/formats/fixtures/*.bundle
 
 .PHONY: fuzz $(FUZZERS:%=fuzz-%)
@@ -15,7 +17,13 @@ $(FUZZERS:%=fuzz-%): fuzz-%:
 	@$(or $(FUZZ_SEED_$*),python3 tests/fuzz/seed.py $(FUZZ)/seeds/$*)
 	@mkdir -p $(FUZZ)/corpus/$* $(FUZZ)/findings
 	@ASAN_OPTIONS=allocator_may_return_null=1 $(FUZZ)/fuzzers/$* $(FUZZ)/corpus/$* $(FUZZ)/seeds/$* -verbosity=0 -print_funcs=0 \
-	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=$(or $(FUZZ_LENGTH_$*),4096) -print_final_stats=1 -artifact_prefix=$(FUZZ)/findings/$*-
+
+# Needs no clang: see damage.tc. STRIDE=1 is the long run.
+.PHONY: test-damage
+TESTS += test-damage
+test-damage: $(BUILD)/tensorc
+	@$< tests/fuzz/damage.tc $(or $(STRIDE),101)
 
 # Clang takes minutes to optimise the interpreter's loop once it is instrumented.
 $(FUZZ)/objects/vm/interpreter/interpreter.o: FILE_FLAGS += -O0

@@ -3,6 +3,9 @@
 #include "tests/fuzz/fuzzer.h"
 
 #include <stdio.h>
+#include <string.h>
+
+enum { STEPS_PER_USE = 20000 };
 
 static void check(tc_vm *vm, tc_status status) {
     if (status != TC_OK) {
@@ -22,10 +25,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check(vm, tc_run_file(vm, "tests/fuzz/readers.tc"));
         check(vm, tc_get_global(vm, "read", &read));
     }
-    tc_value contents, result;
+    tc_value contents, use, result;
     check(vm, tc_new_bytes(vm, data, (int64_t)size, &contents));
-    check(vm, tc_call(vm, read, &contents, 1, &result));
+    check(vm, tc_call(vm, read, &contents, 1, &use));
     check(vm, tc_release(vm, contents));
-    check(vm, tc_release(vm, result));
+
+    /* A damaged model that loads may raise anything when it runs, or never end. Only SystemError is a fault. */
+    check(vm, tc_configure(vm, TC_OPTION_STEP_BUDGET, STEPS_PER_USE));
+    tc_status status = tc_call(vm, use, NULL, 0, &result);
+    if (status == TC_OK)
+        check(vm, tc_release(vm, result));
+    else if (strcmp(tc_error_kind(vm), "SystemError") == 0)
+        check(vm, status);
+    check(vm, tc_configure(vm, TC_OPTION_STEP_BUDGET, 0));
+    check(vm, tc_release(vm, use));
     return 0;
 }
