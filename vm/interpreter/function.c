@@ -151,6 +151,36 @@ static Value function_repr(VM *vm, Value self) {
                                  str_printf(vm, "<function %s at %p>", as_str(name)->bytes, (void *)self.object));
 }
 
+/* `types.FunctionType`, with which libraries copy a function. */
+NATIVE(function_construct) {
+    Value code = args[0], globals = args[1], name = args[2], defaults = args[3], closure = args[4];
+    if (!value_is(code, &code_type) || !value_is(globals, &dict_type))
+        return vm_raise(vm, TypeError, "function() takes a code object and a dict");
+    if (value_is_given(name) && !value_is_str(name))
+        return vm_raise(vm, TypeError, "a function's name must be None or a string");
+    if (value_is_given(closure) && !value_is(closure, &tuple_type))
+        return vm_raise(vm, TypeError, "a function's closure must be None or a tuple");
+    Code *body = (Code *)code.object;
+    if (body->info.flags & CODE_NAMESPACE)
+        return vm_raise(vm, TypeError, "function() takes the code of a function, not of a module or a class");
+    size_t wanted = body->info.capture_count, given = value_is_given(closure) ? as_tuple(closure)->count : 0;
+    if (given != wanted)
+        return vm_raise(vm, ValueError, "the code needs a closure of length %zu, not %zu", wanted, given);
+    for (size_t i = 0; i < given; i++) {
+        if (!value_is(as_tuple(closure)->items[i], &cell_type))
+            return vm_raise(vm, TypeError, "a function's closure must hold only cells");
+    }
+    Function *function = function_new(vm, body, (Dict *)globals.object);
+    if (!function)
+        return VALUE_EMPTY;
+    for (size_t i = 0; i < given; i++)
+        function->cells[i] = object_retain((Cell *)as_tuple(closure)->items[i].object);
+    if (value_is_given(name))
+        function->name = value_retain(name);
+    Value made = value_object(function);
+    return function_set_part(vm, function, FUNCTION_DEFAULTS, defaults) ? made : after_releasing(vm, made, VALUE_EMPTY);
+}
+
 static const GetterSpec function_getters[] = {
     {"__name__", get_text, set_text, NAME___name__},
     {"__qualname__", get_text, set_text, NAME___qualname__},
@@ -170,6 +200,9 @@ const TypeSpec function_type = {
     .size = sizeof(Function),
     .flags = TYPE_FINAL | TYPE_HAS_DICT | TYPE_BINDS_SELF,
     .slots = {.traverse = function_traverse, .repr = function_repr, .call = function_call, .bind = bind_as_method},
+    .methods =
+        (const NativeSpec[]){
+            {"__new__", function_construct, "code, globals, name = None, argdefs = None, closure = None"}, {0}},
     .getters = function_getters,
 };
 
