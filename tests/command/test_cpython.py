@@ -44,6 +44,37 @@ class Bridge(CommandTest):
             print(is_loaded(), tree.fromstring("<a b='c'/>").get("b"), is_loaded())"""
         self.assertEqual(self.run_command("-c", code).stdout, "False c True\n")
 
+    def test_a_name_that_a_module_lacks_is_borrowed(self):
+        code = """if True:
+            import os, statistics, textwrap
+            print(hasattr(os, "O_BINARY"), "libpython" in open("/proc/self/maps").read())
+            os.environ["WORD"] = "shell"
+            print(os.system("echo $WORD"), textwrap.shorten("a b c d e f g h", 9), statistics.quantiles([1, 2, 3]))"""
+        self.assertEqual(self.run_command("-c", code).stdout, "False False\nshell\n0 a b [...] [1.0, 2.0, 3.0]\n")
+        self.write("a.py", "import os\nfrom shutil import disk_usage\nos.system('true')")
+        report = self.run_command("--no-python", "check", "a.py", code=1).stdout
+        self.assertEqual(report.count("needs CPython"), 2)
+        refused = self.run_command("--no-python", "-c", "import os; os.system('true')", code=1)
+        self.assertIn("AttributeError: os.system needs CPython", refused.stderr)
+
+    def test_logging_is_set_up_from_a_file_with_handlers_of_cpython(self):
+        sections = {
+            "loggers": "keys=root",
+            "handlers": "keys=buffer,file",
+            "formatters": "keys=plain",
+            "logger_root": "level=INFO\nhandlers=buffer",
+            "handler_buffer": "class=handlers.MemoryHandler\nargs=(2, ERROR)\ntarget=file",
+            "handler_file": "class=handlers.RotatingFileHandler\nargs=('log',)\nformatter=plain",
+            "formatter_plain": "format=%(levelname)s %(message)s",
+        }
+        self.write("log.ini", "".join(f"[{name}]\n{body}\n" for name, body in sections.items()))
+        code = """if True:
+            import logging.config
+            logging.config.fileConfig("log.ini")
+            for level in 10, 20, 30: logging.log(level, "%d", level)
+            print(open("log").read())"""
+        self.assertEqual(self.run_command("-c", code).stdout, "INFO 20\nWARNING 30\n\n")
+
     def test_an_error_has_one_traceback(self):
         self.package("compiled", "def call(function):\n    return function()")
         self.write("a.py", "import compiled\ncompiled.call(lambda: 1 / 0)")
