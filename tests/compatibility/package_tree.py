@@ -10,6 +10,7 @@ import mindspore
 ON_DEMAND = """boost dataset.audio dataset.transforms.c_transforms dataset.transforms.py_transforms dataset.utils
 dataset.vision.c_transforms dataset.vision.py_transforms communication.comm_func mint.distributed mint.optim
 multiprocessing nn.probability.bijector nn.probability.bnn_layers numpy parallel.auto_parallel parallel.nn
+ops._grad_experimental ops.operations._infer_ops parallel._transformer
 parallel._cost_model_context scipy scipy.fft scipy.linalg scipy.optimize""".split()
 
 

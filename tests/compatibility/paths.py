@@ -15,7 +15,8 @@ import textwrap
 PATHS = pathlib.Path("stdlib/mindspore/_compat/paths.txt")
 COMPAT = "mindspore._compat."
 PLACEHOLDERS, KERNELLESS = COMPAT + "placeholders", COMPAT + "kernelless"
-SUPPLIERS = [COMPAT + name for name in ("internals", "parallel", "cells")]
+SUPPLIERS = [COMPAT + name for name in ("internals", "parallel", "cells", "reinforcement")]
+GENERATED = COMPAT + "generated"
 PUBLIC = ["mindspore", "mindspore.nn", "mindspore.ops", "mindspore.train", "mindspore.communication"]
 # The insides of MindSpore's compiler, kernels and tools.
 SKIPPED = re.compile(
@@ -23,7 +24,9 @@ SKIPPED = re.compile(
     r"|\.mindrecord\.(shard|common)|\.default_config|_docs$|\._check_"
 )
 # Only a few of their thousands of names mean anything outside MindSpore.
-SUPPLIED_ONLY = re.compile(r"\._c_expression$|\.auto_generate|\._csr_ops|\._quant_ops|\._thor_ops|\._custom_grad")
+SUPPLIED_ONLY = re.compile(
+    r"\._c_expression$|\.auto_generate|\._csr_ops|\._quant_ops|\._thor_ops|\._custom_grad|\._grad_exp|\._transformer"
+)
 # Their private names are spelt as ours are, and mean other things.
 NAMESAKES = re.compile(r"\.(mint|hal|boost)\b")
 SHARED_OBJECTS = (
@@ -60,6 +63,10 @@ def is_wanted(path, name, kind, origin):
     """A module's own public names, its private classes, and the private functions that MindSpore itself imports."""
     if kind == "instance":
         return path == "mindspore" or (name in SHARED_OBJECTS and ".common" in path)
+    if kind == "class" and path == origin == "mindspore._c_expression":
+        return not name.endswith(("Prim_", "Functional_"))  # Those are the generated bases of the operations.
+    if kind == "primitive" and path.startswith("mindspore.ops.operations."):
+        return not SUPPLIED_ONLY.search(path)  # Many are generated, and only imported there.
     if not origin.startswith("mindspore") or SKIPPED.search(origin) or SUPPLIED_ONLY.search(path):
         return False
     is_own = origin == path or (tree[path]["is_package"] and origin.startswith(path))
@@ -76,7 +83,7 @@ def source_of(path, name, kind, origin):
     if origin.startswith("mindspore") and (is_wanted_here or kind == "class" or name in LEAKED_FUNCTIONS):
         suppliers = [
             *suppliers,
-            target_of(origin),
+            GENERATED if ".auto_generate" in origin else target_of(origin),
             *[each for each in PUBLIC if tree[each]["names"].get(name) == [kind, origin]],
         ]
     if supplier := next((each for each in suppliers if name in ours.get(each, ())), None):
@@ -90,7 +97,7 @@ aliases = dict(line.split(" = ") for line in kept if not line.startswith("#"))
 tree = printed(python, pathlib.Path(__file__).resolve().with_name("package_tree.py"))
 uses = collections.Counter((name, origin) for each in tree.values() for name, (_, origin) in each["names"].items())
 paths = sorted(path for path in tree if not SKIPPED.search(path))
-modules = sorted({*map(target_of, paths), *SUPPLIERS} - {PLACEHOLDERS})
+modules = sorted({*map(target_of, paths), *SUPPLIERS, GENERATED} - {PLACEHOLDERS})
 listing = f"import importlib, json; print(json.dumps({{m: dir(importlib.import_module(m)) for m in {modules}}}))"
 ours = printed(tensorc, "-c", listing)
 
