@@ -26,7 +26,7 @@ static void set_bit(uint64_t bits[2], unsigned index, bool on) {
 static int special_of(const char *name) {
     if (name[0] == '_' && name[1] == '_')
         for (int i = 0; i < SPECIAL_COUNT; i++)
-            if (name[2] == name_texts[i][2] && !strcmp(name, name_texts[i]))
+            if (name[2] == name_texts[i][2] && name[3] == name_texts[i][3] && !strcmp(name, name_texts[i]))
                 return i;
     return -1;
 }
