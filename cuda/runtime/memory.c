@@ -1,6 +1,7 @@
 #include "cuda/runtime/memory.h"
 
 #include "cuda/runtime/commands.h"
+#include "ops/device/requirements.h"
 
 #include <string.h>
 
@@ -140,7 +141,7 @@ bool gpu_synchronize(Gpu *gpu) {
         return true;
     fault->raised = false;
     if (clear_fault(gpu)) {
-        refuse_index(gpu->host->error, fault->index, fault->axis, fault->size);
+        refuse_checked(gpu->host->error, fault->index, fault->axis, fault->size);
         gpu->host->error->site = fault->site;
     }
     return false;

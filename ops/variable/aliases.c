@@ -7,6 +7,45 @@ static int64_t storage_bytes(const Storage *storage) {
     return tensor_count(storage->slot.value) * dtype_size(storage->slot.value->dtype);
 }
 
+bool variable_stand_alone(Runtime *runtime, Variable *variable) {
+    const Alias *alias = variable->alias;
+    const Storage *storage = alias->storage;
+    bool has_own_history = alias->family && (alias->family->mark.node || alias->family->frozen.node);
+    bool is_reached = storage->references > 1 || storage->slot.pinned || storage->origin;
+    if (is_reached || has_own_history || alias->access != ACCESS_WRITABLE)
+        return true;
+    Tensor *value = tensor_retain(variable_value(runtime, variable));
+    if (value)
+        variable_reset(runtime, variable, value);
+    return value != NULL;
+}
+
+static bool has_strides_for(const Layout *layout, const View *view) {
+    Layout result;
+    Error ignored = {0};
+    return !view_check(view, &layout->shape, &result.shape, &ignored) || view_apply(view, layout, &result);
+}
+
+bool variable_view_strictly(Runtime *runtime, Variable *source, const View *view, Variable *result) {
+    const Layout *layout = source->alias ? &source->alias->layout : NULL;
+    bool needs_copy = layout && !layout_is_dense(layout) && !has_strides_for(layout, view);
+    if ((needs_copy && !variable_stand_alone(runtime, source)) || !variable_view(runtime, source, view, result))
+        return false;
+    return result->alias || variable_set_access(runtime, result, ACCESS_STAND_IN);
+}
+
+bool variable_whole(Runtime *runtime, Variable *source, Variable *result) {
+    if (!variable_share(runtime, source))
+        return false;
+    const Tensor *all = variable_storage_value(source);
+    Layout layout = {.shape = all->shape};
+    layout_make_dense(&layout);
+    if (!alias_create(runtime, source->alias, &layout, true, result))
+        return false;
+    result->alias->dtype = all->dtype;
+    return alias_found_family(runtime, result->alias, (Mark){0});
+}
+
 bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout, Variable *result) {
     if (!shape_check(&layout->shape, &runtime->error) || !variable_share(runtime, source))
         return false;
@@ -45,13 +84,13 @@ static bool can_reinterpret(const Alias *alias, Dtype dtype, Layout *layout) {
     return from == to || resize_elements(layout, from, to);
 }
 
-bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Variable *result) {
+bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Access of_copy, Variable *result) {
     Layout layout;
     if (!variable_share(runtime, source))
         return false;
     if (!can_reinterpret(source->alias, dtype, &layout)) {
         result->value = tensor_bitcast(runtime, variable_value(runtime, source), dtype);
-        return result->value && variable_set_access(runtime, result, ACCESS_LOCKED);
+        return result->value && variable_set_access(runtime, result, of_copy);
     }
     if (!alias_create(runtime, source->alias, &layout, false, result))
         return false;
@@ -64,7 +103,7 @@ Access variable_access(const Variable *variable) {
 }
 
 bool variable_set_access(Runtime *runtime, Variable *variable, Access access) {
-    if (variable_access(variable) == ACCESS_LOCKED)
+    if (variable_access(variable) >= ACCESS_LOCKED)
         return access != ACCESS_WRITABLE ||
                error_set(&runtime->error, ERROR_VALUE, "cannot set WRITEABLE flag to True of this array");
     if (!variable_share(runtime, variable))
@@ -76,6 +115,18 @@ bool variable_set_access(Runtime *runtime, Variable *variable, Access access) {
 bool variable_has_aliases(const Variable *variable) {
     const Storage *storage = variable->alias ? variable->alias->storage : NULL;
     return storage && storage->references - storage->weak_references > 1;
+}
+
+bool variable_repeats_elements(const Variable *variable) {
+    const Alias *alias = variable->alias;
+    for (int axis = 0; alias && !alias->whole && axis < alias->layout.shape.rank; axis++)
+        if (alias->layout.strides[axis] == 0 && alias->layout.shape.sizes[axis] > 1)
+            return shape_count(&alias->layout.shape) > 0;
+    return false;
+}
+
+uint8_t *variable_label(Runtime *runtime, Variable *variable) {
+    return variable_share(runtime, variable) ? &variable->alias->storage->label : NULL;
 }
 
 /* ---- Origins ---- */

@@ -11,13 +11,21 @@ typedef struct Storage {
     Slot slot;
     struct Alias *cached; /* The aliases that hold a view of the value, which a write must drop. */
     Origin *origin;       /* NULL unless it holds a selection from another variable. */
+    uint8_t label;
 } Storage;
+
+/* Some of a storage's elements, as an alias sees them. */
+typedef struct Part {
+    Dtype dtype;
+    Layout layout;
+} Part;
 
 /* Aliases with a history of their own: see families.c. */
 typedef struct Family {
     size_t references;
     Mark mark;
     Mark frozen; /* The leaf that it was until it was frozen, to which results from before then still lead. */
+    Part *part;  /* What the mark stands for. NULL for all of the storage's value. */
     bool is_of_leaf;
 } Family;
 
@@ -42,13 +50,20 @@ bool variable_share(Runtime *runtime, Variable *variable);
 /* Makes the empty `result` another alias of the storage of `from`, with its dtype and access. */
 bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, bool whole, Variable *result);
 
+/* The alias must hold no view yet. It takes over this one. */
+void alias_cache_view(Alias *alias, Tensor *view);
 void storage_drop_views(Runtime *runtime, Storage *storage);
+
+/* If the variable alone sees its storage, and has no history of its own, gives it one that holds just its value. */
+bool variable_stand_alone(Runtime *runtime, Variable *variable);
 
 /* `family` may be NULL for the first, and the alias must have one for the second. */
 void alias_join_family(Alias *alias, Family *family);
 void alias_leave_family(Runtime *runtime, Alias *alias);
 /* Moves the alias, which holds no view, to a new family. */
 bool alias_found_family(Runtime *runtime, Alias *alias, Mark mark);
+/* The value of an alias whose family has a part. The history must be recording. */
+Tensor *view_through_part(Runtime *runtime, const Alias *alias);
 /* For when only families are left, so that a detached tensor keeps no history alive. */
 void storage_forget_history(Runtime *runtime, Storage *storage);
 
@@ -71,5 +86,7 @@ static inline Tensor **open_for_writing(Runtime *runtime, Variable *variable) {
 
 /* The same bytes as one row of `dtype`. */
 Tensor *tensor_as_row(Runtime *runtime, Tensor *x, Dtype dtype);
+/* The elements that lie at `layout` in that row. */
+Tensor *tensor_region_as(Runtime *runtime, Tensor *x, Dtype dtype, const Layout *layout);
 
 void origin_free(Runtime *runtime, Origin *origin);

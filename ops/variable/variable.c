@@ -3,7 +3,7 @@
 #include "ops/primitives/overwrite.h"
 #include "ops/primitives/shorthand.h"
 
-static void cache_view(Alias *alias, Tensor *view) {
+void alias_cache_view(Alias *alias, Tensor *view) {
     alias->view = view;
     alias->link = &alias->storage->cached;
     if ((alias->next = *alias->link))
@@ -33,7 +33,7 @@ bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, boo
     alias->storage = from->storage;
     alias->view = NULL;
     alias->dtype = from->dtype;
-    alias->access = from->access == ACCESS_WRITABLE ? ACCESS_WRITABLE : ACCESS_LOCKED;
+    alias->access = from->access == ACCESS_READ_ONLY ? ACCESS_LOCKED : from->access;
     alias->whole = whole;
     alias->weak = alias->reaches_origin = false;
     alias->layout = *layout;
@@ -103,19 +103,26 @@ Tensor *tensor_as_row(Runtime *runtime, Tensor *x, Dtype dtype) {
     return give(runtime, mark, row && row->dtype != dtype ? KEEP(tensor_bitcast(runtime, row, dtype)) : row);
 }
 
+Tensor *tensor_region_as(Runtime *runtime, Tensor *x, Dtype dtype, const Layout *layout) {
+    size_t mark = temporaries_mark(runtime);
+    if (x && x->dtype != dtype)
+        x = KEEP(tensor_as_row(runtime, x, dtype));
+    return give(runtime, mark, KEEP(tensor_region(runtime, x, layout)));
+}
+
 static Tensor *make_view(Runtime *runtime, const Alias *alias) {
     size_t mark = temporaries_mark(runtime);
     Tensor *all = alias->storage->slot.value;
-    if (alias->family)
+    bool has_part = alias->family && alias->family->part;
+    if (alias->family && !has_part)
         all = KEEP(tensor_with_mark(runtime, tensor_retain(all), alias->family->mark));
     if (!all || alias->whole)
         return give(runtime, mark, all);
     /* The view outlives this read, so it has its history even if none is being recorded now. */
-    bool resumes =
-        all->node && runtime->level && !history_is_recording(runtime) && history_set_recording(runtime, true);
-    if (alias->dtype != all->dtype)
-        all = KEEP(tensor_as_row(runtime, all, alias->dtype));
-    Tensor *view = KEEP(tensor_region(runtime, all, &alias->layout));
+    bool is_paused = (all->node || has_part) && runtime->level && !history_is_recording(runtime);
+    bool resumes = is_paused && history_set_recording(runtime, true);
+    Tensor *view = KEEP(has_part ? view_through_part(runtime, alias)
+                                 : tensor_region_as(runtime, all, alias->dtype, &alias->layout));
     if (resumes)
         history_set_recording(runtime, false);
     return give(runtime, mark, view);
@@ -129,7 +136,7 @@ Tensor *alias_value(Runtime *runtime, Alias *alias) {
     if (!alias->view) {
         Tensor *view = make_view(runtime, alias);
         if (view)
-            cache_view(alias, view);
+            alias_cache_view(alias, view);
     }
     return alias->view;
 }
@@ -179,6 +186,6 @@ bool variable_view(Runtime *runtime, Variable *source, const View *view, Variabl
         tensor_release(runtime, value);
         return false;
     }
-    cache_view(result->alias, value);
+    alias_cache_view(result->alias, value);
     return true;
 }

@@ -37,12 +37,33 @@ bool variables_share_storage(const Variable *a, const Variable *b);
  * A reshape that no strides can express gives a copy, as in NumPy. */
 bool variable_view(Runtime *runtime, Variable *source, const View *view, Variable *result);
 
-/* These two also make the empty `result` an alias of `source`. This one lies anywhere in the storage. */
+/* As variable_view, for a view on which writes must not be lost. Where only a copy will do, that is ACCESS_STAND_IN. */
+bool variable_view_strictly(Runtime *runtime, Variable *source, const View *view, Variable *result);
+
+/* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
+typedef enum __attribute__((packed)) Access {
+    ACCESS_WRITABLE,
+    ACCESS_READ_ONLY,
+    ACCESS_LOCKED,
+    ACCESS_STAND_IN, /* Locked, as it is a copy in place of a view. So are its views. */
+} Access;
+
+Access variable_access(const Variable *variable);
+bool variable_set_access(Runtime *runtime, Variable *variable, Access access);
+
+/* These three also make the empty `result` an alias of `source`. This one lies anywhere in the storage. */
 bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout, Variable *result);
-/* It sees the same bytes as `dtype`. Where no alias can, it is a copy that cannot be written to. */
-bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Variable *result);
+/* It sees the same bytes as `dtype`. Where no alias can, it is a copy with the access `of_copy`. */
+bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Access of_copy, Variable *result);
+/* It sees all of the storage, in that one's shape and dtype, with no history. */
+bool variable_whole(Runtime *runtime, Variable *source, Variable *result);
 
 bool variable_has_aliases(const Variable *variable);
+/* Whether it is a view that broadcasts, so that several of its elements have one place. */
+bool variable_repeats_elements(const Variable *variable);
+
+/* A byte that aliases share, for a front end's own use. It starts as 0. NULL on failure. */
+uint8_t *variable_label(Runtime *runtime, Variable *variable);
 
 /* Makes `variable`, which may be empty or `source` itself, an alias of `source` with `mark` as its history. The mark
  * of a leaf gets the variable as its owner, which then may not move. families.c has the rules. */
@@ -50,12 +71,6 @@ bool variable_adopt(Runtime *runtime, Variable *variable, Variable *source, Mark
 bool variable_is_leaf(const Variable *variable);
 /* Borrowed: the mark of the leaf that it was before it adopted itself with none, if that was its last change. */
 Mark variable_frozen_leaf(const Variable *variable);
-
-/* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
-typedef enum __attribute__((packed)) Access { ACCESS_WRITABLE, ACCESS_READ_ONLY, ACCESS_LOCKED } Access;
-
-Access variable_access(const Variable *variable);
-bool variable_set_access(Runtime *runtime, Variable *variable, Access access);
 
 /* For a new variable's value, which it consumes: a copy, if that is a small part of memory that it would keep alive. */
 Tensor *tensor_trim(Runtime *runtime, Tensor *owned);

@@ -30,8 +30,14 @@ static void save_value(Runtime *runtime, Variable *variable) {
 }
 
 static bool check_writable(Runtime *runtime, const Variable *variable) {
-    return LIKELY(variable_access(variable) == ACCESS_WRITABLE) ||
-           error_set(&runtime->error, ERROR_VALUE, "assignment destination is read-only");
+    Access access = variable_access(variable);
+    if (LIKELY(access == ACCESS_WRITABLE))
+        return true;
+    if (access == ACCESS_STAND_IN)
+        return error_set(&runtime->error, ERROR_RUNTIME,
+                         "this view is a copy, since its source's strides or bytes allow no such view, so a write to "
+                         "it would be lost: write to the source, or to a clone()");
+    return error_set(&runtime->error, ERROR_VALUE, "assignment destination is read-only");
 }
 
 /* Gives the journal the value that a write is about to replace, whose memory that write then cannot reuse. */

@@ -232,6 +232,8 @@ def detach(value: _A) -> _A: ...
 
 # Views, which share memory with their source
 def reshape(input: _A, shape: ShapeLike) -> _A: ...
+def view(input: _A, shape: ShapeLike) -> _A: ...  # As `reshape`, but a copy cannot be written to.
+def whole(x: _A) -> _A: ...  # All that x and its aliases share, with no history.
 def permute(input: _A, axes: Axes = None) -> _A: ...  # None reverses them.
 def broadcast(input: _A, shape: ShapeLike) -> _A: ...
 def swap_axes(input: _A, axis0: int, axis1: int) -> _A: ...
@@ -250,6 +252,9 @@ def is_writable(x: Array) -> bool: ...
 def set_writable(x: _A, writable: bool, lasting: bool = False) -> _A: ...  # Gives x. `lasting` cannot be undone.
 def has_aliases(x: Array) -> bool: ...
 def shares_memory(a: Array, b: Array) -> bool: ...
+def storage_id(x: Array) -> int: ...  # The same for aliases, and for no others while one of those lives.
+def label(x: Array) -> int: ...  # A byte that aliases share, for a front end's own use. It starts as 0.
+def set_label(x: _A, label: int) -> _A: ...  # Gives x.
 def is_dense(x: Array) -> bool: ...
 def storage_offset(x: Array) -> int: ...
 def address(x: Array) -> int: ...  # Pins the storage.
@@ -285,6 +290,9 @@ def scatter(x: _A, axis: int, index: Operand, updates: Operand, combine: int = 0
 def check_index(index: _A, size: int, axis: int = 0) -> _A: ...
 def check_unsigned_index(index: _A, size: int) -> _A: ...  # Refuses a negative one too.
 def check_label(labels: _A, classes: int) -> _A: ...  # As int64. An IndexError unless 0 <= label < classes.
+def check_probabilities(x: _A) -> _A: ...  # A RuntimeError unless 0 <= x <= 1.
+def check_divisor(dividend: Operand, divisor: _R) -> _R: ...  # These two give their second, unless `is_strict` refuses.
+def check_fill(x: Array, value: _R) -> _R: ...
 def nonzero(x: _A) -> _A: ...
 
 # Writing in place. Each gives `x` back.
@@ -427,8 +435,12 @@ def widening(formula: _F, like_first: bool = False) -> _F:
 def autocast(dtype: DtypeLike, function: Callable[[], _R]) -> _R:
     """Call the function with matmuls and convolutions in a 16-bit float, and sums and the like in float32."""
 
-def autocast_dtype() -> Dtype | None: ...
+def autocast_dtype(of_gpu: bool | None = None) -> Dtype | None: ...  # By default, that of the device in use.
 def switch_autocast(dtype: DtypeLike | None) -> Dtype | None: ...  # From now on. Gives the dtype as it was.
+
+# The same for one device. If that is not in use, the dtype is only kept: whoever changes the device moves it over.
+def switch_cpu_autocast(dtype: DtypeLike | None) -> Dtype | None: ...
+def switch_gpu_autocast(dtype: DtypeLike | None) -> Dtype | None: ...
 
 class ModeScope:
     """A context manager that calls `setter` with the mode, and on leaving with what that call gave."""
@@ -532,6 +544,7 @@ def register_tensor_class(
     size_error: type[Exception] = ValueError,  # For `item` or the truth of more than one element.
     shape_class: type | None = None,  # That of `x.shape` in a script, where `x.size` is then `x._size`.
     simple_indexing: bool = False,  # Integers apply first, uint8 is a mask, and a write to a selection stays there.
+    is_strict: bool = False,  # Refuses a fill that overflows, several values for one place, and an integer `// 0`.
 ) -> None:
     """Give operations on these tensors results of this class, and this policy. A second call replaces the policy."""
 

@@ -22,7 +22,7 @@ typedef struct Policy {
     Tuple *dtypes;
     Type *shape_class;
     Dtype default_float;
-    bool weak_zero_rank, writes_in_place, inverts_bits, simple_indexing;
+    bool weak_zero_rank, writes_in_place, inverts_bits, simple_indexing, is_strict;
     ExceptionKind mask_error, size_error;
 } Policy;
 
@@ -43,9 +43,10 @@ typedef struct HostHooks {
 
 typedef struct TensorState {
     VM *vm;
-    const HostHooks *host; /* NULL until there are host arrays. */
-    Object *graph_owner;   /* Borrowed from the outermost call in Graph mode: its Cell, or else its function. */
-    bool graph_mode;       /* Whether Cells and gradient calls record. */
+    const HostHooks *host;  /* NULL until there are host arrays. */
+    Object *graph_owner;    /* Borrowed from the outermost call in Graph mode: its Cell, or else its function. */
+    bool graph_mode;        /* Whether Cells and gradient calls record. */
+    Autocast idle_autocast; /* That of the device which is not in use. */
     Str *cell_entries[MAX_FLAVOURS]; /* By the tag of a class of cells, the method that a call runs. */
     Str *guarded_name, *size_name;
 

@@ -7,7 +7,7 @@
 extern const NativeSpec conversion_functions[], creation_functions[], elementwise_functions[], view_functions[],
     axis_functions[], writing_functions[], transform_functions[], graph_functions[], update_functions[],
     front_end_functions[], precision_functions[], linalg_functions[], attention_functions[], history_functions[],
-    capture_functions[];
+    capture_functions[], strictness_functions[];
 
 extern const TypeSpec window_type, tape_type, compiled_type, transaction_type, cell_base_type, mode_scope_type;
 
@@ -74,6 +74,13 @@ Tensor *scope_operand_as(Scope *scope, Value value, Dtype dtype);
 
 /* Writes all of an array, casting and broadcasting `value`, which may be NULL. */
 MUST_CHECK bool array_assign(Scope *scope, Value array, Tensor *value);
+
+/* What a policy that `is_strict` refuses: see strictness.c. Under any other, these pass. */
+MUST_CHECK bool check_fill(VM *vm, Flavour flavour, Value value, Dtype dtype);
+/* `value` is to be written to the view of the variable, or to all of it. NULL stands for any values at any places. */
+MUST_CHECK bool check_distinct_places(Scope *scope, const Variable *variable, const View *view, const Tensor *value);
+/* The divisor, as one that fails if both are integers and it has a 0. */
+Value checked_divisor(VM *vm, Value dividend, Value divisor);
 
 Value array_matmul(VM *vm, Value left, Value right);
 Value array_cast(VM *vm, Value x, Dtype dtype);

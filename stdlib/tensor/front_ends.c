@@ -86,7 +86,8 @@ NATIVE(register_tensor_class) {
         MASK_ERROR,
         SIZE_ERROR,
         SHAPE_CLASS,
-        SIMPLE_INDEXING
+        SIMPLE_INDEXING,
+        IS_STRICT
     };
     Policy policy = default_policy(DTYPE_FLOAT32);
     Flavour flavour;
@@ -102,6 +103,7 @@ NATIVE(register_tensor_class) {
     policy.dtypes = value_is_none(args[DTYPES]) ? NULL : object_retain(args[DTYPES].object);
     policy.shape_class = value_is_none(args[SHAPE_CLASS]) ? NULL : object_retain(args[SHAPE_CLASS].object);
     policy.simple_indexing = args[SIMPLE_INDEXING].integer;
+    policy.is_strict = args[IS_STRICT].integer;
     policy.weak_zero_rank = args[WEAK_ZERO_RANK].integer;
     policy.writes_in_place = args[IN_PLACE].integer;
     policy.inverts_bits = args[INVERTS_BITS].integer;
@@ -188,7 +190,8 @@ const NativeSpec front_end_functions[] = {
     {"register_tensor_class", register_tensor_class,
      "cls: type, *, is_default: bool = False, default_float = 'float32', weak_zero_rank: bool = False, "
      "writes_in_place: bool = False, inverts_bits: bool = False, dtypes: tuple? = None, mask_error: type? = None, "
-     "size_error: type? = None, shape_class: type? = None, simple_indexing: bool = False"},
+     "size_error: type? = None, shape_class: type? = None, simple_indexing: bool = False, "
+     "is_strict: bool = False"},
     {"with_keywords", with_keywords, "function: callable, names: tuple, handler: callable, binds: bool"},
     {"register_cell_class", register_cell_class, "cls: type, entry: str"},
     {0},

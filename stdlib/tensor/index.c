@@ -362,7 +362,8 @@ static bool write_view(Scope *scope, Variable *variable, const View *view, Tenso
         value = temporary(runtime, tensor_binary(runtime, primitives[combine], old, value));
         combine = COMBINE_SET;
     }
-    return value && variable_write(runtime, variable, view, value, combine);
+    return value && check_distinct_places(scope, variable, view, value) &&
+           variable_write(runtime, variable, view, value, combine);
 }
 
 static bool write_fold(Scope *scope, Fold *fold, Tensor *value, Combine combine) {
@@ -407,6 +408,8 @@ static Tensor *value_for(Scope *scope, Value array, Value value, const char *wha
     if (!variable)
         return NULL;
     Dtype dtype = variable_dtype(variable);
+    if (!check_fill(scope->vm, scope->flavour, value, dtype))
+        return NULL;
     Tensor *tensor = value_to_tensor(scope->vm, value, scope->flavour, &dtype);
     bool is_own_part = tensor && tensor->data == variable_storage_value(variable)->data;
     return temporary(runtime, is_own_part ? tensor_trim(runtime, tensor) : tensor);
@@ -415,6 +418,8 @@ static Tensor *value_for(Scope *scope, Value array, Value value, const char *wha
 static bool write_key(Scope *scope, Variable *variable, const Key *key, Tensor *value, Combine combine) {
     if (key->advanced_count == 0)
         return write_view(scope, variable, &key->view, value, combine);
+    if (!check_distinct_places(scope, variable, NULL, NULL))
+        return false;
     bool fills_mask = key->count == 1 && key->items[0].kind == ITEM_MASK && value->shape.rank == 0;
     if (fills_mask && combine == COMBINE_SET)
         return write_masked(scope, variable, key->items[0].tensor, value);
@@ -489,7 +494,8 @@ NATIVE(scatter_into) {
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Tensor *updates = value_for(&scope, args[0], args[3], "scatter"), *index = scope_operand(&scope, args[2]);
     Variable *variable = updates && index ? array_variable(vm, args[0]) : NULL;
-    bool written = variable && variable_scatter(scope.runtime, variable, args[1].integer, index, updates, combine);
+    bool written = variable && check_distinct_places(&scope, variable, NULL, NULL) &&
+                   variable_scatter(scope.runtime, variable, args[1].integer, index, updates, combine);
     return scope_leave(&scope, written) ? value_retain(args[0]) : VALUE_EMPTY;
 }
 

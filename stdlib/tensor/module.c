@@ -281,9 +281,10 @@ static bool initialize(VM *vm, Module *module) {
         return false;
 
     static const NativeSpec *const tables[] = {
-        conversion_functions, creation_functions,  elementwise_functions, view_functions,    axis_functions,
-        writing_functions,    transform_functions, graph_functions,       update_functions,  precision_functions,
-        attention_functions,  front_end_functions, linalg_functions,      history_functions, capture_functions};
+        conversion_functions, creation_functions,  elementwise_functions, view_functions,
+        axis_functions,       writing_functions,   transform_functions,   graph_functions,
+        update_functions,     precision_functions, attention_functions,   front_end_functions,
+        linalg_functions,     history_functions,   capture_functions,     strictness_functions};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const NativeSpec *row = tables[i]; row->name; row++)
             if (!module_add(vm, module, row->name, native_new(vm, row, value_object(module))))

@@ -163,22 +163,30 @@ static bool read_narrow(VM *vm, Value given, Dtype *narrow) {
             vm_fail(vm, ValueError, "autocast: expected a 16-bit float, not %s", dtype_name(*narrow)));
 }
 
-static Value autocast_value(VM *vm) {
-    Autocast autocast = vm_runtime(vm)->autocast;
-    return autocast.is_on ? dtype_value(vm, autocast.narrow) : VALUE_NONE;
+typedef enum AutocastOf { OF_DEVICE_IN_USE, OF_CPU, OF_GPU } AutocastOf;
+
+static Autocast *autocast_of(VM *vm, AutocastOf device) {
+    Runtime *runtime = vm_runtime(vm);
+    AutocastOf idle = runtime->device == runtime->cpu ? OF_GPU : OF_CPU;
+    return device == idle ? &tensor_state(vm)->idle_autocast : &runtime->autocast;
+}
+
+static Value autocast_value(VM *vm, const Autocast *autocast) {
+    return autocast->is_on ? dtype_value(vm, autocast->narrow) : VALUE_NONE;
 }
 
 NATIVE(autocast_dtype) {
-    return autocast_value(vm);
+    AutocastOf device = value_is_none(args[0]) ? OF_DEVICE_IN_USE : args[0].integer ? OF_GPU : OF_CPU;
+    return autocast_value(vm, autocast_of(vm, device));
 }
 
 NATIVE(switch_autocast) {
-    Autocast autocast = {!value_is_none(args[0])};
-    if (autocast.is_on && !read_narrow(vm, args[0], &autocast.narrow))
+    Autocast *held = autocast_of(vm, (AutocastOf)vm->variant), wanted = {!value_is_none(args[0])};
+    if (wanted.is_on && !read_narrow(vm, args[0], &wanted.narrow))
         return VALUE_EMPTY;
-    Value was = autocast_value(vm);
+    Value was = autocast_value(vm, held);
     if (!value_is_empty(was))
-        vm_runtime(vm)->autocast = autocast;
+        *held = wanted;
     return was;
 }
 
@@ -196,8 +204,10 @@ NATIVE(autocast) {
 
 const NativeSpec precision_functions[] = {
     {"autocast", autocast, "dtype, function: callable"},
-    {"autocast_dtype", autocast_dtype, ""},
-    {"switch_autocast", switch_autocast, "dtype"},
+    {"autocast_dtype", autocast_dtype, "of_gpu: bool? = None"},
+    {"switch_autocast", switch_autocast, "dtype", NATIVE_PLAIN, OF_DEVICE_IN_USE},
+    {"switch_cpu_autocast", switch_autocast, "dtype", NATIVE_PLAIN, OF_CPU},
+    {"switch_gpu_autocast", switch_autocast, "dtype", NATIVE_PLAIN, OF_GPU},
     {"widening", widening_new, "formula: callable, like_first: bool = False"},
     {0},
 };

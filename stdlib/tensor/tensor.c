@@ -35,9 +35,21 @@ Primitive compare_operator_primitive(CompareOperator operation) {
     return primitives[operation];
 }
 
+/* The library's formulas may divide by 0 where they then drop the result. */
+static Value divide_whole(VM *vm, BinaryOperator operation, Value left, Value right) {
+    bool is_checked = vm_subscripting(vm, left) != SUBSCRIPTED_BY_LIBRARY;
+    Value divisor = is_checked ? checked_divisor(vm, left, right) : value_retain(right);
+    Value result =
+        value_is_empty(divisor) ? divisor : array_binary(vm, binary_operator_primitive(operation), left, divisor);
+    value_release(vm, divisor);
+    return result;
+}
+
 static Value tensor_arithmetic(VM *vm, BinaryOperator operation, Value left, Value right) {
     if (UNLIKELY(!is_operand(left) || !is_operand(right)))
         return VALUE_NOT_IMPLEMENTED;
+    if (UNLIKELY(operation == BINARY_FLOOR_DIVIDE || operation == BINARY_MODULO))
+        return divide_whole(vm, operation, left, right);
     return operation == BINARY_MATMUL ? array_matmul(vm, left, right)
                                       : array_binary(vm, binary_operator_primitive(operation), left, right);
 }
@@ -54,6 +66,7 @@ Value array_store_result(VM *vm, BinaryOperator operation, Value self, Value res
         (dtype_kind(value->dtype) <= dtype_kind(own) ||
          vm_fail(vm, TypeError, "%s: cannot store a result of dtype %s in an array of dtype %s",
                  primitive_name(binary_operator_primitive(operation)), dtype_name(value->dtype), dtype_name(own))) &&
+        check_distinct_places(&scope, target, NULL, value) &&
         variable_write(scope.runtime, target, NULL, value, COMBINE_SET);
     scope_leave(&scope, written);
     value_release(vm, result);

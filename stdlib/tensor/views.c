@@ -8,7 +8,8 @@ Value array_view_as(VM *vm, Type *type, Value self, const View *view) {
         return VALUE_EMPTY;
     Scope scope = scope_enter(vm, flavour_of(&self, 1));
     /* A Tensor is always writable, so it takes the value alone from an ndarray that is not. */
-    bool copies = UNLIKELY(variable_access(source) != ACCESS_WRITABLE) && type->spec == &tensor_type;
+    Access access = variable_access(source);
+    bool copies = UNLIKELY(access != ACCESS_WRITABLE) && access != ACCESS_STAND_IN && type->spec == &tensor_type;
     bool made = copies ? (result->variable.value = tensor_retain(variable_value(scope.runtime, source))) != NULL
                        : variable_view(scope.runtime, source, view, &result->variable);
     if (LIKELY(scope_leave(&scope, made)))
@@ -81,6 +82,25 @@ Value array_swap_axes(VM *vm, Value x, int64_t first, int64_t second) {
 
 NATIVE(reshape) {
     return array_reshape(vm, args[0], args[1]);
+}
+
+NATIVE(strict_view) {
+    View view = {VIEW_RESHAPE};
+    if (!value_to_shape(vm, args[1], &view.shape) || !operand_variable(vm, args[0], "view"))
+        return VALUE_EMPTY;
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Variable result = {0};
+    bool made = variable_view_strictly(scope.runtime, own_variable(args[0]), &view, &result);
+    return scope_variable(&scope, &result, made);
+}
+
+NATIVE(whole) {
+    if (!operand_variable(vm, args[0], "whole"))
+        return VALUE_EMPTY;
+    Scope scope = scope_enter(vm, flavour_of(args, 1));
+    Variable result = {0};
+    bool made = variable_whole(scope.runtime, own_variable(args[0]), &result);
+    return scope_variable(&scope, &result, made);
 }
 
 NATIVE(broadcast) {
@@ -228,7 +248,8 @@ NATIVE(reinterpret) {
         return vm_raise(vm, TypeError, "view: a write through another dtype would cut a Tensor's gradient");
     Scope scope = scope_enter(vm, flavour_of(args, 1));
     Variable result = {0};
-    bool made = variable_reinterpret(scope.runtime, own_variable(args[0]), dtype, &result);
+    Access of_copy = flavour_policy(vm, scope.flavour)->is_strict ? ACCESS_STAND_IN : ACCESS_LOCKED;
+    bool made = variable_reinterpret(scope.runtime, own_variable(args[0]), dtype, of_copy, &result);
     return scope_variable(&scope, &result, made);
 }
 
@@ -271,6 +292,32 @@ NATIVE(shares_memory) {
     const Variable *a = operand_variable(vm, args[0], "shares_memory");
     const Variable *b = a ? operand_variable(vm, args[1], "shares_memory") : NULL;
     return b ? value_bool(a == b || variables_share_storage(a, b)) : VALUE_EMPTY;
+}
+
+static uint8_t *label_of(VM *vm, Value x) {
+    Variable *variable = operand_variable(vm, x, "label");
+    uint8_t *label = variable ? variable_label(vm_runtime(vm), variable) : NULL;
+    if (!label)
+        raise_runtime_error(vm);
+    return label;
+}
+
+NATIVE(storage_id) {
+    const uint8_t *label = label_of(vm, args[0]);
+    return label ? value_int((intptr_t)label) : VALUE_EMPTY;
+}
+
+NATIVE(get_label) {
+    const uint8_t *label = label_of(vm, args[0]);
+    return label ? value_int(*label) : VALUE_EMPTY;
+}
+
+NATIVE(set_label) {
+    uint8_t *label = label_of(vm, args[0]);
+    if (!label)
+        return VALUE_EMPTY;
+    *label = (uint8_t)args[1].integer;
+    return value_retain(args[0]);
 }
 
 NATIVE(describe_layout) {
@@ -371,6 +418,11 @@ NATIVE(pad) {
 
 const NativeSpec view_functions[] = {
     {"reshape", reshape, "input, shape"},
+    {"view", strict_view, "input, shape"},
+    {"whole", whole, "x"},
+    {"storage_id", storage_id, "x"},
+    {"label", get_label, "x"},
+    {"set_label", set_label, "x, label: int"},
     {"permute", permute, "input, axes = None"},
     {"broadcast", broadcast, "input, shape"},
     {"swap_axes", swap_axes, "input, axis0: int, axis1: int"},

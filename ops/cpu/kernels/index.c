@@ -1,5 +1,6 @@
 /* The primitives that take or make indices. Indices are checked first, so a bad one leaves the output untouched. */
 #include "ops/cpu/space.h"
+#include "ops/device/requirements.h"
 
 #include <string.h>
 
@@ -32,7 +33,7 @@ static bool check_indices(Cpu *cpu, const Operand *index, int64_t size, int axis
         for (int64_t i = 0; i < length; i++) {
             int64_t value = index_at(&own, start + i * stride);
             if (UNLIKELY(value < lowest || value >= size))
-                return refuse_index(cpu->host->error, value, axis, size);
+                return refuse_checked(cpu->host->error, value, axis, size);
         }
     }
     return true;
