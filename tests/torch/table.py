@@ -5,8 +5,10 @@ Statements may come before an expression, each ended by a semicolon.
 
 import collections
 import copy
+import io
 import math
 import pathlib
+import random
 import warnings
 
 import numpy as np
@@ -75,6 +77,66 @@ def trained(make, schedule=None):
 
 def scheduled(schedule):
     return trained(lambda params: optim.SGD(params, 0.01, 0.5), schedule)
+
+
+def flattened(net):
+    """Makes the parameters views of one buffer, and gives that."""
+    buffer, start = nn.utils.parameters_to_vector(net.parameters()).detach(), 0
+    for x in net.parameters():
+        x.data = buffer[start : start + x.numel()].view_as(x)
+        start += x.numel()
+    return buffer
+
+
+def refusals(*calls):
+    """Whether each raises a RuntimeError."""
+
+    def is_refused(call):
+        try:
+            repr(call())
+        except RuntimeError:
+            return True
+        return False
+
+    return [is_refused(call) for call in calls]
+
+
+def reloaded(value):
+    torch.save(value, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+class Share(data.IterableDataset):
+    start, step = 0, 1
+
+    def __iter__(self):
+        return iter(range(self.start, 7, self.step))
+
+
+def take_share(number):
+    info = data.get_worker_info()
+    random.seed(number), np.random.seed(number)
+    for each in getattr(info.dataset, "datasets", [info.dataset]):
+        each.start, each.step = number, info.num_workers
+
+
+class Drawn(data.Dataset):
+    def __getitem__(self, index):
+        return random.random() + np.random.rand() + index + 10 * self.start
+
+    def __len__(self):
+        return 5
+
+
+def states(make):
+    """A scheduler's state after three steps, and the rates of one with other settings that has loaded it."""
+    first, second = (make(optim.SGD([nn.Parameter(numbers(1))], 0.1, 0.5), size) for size in (4, 9))
+    for _ in range(3):
+        first.step()
+    state = {name: x for name, x in sorted(first.state_dict().items()) if "_step" not in name}
+    second.load_state_dict(reloaded(first.state_dict()))
+    second.optimizer.load_state_dict(first.optimizer.state_dict())
+    return list(state), state, [second.step() or second.get_last_lr() for _ in range(3)]
 
 
 def described(p, q, value):
