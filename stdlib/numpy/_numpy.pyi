@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import _tensor as native
 import numpy
-from numpy._methods import _Flags, _Flat, _Methods
+from numpy._accessors import Flags, Flat
+from numpy._methods import _Methods
 
 class dtype(native.Dtype):
     type: builtins.type
@@ -25,8 +26,8 @@ class dtype(native.Dtype):
 class ndarray(native.Array):
     _scalar_classes: ClassVar[tuple[type, ...]]
     dtype: numpy.dtype
-    flags: _Flags
-    flat: _Flat
+    flags: Flags
+    flat: Flat
     T: Self
     real: Self
     imag: Self
