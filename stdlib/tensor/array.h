@@ -48,6 +48,7 @@ typedef struct TensorState {
     bool graph_mode;        /* Whether Cells and gradient calls record. */
     Autocast idle_autocast; /* That of the device which is not in use. */
     Str *cell_entries[MAX_FLAVOURS]; /* By the tag of a class of cells, the method that a call runs. */
+    bool guards_all[MAX_FLAVOURS];   /* By that tag too: whether each counts as `guarded`. */
     Str *guarded_name, *size_name;
 
     /* The `keeper` is an object in the module's globals, which shows the collector the references that follow it. */

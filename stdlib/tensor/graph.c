@@ -171,7 +171,7 @@ static Str *cell_entry(const VM *vm, Value self) {
 /* NULL if the call has to enter Graph mode first. */
 static Str *cell_call_target(VM *vm, Value self) {
     const TensorState *state = tensor_state(vm);
-    if (UNLIKELY(((const CellBase *)self.object)->guarded))
+    if (UNLIKELY(((const CellBase *)self.object)->guarded | state->guards_all[self.object->type->tag]))
         return state->guarded_name;
     return !state->graph_mode || vm_runtime(vm)->recording_depth > 0 ? cell_entry(vm, self) : NULL;
 }
@@ -217,6 +217,14 @@ NATIVE(is_recording) {
     return value_bool(vm_runtime(vm)->recording_depth > 0);
 }
 
+NATIVE(guard_all) {
+    const Type *type = (const Type *)args[0].object;
+    if (type->spec != &cell_base_type)
+        return vm_raise(vm, TypeError, "guard_all: expected a class of cells");
+    tensor_state(vm)->guards_all[type->tag] = args[1].integer;
+    return VALUE_NONE;
+}
+
 NATIVE(graph_owner) {
     Object *owner = tensor_state(vm)->graph_owner;
     return owner ? value_retain(value_object(owner)) : VALUE_NONE;
@@ -235,6 +243,7 @@ NATIVE(unrecorded) {
 
 const NativeSpec graph_functions[] = {
     {"is_recording", is_recording, ""},
+    {"guard_all", guard_all, "cls: type, guards: bool"},
     {"graph_owner", graph_owner, ""},
     {"synchronize", synchronize, ""},
     {"unrecorded", unrecorded, "function: callable, *args"},

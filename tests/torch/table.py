@@ -8,6 +8,7 @@ import copy
 import io
 import math
 import pathlib
+import pickle
 import random
 import warnings
 
@@ -104,6 +105,40 @@ def refusals(*calls):
 def reloaded(value):
     torch.save(value, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()))
+
+
+def repickled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Linear(4, 4), nn.utils.weight_norm(nn.Linear(4, 4))
+        self.second = nn.TransformerEncoderLayer(4, 2, 4, 0.0, "gelu")
+        self.second.linear1.weight, self.activation, self.kind = self.first.weight, torch.tanh, (torch.float64,)
+
+    def forward(self, x):
+        return self.activation(self.last(self.second(self.first(x)))).to(*self.kind)
+
+
+def hooked(registers, run):
+    """What a hook is given while `run` runs, at each of these, and again once they are removed."""
+    seen = []
+    note = lambda number: lambda *args: seen.append((number, type(args[0]).__name__, len(args)))
+    handles = [register(note(number)) for number, register in enumerate(registers)]
+    try:
+        run()
+    finally:
+        for handle in handles:
+            handle.remove()
+    run()
+    return seen
+
+
+class Idle(optim.Optimizer):
+    def step(self, closure=None):
+        pass
 
 
 class Share(data.IterableDataset):
