@@ -9,48 +9,52 @@
 
 /* ---- Nodes ---- */
 
-void node_forget_rule(HistoryNode *node) {
+static void add_dying(History *history, HistoryNode *node) {
+    node->next_dying = history->dying;
+    history->dying = node;
+}
+
+static void release_rules(Runtime *runtime, HistoryNode *node) {
+    for (size_t i = 0; i < node->hooks.count; i++)
+        node->hooks.items[i].rule.release(node->hooks.items[i].rule.payload);
+    array_free(runtime->allocator, &node->hooks);
     if (node->entries[0].kind != ENTRY_FOREIGN || node->is_spent)
         return;
     const Foreign *rule = &((const ForeignUse *)(node->words + node->entries[0].rank))->rule;
     rule->release(rule->payload);
 }
 
-static void node_release(Runtime *runtime, HistoryNode *node);
-
-static void node_free(Runtime *runtime, HistoryNode *node) {
+static void node_free(Runtime *runtime, History *history, HistoryNode *node) {
     for (uint32_t i = 0; i < node->result_count; i++)
         tensor_release(runtime, node->entries[i].output);
     for (uint32_t i = 0; i < node->link_count; i++) {
+        HistoryNode *source = node->sources[i];
         tensor_release(runtime, node->links[i].saved);
-        node_release(runtime, node->sources[i]);
+        if (source && --source->references == 0)
+            add_dying(history, source);
     }
-    for (size_t i = 0; i < node->hooks.count; i++)
-        node->hooks.items[i].rule.release(node->hooks.items[i].rule.payload);
-    node_forget_rule(node);
-    array_free(runtime->allocator, &node->hooks);
+    if (UNLIKELY(node->hooks.items || node->entries[0].kind == ENTRY_FOREIGN))
+        release_rules(runtime, node);
     memory_free(runtime->allocator, node, node->size);
 }
 
 /* A chain may be millions long, so the nodes that die with this one wait in a list, and not on the stack. */
-static void node_release(Runtime *runtime, HistoryNode *node) {
+void node_destroy(Runtime *runtime, HistoryNode *node) {
     History *history = runtime->history.state;
-    if (!node || --node->references > 0)
-        return;
-    node->next_dying = history->dying;
-    history->dying = node;
+    add_dying(history, node);
     if (history->is_freeing)
         return;
     history->is_freeing = true;
     while ((node = history->dying)) {
         history->dying = node->next_dying;
-        node_free(runtime, node);
+        node_free(runtime, history, node);
     }
     history->is_freeing = false;
 }
 
 /* With room for its links, and for the sizes of its results and its attributes. */
-static HistoryNode *node_new(Runtime *runtime, size_t results, size_t links, size_t ranks, size_t attributes_size) {
+static inline HistoryNode *node_new(Runtime *runtime, size_t results, size_t links, size_t ranks,
+                                    size_t attributes_size) {
     History *history = runtime->history.state;
     size_t words = ranks + (attributes_size + sizeof(int64_t) - 1) / sizeof(int64_t);
     size_t size = sizeof(HistoryNode) + results * sizeof(Entry) + links * (sizeof(Link) + sizeof(HistoryNode *)) +
@@ -72,17 +76,20 @@ static HistoryNode *node_new(Runtime *runtime, size_t results, size_t links, siz
     return node;
 }
 
-static void add_entry(HistoryNode *node, EntryKind kind, const Tensor *value, const void *attributes, size_t size) {
+static inline void add_entry(HistoryNode *node, EntryKind kind, const Tensor *value, const void *attributes,
+                             size_t size) {
     node->entries[node->result_count++] = (Entry){
         .kind = kind, .dtype = value->dtype, .rank = (uint8_t)value->shape.rank, .first_word = node->word_count};
-    for (int axis = 0; axis < value->shape.rank; axis++)
-        node->words[node->word_count++] = value->shape.sizes[axis];
+    int rank = value->shape.rank;
+    int64_t *words = node->words + node->word_count;
+    node->word_count += (uint32_t)((size_t)rank + (size + sizeof(int64_t) - 1) / sizeof(int64_t));
+    for (int axis = 0; axis < rank; axis++)
+        words[axis] = value->shape.sizes[axis];
     if (size)
-        memcpy(node->words + node->word_count, attributes, size);
-    node->word_count += (uint32_t)((size + sizeof(int64_t) - 1) / sizeof(int64_t));
+        memcpy(words + rank, attributes, size);
 }
 
-static Link *add_link(HistoryNode *node, Tensor *input, Needs needs, bool saved) {
+static inline Link *add_link(HistoryNode *node, Tensor *input, Needs needs, bool saved) {
     Mark source = needs ? mark_retain(tensor_mark(input)) : (Mark){0};
     node->sources[node->link_count] = source.node;
     node->links[node->link_count] = (Link){
@@ -111,18 +118,29 @@ bool tensor_is_transformed(const Runtime *runtime, const Tensor *tensor) {
     return tensor->level > HISTORY_LEVEL && (tensor->batched || runtime_is_transforming(runtime));
 }
 
+/* Whether it has no mark, and nothing else would see it get one. */
+static inline bool is_markable(const Tensor *owned) {
+    return owned->references == 1 && !owned->level;
+}
+
+static inline Tensor *set_mark(Tensor *tensor, Mark mark) {
+    tensor->node = mark_retain(mark).node;
+    tensor->index = mark.result;
+    tensor->level = mark.node ? HISTORY_LEVEL : 0;
+    return tensor;
+}
+
 Tensor *tensor_with_mark(Runtime *runtime, Tensor *owned, Mark mark) {
     if (!owned || tensor_is_transformed(runtime, owned))
         return owned;
     bool has_it = owned->node == mark.node && !owned->beneath && (!mark.node || owned->index == mark.result);
     if (has_it)
         return owned;
-    Tensor *tensor = owned->references == 1 && !owned->level ? tensor_retain(owned) : tensor_duplicate(runtime, owned);
-    if (tensor) {
-        tensor->node = mark_retain(mark).node;
-        tensor->index = mark.result;
-        tensor->level = mark.node ? HISTORY_LEVEL : 0;
-    }
+    if (is_markable(owned))
+        return set_mark(owned, mark);
+    Tensor *tensor = tensor_duplicate(runtime, owned);
+    if (tensor)
+        set_mark(tensor, mark); /* First, since the mark may be borrowed from what `owned` keeps alive. */
     tensor_release(runtime, owned);
     return tensor;
 }
@@ -153,10 +171,12 @@ static bool has_gradient(Dtype dtype) {
 }
 
 /* Makes the owned `*result` one of the node's, which it may be asked to save. */
-static bool adopt_result(Runtime *runtime, HistoryNode *node, uint32_t number, Tensor **result, bool saved) {
+static inline bool adopt_result(Runtime *runtime, HistoryNode *node, uint32_t number, Tensor **result, bool saved) {
     if (saved && !(node->entries[number].output = tensor_duplicate(runtime, *result)))
         return false;
     Mark mark = {has_gradient((*result)->dtype) ? node : NULL, number};
+    if (LIKELY(is_markable(*result)))
+        return set_mark(*result, mark);
     return (*result = tensor_with_mark(runtime, *result, mark)) != NULL;
 }
 

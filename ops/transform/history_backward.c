@@ -5,7 +5,6 @@
 #include "ops/call/scratch.h"
 #include "ops/tensor/data.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A node of this pass, which is retained. Its own `place` does not outlast a hook that starts another pass. */
@@ -19,35 +18,52 @@ typedef struct Pass {
     Runtime *runtime;
     const HistoryPullback *pullback;
     Array(Reached) reached;
+    Array(Reached) waiting; /* Those whose sources have not been reached yet: a heap, with the newest on top. */
     Array(Seed) seeds;
     Array(uint32_t) inputs; /* The entry of each, or NO_ENTRY. */
     Tape *tape;
     bool is_fused;
 } Pass;
 
-static bool reach(Pass *pass, HistoryNode *node) {
+static inline bool reach(Pass *pass, HistoryNode *node) {
     if (!node || node->is_reached)
         return true;
-    if (!array_push(pass->runtime->allocator, &pass->reached, (Reached){node, node->number, 0}))
+    if (!array_reserve(pass->runtime->allocator, &pass->waiting, 1))
         return error_out_of_memory(&pass->runtime->error);
+    Reached *heap = pass->waiting.items;
+    size_t at = pass->waiting.count++;
+    for (; at > 0 && heap[(at - 1) / 2].number < node->number; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = (Reached){node, node->number, 0};
     node->is_reached = true;
     node->is_wanted = !pass->pullback->input_count && node->entries[0].kind == ENTRY_WATCHED && node->owner;
-    node->references++;
     return true;
 }
 
-static int by_number(const void *left, const void *right) {
-    return ((const Reached *)left)->number < ((const Reached *)right)->number ? -1 : 1;
+static Reached take_newest(Pass *pass) {
+    size_t count = --pass->waiting.count, at = 0;
+    Reached *heap = pass->waiting.items, newest = heap[0], last = heap[count];
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1].number > heap[child].number;
+        if (heap[child].number < last.number)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return newest;
 }
 
-/* Finds the nodes that the outputs depend on, oldest first. */
+/* Finds the nodes that the outputs depend on, newest first. The heap stays small, so this is quicker than a sort. */
 static bool find_nodes(Pass *pass) {
     const HistoryPullback *pullback = pass->pullback;
     for (size_t i = 0; i < pullback->output_count; i++)
         if (!reach(pass, tensor_mark(pullback->outputs[i]).node))
             return false;
-    for (size_t i = 0; i < pass->reached.count; i++) {
-        const HistoryNode *node = pass->reached.items[i].node;
+    while (pass->waiting.count > 0) {
+        if (!array_reserve(pass->runtime->allocator, &pass->reached, 1))
+            return error_out_of_memory(&pass->runtime->error);
+        HistoryNode *node = (pass->reached.items[pass->reached.count++] = take_newest(pass)).node;
+        node->references++;
         for (uint32_t link = 0; link < node->link_count; link++)
             if (!reach(pass, node->sources[link]))
                 return false;
@@ -57,8 +73,6 @@ static bool find_nodes(Pass *pass) {
         if (node)
             node->is_wanted = true;
     }
-    if (pass->reached.count > 1)
-        qsort(pass->reached.items, pass->reached.count, sizeof(Reached), by_number);
     return true;
 }
 
@@ -70,11 +84,12 @@ static bool needs_gradient(const HistoryNode *node) {
 static bool choose_nodes(Pass *pass) {
     Runtime *runtime = pass->runtime;
     size_t entries = 0, links = 0, words = 0, hooks = 0, stretches = 0, pulled = 0, recorded = 0;
-    for (size_t i = 0; i < pass->reached.count; i++) {
+    for (size_t i = pass->reached.count; i-- > 0;) {
         HistoryNode *node = pass->reached.items[i].node;
-        node->is_pulled = node->stretch && node->link_count;
-        for (uint32_t link = 0; link < node->link_count; link++)
-            node->is_pulled |= needs_gradient(node->sources[link]);
+        bool is_pulled = node->stretch && node->link_count;
+        for (uint32_t link = 0; !is_pulled && link < node->link_count; link++)
+            is_pulled = needs_gradient(node->sources[link]);
+        node->is_pulled = is_pulled;
         if (node->is_pulled && node->is_spent)
             return error_set(&runtime->error, ERROR_RUNTIME,
                              "Trying to backward through the graph a second time, but the first pass has freed the "
@@ -176,11 +191,13 @@ static uint32_t entry_of(const Tensor *tensor) {
 static bool lay_out_tape(Pass *pass) {
     const HistoryPullback *pullback = pass->pullback;
     bool done = find_nodes(pass) && choose_nodes(pass);
-    for (size_t i = 0; done && i < pass->reached.count; i++) {
+    const HistoryNode *previous = NULL;
+    for (size_t i = pass->reached.count; done && i-- > 0;) {
         HistoryNode *node = pass->reached.items[i].node;
         if (node->stretch)
-            extend_stretch(pass->tape, node, i > 0 ? pass->reached.items[i - 1].node : NULL);
+            extend_stretch(pass->tape, node, previous);
         done = copy_node(pass, node);
+        previous = node;
     }
     for (size_t i = 0; done && i < pullback->output_count; i++)
         if (entry_of(pullback->outputs[i]) != NO_ENTRY)
@@ -189,6 +206,8 @@ static bool lay_out_tape(Pass *pass) {
         pass->inputs.items[pass->inputs.count++] = entry_of(pullback->inputs[i]);
     for (size_t i = 0; i < pass->reached.count; i++)
         pass->reached.items[i].node->is_reached = false;
+    for (size_t i = 0; i < pass->waiting.count; i++)
+        pass->waiting.items[i].node->is_reached = false;
     return done;
 }
 
@@ -199,7 +218,7 @@ static bool deliver(const Pass *pass, Tensor *const gradients[]) {
         uint32_t entry = pass->inputs.items[i];
         done = pullback->deliver(pullback->receiver, NULL, entry == NO_ENTRY ? NULL : gradients[entry]);
     }
-    for (size_t i = 0; done && !pullback->input_count && i < pass->reached.count; i++) {
+    for (size_t i = pass->reached.count; done && !pullback->input_count && i-- > 0;) {
         const Reached *reached = &pass->reached.items[i];
         if (reached->node->entries[0].kind == ENTRY_WATCHED && reached->node->owner && gradients[reached->place])
             done = pullback->deliver(pullback->receiver, reached->node->owner, gradients[reached->place]);
@@ -233,8 +252,9 @@ bool history_backward(Runtime *runtime, const HistoryPullback *pullback) {
     bool done = pass.tape && lay_out_tape(&pass) && run_tape(&pass);
     tape_free(runtime, pass.tape);
     for (size_t i = 0; i < pass.reached.count; i++)
-        mark_release(runtime, (Mark){.node = pass.reached.items[i].node});
+        node_release(runtime, pass.reached.items[i].node);
     array_free(runtime->allocator, &pass.reached);
+    array_free(runtime->allocator, &pass.waiting);
     array_free(runtime->allocator, &pass.seeds);
     array_free(runtime->allocator, &pass.inputs);
     return history_set_recording(runtime, was_recording) && done;

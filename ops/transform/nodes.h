@@ -42,7 +42,12 @@ bool history_attach(Runtime *runtime, const ForeignUse *use, size_t input_count,
                     Tensor *outputs[]);
 bool history_add_hook(Runtime *runtime, const Foreign *rule, const Tensor *tensor);
 
-/* Releases the node's foreign rule, if it has one. */
-void node_forget_rule(HistoryNode *node);
+/* Frees a node that nothing refers to, and those that die with it. */
+void node_destroy(Runtime *runtime, HistoryNode *node);
+
+static inline void node_release(Runtime *runtime, HistoryNode *node) {
+    if (node && --node->references == 0)
+        node_destroy(runtime, node);
+}
 
 void history_free(Runtime *runtime);
