@@ -46,7 +46,7 @@
 # Benchmarks
 #   bench                                     bench-small and bench-models, beside PyTorch, JAX and MindSpore
 #   bench-pretrained, bench-epoch             published models; an epoch of the quick start
-#   bench-onnx                                imported models, beside ONNX Runtime
+#   bench-onnx, bench-llama                   imported models, beside ONNX Runtime; decoding, beside llama.cpp
 #   bench-operations, bench-linalg            single operations; factorisations and Fourier transforms
 #   bench-mechanisms                          fused chains, long graphs and steady loops
 #   bench-activations, bench-traffic          the memory of training; the bytes that kernels move

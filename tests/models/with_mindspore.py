@@ -158,6 +158,8 @@ def build(net):
     if harness.TASK != "train":
         for parameter in net.get_parameters():
             parameter.set_dtype(DTYPE)
+        if harness.BITS:
+            ms.quantize(net, harness.BITS)
         return lambda x: net(x.astype(DTYPE) if x.dtype == ms.float32 else x).float().abs().mean()
     optimizer = nn.Adam(net.trainable_params(), learning_rate=harness.LEARNING_RATE)
     if harness.DTYPE != "float32":
