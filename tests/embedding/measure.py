@@ -40,7 +40,7 @@ for name, best in zip(COMMANDS, bests):
     print(f"{name}: {best:.2f} ms, {best / bests[0]:.2f} of Python's")
 status = output_of(TENSORC, "-c", f"{GRADIENT}; print(open('/proc/self/status').read())")
 print(f"peak memory with a gradient: {int(status.partition('VmHWM:')[2].split()[0]) / 1024:.1f} MB")
-print(f"stripped library: {(PREFIX / 'lib' / 'libtensorc.so').stat().st_size / 2**20:.2f} MB")
+print(f"stripped library: {(PREFIX / 'lib' / 'libtensorc.so').stat().st_size / 1e6:.2f} MB")
 print(output_of(build(HERE / "policy_calls.c"), EXAMPLES / "policy.tc"), end="")
 for python in sys.argv[1:]:
     print(output_of(python, "-c", POLICY_IN_JAX), end="")
