@@ -36,6 +36,31 @@ static inline bool level_takes(const Level *level, const Call *call) {
     return level->takes_draws && (level->takes_all || descriptor_of(call->primitive)->draws);
 }
 
+static inline Tensor *perform(Runtime *runtime, Call *call, bool has_channels_last) {
+    const Descriptor *descriptor = descriptor_of(call->primitive);
+    if (descriptor->perform)
+        return descriptor->perform(runtime, call);
+    if (!descriptor->takes_strides)
+        return execute_on_dense_inputs(runtime, call);
+    return UNLIKELY(has_channels_last) ? execute_keeping_channels_last(runtime, call) : execute(runtime, call);
+}
+
+static Tensor *with_tag(const Call *call, Tensor *result) {
+    bool is_new = result != NULL;
+    for (int i = 0; i < call->input_count; i++)
+        is_new &= result != call->inputs[i];
+    if (is_new)
+        result->is_tagged = true;
+    return result;
+}
+
+static Tensor *perform_and_tag(Runtime *runtime, Call *call, bool has_channels_last) {
+    Tensor *result = with_tag(call, perform(runtime, call, has_channels_last));
+    for (int i = 0; result && i < call->further_count; i++)
+        with_tag(call, call->further[i].tensor);
+    return result;
+}
+
 static inline __attribute__((always_inline)) Tensor *pass_down(Runtime *runtime, Call *call) {
     Level *innermost = runtime->level;
     for (Level *level = innermost; level; level = level->outer) {
@@ -46,21 +71,18 @@ static inline __attribute__((always_inline)) Tensor *pass_down(Runtime *runtime,
             return result;
         }
     }
-    bool has_channels_last = false;
+    bool has_channels_last = false, has_tag = false;
     for (int i = 0; i < call->input_count; i++) {
         if (UNLIKELY(call->inputs[i]->batched))
             return refuse_escaped(runtime, call, call->inputs[i]);
         has_channels_last |= layout_has_channels_last(&call->inputs[i]->layout);
+        has_tag |= call->inputs[i]->is_tagged;
     }
     if (UNLIKELY(runtime->nan_watch))
         return runtime->nan_watch(runtime, call);
-
-    const Descriptor *descriptor = descriptor_of(call->primitive);
-    if (descriptor->perform)
-        return descriptor->perform(runtime, call);
-    if (!descriptor->takes_strides)
-        return execute_on_dense_inputs(runtime, call);
-    return UNLIKELY(has_channels_last) ? execute_keeping_channels_last(runtime, call) : execute(runtime, call);
+    if (UNLIKELY(has_tag))
+        return perform_and_tag(runtime, call, has_channels_last);
+    return perform(runtime, call, has_channels_last);
 }
 
 Tensor *dispatch_checked(Runtime *runtime, Call *call) {

@@ -124,11 +124,12 @@ static Tensor *outside_domain(Runtime *runtime, Primitive primitive, Tensor *x) 
     switch (primitive) {
     case PRIMITIVE_REAL:
     case PRIMITIVE_CONJ: return tensor_cast(runtime, x, x->dtype);
-    case PRIMITIVE_IMAG: return tensor_full(runtime, x->dtype, &x->shape, SCALAR(0));
+    case PRIMITIVE_IMAG: return tensor_inherit_tag(tensor_full(runtime, x->dtype, &x->shape, SCALAR(0)), x);
     case PRIMITIVE_IS_NAN:
     case PRIMITIVE_IS_INF:
     case PRIMITIVE_IS_FINITE:
-        return tensor_full(runtime, DTYPE_BOOL, &x->shape, SCALAR(primitive == PRIMITIVE_IS_FINITE));
+        return tensor_inherit_tag(tensor_full(runtime, DTYPE_BOOL, &x->shape, SCALAR(primitive == PRIMITIVE_IS_FINITE)),
+                                  x);
     case PRIMITIVE_ABS:
     case PRIMITIVE_SIGN:
     case PRIMITIVE_SQUARE:

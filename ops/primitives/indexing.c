@@ -204,5 +204,5 @@ Tensor *tensor_nonzero(Runtime *runtime, Tensor *x) {
     Tensor *result = KEEP(tensor_new(runtime, DTYPE_INT64, &shape, (void **)&places));
     for (int64_t i = 0, found = 0; result && found < shape.sizes[0]; found += set[i++] != 0)
         places[found] = i;
-    return give(runtime, mark, result);
+    return give(runtime, mark, tensor_inherit_tag(result, x));
 }

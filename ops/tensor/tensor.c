@@ -20,6 +20,7 @@ static inline Tensor *tensor_over(Runtime *runtime, Data *data, Dtype dtype) {
     tensor->index = 0;
     tensor->batched = false;
     tensor->origin = 0;
+    tensor->is_tagged = false;
     tensor->dtype = dtype;
     return tensor;
 }
@@ -54,8 +55,10 @@ Tensor *tensor_promise(Runtime *runtime, Dtype dtype, const Shape *shape) {
 Tensor *tensor_duplicate(Runtime *runtime, const Tensor *tensor) {
     tensor->data->references++;
     Tensor *duplicate = tensor_over(runtime, tensor->data, tensor->dtype);
-    if (duplicate)
+    if (duplicate) {
         duplicate->layout = tensor->layout;
+        duplicate->is_tagged = tensor->is_tagged;
+    }
     return duplicate;
 }
 

@@ -24,6 +24,7 @@ typedef struct Tensor {
     bool batched;             /* It stands for many values. In a vmap, `beneath` has them along its first axis. */
 
     uint8_t origin; /* One more than where the call that made it may still be noted (rewrite/origins.h), or 0. */
+    bool is_tagged; /* For a front end's own use. A result is tagged if any of its inputs is. */
     Dtype dtype;
     union {
         Layout layout;
@@ -60,6 +61,13 @@ Tensor *tensor_scalar(Runtime *runtime, Dtype dtype, Scalar value);
 
 /* One element with strides of zero, so it costs nothing until it is written to. */
 Tensor *tensor_full(Runtime *runtime, Dtype dtype, const Shape *shape, Scalar value);
+
+/* Gives back `fresh`, which may be NULL: a result that was made from `input` by no primitive, and so lacks its tag. */
+static inline Tensor *tensor_inherit_tag(Tensor *fresh, const Tensor *input) {
+    if (fresh)
+        fresh->is_tagged = input->is_tagged;
+    return fresh;
+}
 
 /* A dense tensor over host memory that belongs to someone else. `release`, if not NULL, is called when the memory is no
  * longer needed; it is not called if this fails. Writes go to that memory only from a Variable that

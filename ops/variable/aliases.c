@@ -3,6 +3,9 @@
 
 #include "ops/operations.h"
 
+/* Each copy that stands for a view keeps the one before it alive. */
+enum { MOST_COPIES_OF_COPIES = 16 };
+
 static int64_t storage_bytes(const Storage *storage) {
     return tensor_count(storage->slot.value) * dtype_size(storage->slot.value->dtype);
 }
@@ -26,12 +29,25 @@ static bool has_strides_for(const Layout *layout, const View *view) {
     return !view_check(view, &layout->shape, &result.shape, &ignored) || view_apply(view, layout, &result);
 }
 
+/* Ties `copy` to the `source` of which it should have been a view. It can then be read, but not written to. */
+static bool stand_in(Runtime *runtime, Variable *source, Access access, Variable *copy) {
+    int copies = 1;
+    for (const Alias *alias = source->alias; (alias = alias->storage->original.alias);)
+        copies++;
+    if (copies > MOST_COPIES_OF_COPIES)
+        return error_set(&runtime->error, ERROR_RUNTIME,
+                         "view: the source's strides or bytes allow no such view: use reshape(), or a copy");
+    View all = {VIEW_RESHAPE, .shape = *variable_shape(source)};
+    return variable_set_access(runtime, copy, access) &&
+           variable_view(runtime, source, &all, &copy->alias->storage->original);
+}
+
 bool variable_view_strictly(Runtime *runtime, Variable *source, const View *view, Variable *result) {
     const Layout *layout = source->alias ? &source->alias->layout : NULL;
     bool needs_copy = layout && !layout_is_dense(layout) && !has_strides_for(layout, view);
     if ((needs_copy && !variable_stand_alone(runtime, source)) || !variable_view(runtime, source, view, result))
         return false;
-    return result->alias || variable_set_access(runtime, result, ACCESS_STAND_IN);
+    return result->alias || stand_in(runtime, source, ACCESS_STAND_IN, result);
 }
 
 bool variable_whole(Runtime *runtime, Variable *source, Variable *result) {
@@ -90,7 +106,7 @@ bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Acces
         return false;
     if (!can_reinterpret(source->alias, dtype, &layout)) {
         result->value = tensor_bitcast(runtime, variable_value(runtime, source), dtype);
-        return result->value && variable_set_access(runtime, result, of_copy);
+        return result->value && stand_in(runtime, source, of_copy, result);
     }
     if (!alias_create(runtime, source->alias, &layout, false, result))
         return false;
@@ -125,8 +141,8 @@ bool variable_repeats_elements(const Variable *variable) {
     return false;
 }
 
-uint8_t *variable_label(Runtime *runtime, Variable *variable) {
-    return variable_share(runtime, variable) ? &variable->alias->storage->label : NULL;
+uintptr_t variable_storage_id(Runtime *runtime, Variable *variable) {
+    return variable_share(runtime, variable) ? (uintptr_t)variable->alias->storage : 0;
 }
 
 /* ---- Origins ---- */

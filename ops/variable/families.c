@@ -51,8 +51,16 @@ static bool set_mark(Runtime *runtime, Tensor **held, Mark mark) {
 }
 
 void storage_forget_history(Runtime *runtime, Storage *storage) {
-    if (storage->slot.value->node)
-        set_mark(runtime, &storage->slot.value, (Mark){0});
+    if (!storage->slot.value->node)
+        return;
+    set_mark(runtime, &storage->slot.value, (Mark){0});
+    if (storage->original.alias) {
+        alias_drop_view(runtime, storage->original.alias);
+        alias_found_family(runtime, storage->original.alias, (Mark){0});
+        storage = storage->original.alias->storage;
+        if (storage->references == storage->in_families)
+            storage_forget_history(runtime, storage);
+    }
 }
 
 bool alias_found_family(Runtime *runtime, Alias *alias, Mark mark) {

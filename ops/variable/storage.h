@@ -11,7 +11,7 @@ typedef struct Storage {
     Slot slot;
     struct Alias *cached; /* The aliases that hold a view of the value, which a write must drop. */
     Origin *origin;       /* NULL unless it holds a selection from another variable. */
-    uint8_t label;
+    Variable original;    /* Empty, unless the value is a copy that stands for a view of this. */
 } Storage;
 
 /* Some of a storage's elements, as an alias sees them. */
@@ -52,7 +52,11 @@ bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, boo
 
 /* The alias must hold no view yet. It takes over this one. */
 void alias_cache_view(Alias *alias, Tensor *view);
+void alias_drop_view(Runtime *runtime, Alias *alias);
 void storage_drop_views(Runtime *runtime, Storage *storage);
+
+/* For an alias whose storage has an original: copies that again, if it has been written to. */
+bool alias_catch_up(Runtime *runtime, Alias *alias);
 
 /* If the variable alone sees its storage, and has no history of its own, gives it one that holds just its value. */
 bool variable_stand_alone(Runtime *runtime, Variable *variable);

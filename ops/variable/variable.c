@@ -11,7 +11,7 @@ void alias_cache_view(Alias *alias, Tensor *view) {
     *alias->link = alias;
 }
 
-static void drop_view(Runtime *runtime, Alias *alias) {
+void alias_drop_view(Runtime *runtime, Alias *alias) {
     if (!alias->view)
         return;
     if ((*alias->link = alias->next))
@@ -23,7 +23,7 @@ static void drop_view(Runtime *runtime, Alias *alias) {
 void storage_drop_views(Runtime *runtime, Storage *storage) {
     storage->slot.was_restored = false;
     while (storage->cached)
-        drop_view(runtime, storage->cached);
+        alias_drop_view(runtime, storage->cached);
 }
 
 bool alias_create(Runtime *runtime, const Alias *from, const Layout *layout, bool whole, Variable *result) {
@@ -67,6 +67,8 @@ bool variable_share(Runtime *runtime, Variable *variable) {
 static void empty_storage(Runtime *runtime, Storage *storage) {
     Tensor *value = storage->slot.value;
     Origin *origin = storage->origin;
+    Variable original = storage->original;
+    storage->original = (Variable){0};
     storage->slot.value = NULL;
     storage->origin = NULL;
     journal_forget(runtime, &storage->slot);
@@ -76,6 +78,8 @@ static void empty_storage(Runtime *runtime, Storage *storage) {
     tensor_release(runtime, value);
     if (origin)
         origin_free(runtime, origin);
+    if (original.alias)
+        variable_clear(runtime, &original);
 }
 
 void variable_clear(Runtime *runtime, Variable *variable) {
@@ -85,7 +89,7 @@ void variable_clear(Runtime *runtime, Variable *variable) {
     if (!old.alias)
         return;
     Storage *storage = old.alias->storage;
-    drop_view(runtime, old.alias);
+    alias_drop_view(runtime, old.alias);
     storage->references--;
     storage->weak_references -= old.alias->weak;
     if (UNLIKELY(old.alias->family))
@@ -129,6 +133,8 @@ static Tensor *make_view(Runtime *runtime, const Alias *alias) {
 }
 
 Tensor *alias_value(Runtime *runtime, Alias *alias) {
+    if (UNLIKELY(alias->storage->original.alias) && !alias_catch_up(runtime, alias))
+        return NULL;
     if (alias->whole && LIKELY(!alias->family))
         return alias->storage->slot.value;
     if (UNLIKELY(alias->storage->slot.was_restored))

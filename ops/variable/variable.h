@@ -37,7 +37,8 @@ bool variables_share_storage(const Variable *a, const Variable *b);
  * A reshape that no strides can express gives a copy, as in NumPy. */
 bool variable_view(Runtime *runtime, Variable *source, const View *view, Variable *result);
 
-/* As variable_view, for a view on which writes must not be lost. Where only a copy will do, that is ACCESS_STAND_IN. */
+/* As variable_view, for a view on which writes must not be lost. Where only a copy will do, that is ACCESS_STAND_IN,
+ * and is made again when it is read after a write to the source. */
 bool variable_view_strictly(Runtime *runtime, Variable *source, const View *view, Variable *result);
 
 /* Whether a variable may be written to. Its later views are locked if it may not: that cannot be undone. */
@@ -53,7 +54,7 @@ bool variable_set_access(Runtime *runtime, Variable *variable, Access access);
 
 /* These three also make the empty `result` an alias of `source`. This one lies anywhere in the storage. */
 bool variable_restride(Runtime *runtime, Variable *source, const Layout *layout, Variable *result);
-/* It sees the same bytes as `dtype`. Where no alias can, it is a copy with the access `of_copy`. */
+/* It sees the same bytes as `dtype`. Where no alias can, it is such a copy, with the access `of_copy`. */
 bool variable_reinterpret(Runtime *runtime, Variable *source, Dtype dtype, Access of_copy, Variable *result);
 /* It sees all of the storage, in that one's shape and dtype, with no history. */
 bool variable_whole(Runtime *runtime, Variable *source, Variable *result);
@@ -62,8 +63,11 @@ bool variable_has_aliases(const Variable *variable);
 /* Whether it is a view that broadcasts, so that several of its elements have one place. */
 bool variable_repeats_elements(const Variable *variable);
 
-/* A byte that aliases share, for a front end's own use. It starts as 0. NULL on failure. */
-uint8_t *variable_label(Runtime *runtime, Variable *variable);
+/* A number that only its aliases share. 0 on failure. */
+uintptr_t variable_storage_id(Runtime *runtime, Variable *variable);
+
+/* Sets Tensor's `is_tagged`, for the variable and its aliases. A write leaves that as it is. */
+bool variable_set_tag(Runtime *runtime, Variable *variable, bool is_tagged);
 
 /* Makes `variable`, which may be empty or `source` itself, an alias of `source` with `mark` as its history. The mark
  * of a leaf gets the variable as its owner, which then may not move. families.c has the rules. */

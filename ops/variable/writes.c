@@ -88,9 +88,43 @@ static Tensor *evict_readers(Runtime *runtime, Tensor *pinned) {
     return tensor;
 }
 
+/* `tensor`, which no level follows, takes the place of `model` in each. It consumes `beneath`. */
+static void take_levels(Tensor *tensor, const Tensor *model, Tensor *beneath) {
+    tensor->level = model->level;
+    tensor->index = model->index;
+    tensor->node = mark_retain((Mark){.node = model->node}).node;
+    tensor->beneath = beneath;
+}
+
+/* The same value, which every level follows as before. It consumes `owned`, which may be NULL. */
+static Tensor *with_tag(Runtime *runtime, Tensor *owned, bool is_tagged) {
+    if (!owned || LIKELY(owned->is_tagged == is_tagged))
+        return owned;
+    Tensor *twin = tensor_duplicate(runtime, owned);
+    if (twin) {
+        twin->is_tagged = is_tagged;
+        twin->batched = owned->batched;
+        take_levels(twin, owned, with_tag(runtime, tensor_retain(owned->beneath), is_tagged));
+    }
+    if (twin && owned->beneath && !twin->beneath) {
+        tensor_release(runtime, twin);
+        twin = NULL;
+    }
+    tensor_release(runtime, owned);
+    return twin;
+}
+
+bool variable_set_tag(Runtime *runtime, Variable *variable, bool is_tagged) {
+    if (variable_storage_value(variable)->is_tagged == is_tagged)
+        return true;
+    Tensor **held = open_for_writing(runtime, variable);
+    return replace(runtime, held, with_tag(runtime, tensor_retain(*held), is_tagged));
+}
+
 /* Makes the owned `value` the storage's. Pinned memory cannot be swapped, so the elements are copied into it. */
 static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
     const Tensor *old = variable->alias ? variable->alias->storage->slot.value : variable->value;
+    value = with_tag(runtime, value, old->is_tagged);
     if (UNLIKELY(runtime->device != runtime->cpu) && value && !narrowed_pass_on(runtime, old, value)) {
         tensor_release(runtime, value);
         value = NULL;
@@ -104,14 +138,32 @@ static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
     runtime->is_writing = true;
     done = done && tensor_read_into(runtime, value, (*held)->data->host);
     runtime->is_writing = false;
-    if (done) {
-        (*held)->level = value->level;
-        (*held)->index = value->index;
-        (*held)->node = mark_retain((Mark){.node = value->node}).node;
-        (*held)->beneath = tensor_retain(value->beneath);
-    }
+    if (done)
+        take_levels(*held, value, tensor_retain(value->beneath));
     tensor_release(runtime, value);
     return done;
+}
+
+/* A write drops the view that the original holds, and so shows that the copy is out of date. */
+bool alias_catch_up(Runtime *runtime, Alias *alias) {
+    Alias *original = alias->storage->original.alias;
+    if (original->storage->original.alias && !alias_catch_up(runtime, original))
+        return false;
+    if (original->view && !original->storage->slot.was_restored && !alias->storage->slot.was_restored)
+        return true;
+    size_t mark = temporaries_mark(runtime);
+    const Tensor *old = alias->storage->slot.value;
+    Tensor *copy = alias_value(runtime, original);
+    /* The copy outlives this read, so it has its history even if none is being recorded now. */
+    bool resumes =
+        copy && copy->node && runtime->level && !history_is_recording(runtime) && history_set_recording(runtime, true);
+    copy = give(runtime, mark, RESHAPE(KEEP(tensor_as_row(runtime, copy, old->dtype)), &old->shape));
+    if (resumes)
+        history_set_recording(runtime, false);
+    if (finish_write(runtime, &(Variable){.alias = alias}, copy))
+        return true;
+    alias_drop_view(runtime, original);
+    return false;
 }
 
 Tensor *tensor_trim(Runtime *runtime, Tensor *owned) {
@@ -164,6 +216,7 @@ static bool write_pinned(Runtime *runtime, Variable *variable, const Layout *reg
     Data *data = (*held)->data;
     data->exposed = false; /* Exposed memory is never reused for a result. */
     Tensor *updated = tensor_overwrite(runtime, *held, region, value, combine, true);
+    updated = with_tag(runtime, updated, (*held)->is_tagged);
     data->exposed = true;
     return updated && updated->data == data ? replace(runtime, held, updated)
                                             : finish_write(runtime, variable, updated);
@@ -297,7 +350,7 @@ bool variable_substitute(Runtime *runtime, Variable *variable, Tensor *value) {
 
 /* A copy on the host that no level follows, in memory that does not move with its Data. */
 static Tensor *private_copy(Runtime *runtime, Tensor *tensor) {
-    Tensor *copy = tensor_promise(runtime, tensor->dtype, &tensor->shape);
+    Tensor *copy = tensor_inherit_tag(tensor_promise(runtime, tensor->dtype, &tensor->shape), tensor);
     if (copy && data_adopt(runtime, copy->data, runtime->cpu, pool_take(&runtime->host_pool, copy->data->size)) &&
         tensor_read_into(runtime, tensor, copy->data->host))
         return copy;
@@ -313,6 +366,8 @@ static bool can_be_written(const Tensor *tensor, bool pinned) {
 
 void *variable_elements(Runtime *runtime, Variable *variable, bool pinned, Layout *layout) {
     if (pinned && !variable_share(runtime, variable))
+        return NULL;
+    if (variable->alias && variable->alias->storage->original.alias && !alias_catch_up(runtime, variable->alias))
         return NULL;
     Tensor **held = open_for_writing(runtime, variable);
     if (!tensor_read(runtime, *held))

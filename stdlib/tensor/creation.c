@@ -330,6 +330,8 @@ NATIVE(make_full) {
         if (value)
             result = tensor_broadcast(scope.runtime, value, &shape);
     }
+    if (result && result->references == 1 && value_is_tensor(args[0]))
+        tensor_inherit_tag(result, variable_storage_value(own_variable(args[0])));
     return scope_instance(&scope, type, result);
 }
 

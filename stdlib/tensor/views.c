@@ -294,30 +294,22 @@ NATIVE(shares_memory) {
     return b ? value_bool(a == b || variables_share_storage(a, b)) : VALUE_EMPTY;
 }
 
-static uint8_t *label_of(VM *vm, Value x) {
-    Variable *variable = operand_variable(vm, x, "label");
-    uint8_t *label = variable ? variable_label(vm_runtime(vm), variable) : NULL;
-    if (!label)
-        raise_runtime_error(vm);
-    return label;
-}
-
 NATIVE(storage_id) {
-    const uint8_t *label = label_of(vm, args[0]);
-    return label ? value_int((intptr_t)label) : VALUE_EMPTY;
+    Variable *variable = operand_variable(vm, args[0], "storage_id");
+    uintptr_t id = variable ? variable_storage_id(vm_runtime(vm), variable) : 0;
+    return id ? value_int((int64_t)id) : raise_runtime_error(vm);
 }
 
-NATIVE(get_label) {
-    const uint8_t *label = label_of(vm, args[0]);
-    return label ? value_int(*label) : VALUE_EMPTY;
+NATIVE(is_tagged) {
+    const Variable *variable = operand_variable(vm, args[0], "is_tagged");
+    return variable ? value_bool(variable_storage_value(variable)->is_tagged) : VALUE_EMPTY;
 }
 
-NATIVE(set_label) {
-    uint8_t *label = label_of(vm, args[0]);
-    if (!label)
-        return VALUE_EMPTY;
-    *label = (uint8_t)args[1].integer;
-    return value_retain(args[0]);
+NATIVE(set_tag) {
+    Variable *variable = operand_variable(vm, args[0], "set_tag");
+    if (variable && variable_set_tag(vm_runtime(vm), variable, args[1].integer))
+        return value_retain(args[0]);
+    return raise_runtime_error(vm);
 }
 
 NATIVE(describe_layout) {
@@ -421,8 +413,8 @@ const NativeSpec view_functions[] = {
     {"view", strict_view, "input, shape"},
     {"whole", whole, "x"},
     {"storage_id", storage_id, "x"},
-    {"label", get_label, "x"},
-    {"set_label", set_label, "x, label: int"},
+    {"is_tagged", is_tagged, "x"},
+    {"set_tag", set_tag, "x, is_tagged: bool"},
     {"permute", permute, "input, axes = None"},
     {"broadcast", broadcast, "input, shape"},
     {"swap_axes", swap_axes, "input, axis0: int, axis1: int"},
