@@ -45,7 +45,7 @@ static inline Tensor *perform(Runtime *runtime, Call *call, bool has_channels_la
     return UNLIKELY(has_channels_last) ? execute_keeping_channels_last(runtime, call) : execute(runtime, call);
 }
 
-static Tensor *with_tag(const Call *call, Tensor *result) {
+static Tensor *tag_if_new(const Call *call, Tensor *result) {
     bool is_new = result != NULL;
     for (int i = 0; i < call->input_count; i++)
         is_new &= result != call->inputs[i];
@@ -55,9 +55,9 @@ static Tensor *with_tag(const Call *call, Tensor *result) {
 }
 
 static Tensor *perform_and_tag(Runtime *runtime, Call *call, bool has_channels_last) {
-    Tensor *result = with_tag(call, perform(runtime, call, has_channels_last));
+    Tensor *result = tag_if_new(call, perform(runtime, call, has_channels_last));
     for (int i = 0; result && i < call->further_count; i++)
-        with_tag(call, call->further[i].tensor);
+        tag_if_new(call, call->further[i].tensor);
     return result;
 }
 

@@ -80,7 +80,7 @@ const Descriptor matmul_and_gelu_descriptor = {.name = "matmul_and_gelu"};
 static Tensor *perform_composite(Runtime *runtime, const Call *call) {
     Tensor *x = call->inputs[0];
     if (tensor_count(x) == 0)
-        return tensor_inherit_tag(tensor_full(runtime, x->dtype, &x->shape, SCALAR(0)), x);
+        return tensor_full(runtime, x->dtype, &x->shape, SCALAR(0));
     if (rides_on_matmul(runtime, call))
         return add_to_matmul(runtime, call);
     size_t mark = temporaries_mark(runtime);

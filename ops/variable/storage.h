@@ -55,8 +55,18 @@ void alias_cache_view(Alias *alias, Tensor *view);
 void alias_drop_view(Runtime *runtime, Alias *alias);
 void storage_drop_views(Runtime *runtime, Storage *storage);
 
-/* For an alias whose storage has an original: copies that again, if it has been written to. */
-bool alias_catch_up(Runtime *runtime, Alias *alias);
+bool alias_copy_original(Runtime *runtime, Alias *alias);
+
+/* If its storage has an original, which has been written to, copies that again. */
+static inline bool alias_catch_up(Runtime *runtime, Alias *alias) {
+    return LIKELY(!alias->storage->original.alias) || alias_copy_original(runtime, alias);
+}
+
+/* What a storage keeps outlives the read that made it, so it has its history even if none is being recorded now.
+ * If this gives true, the caller stops the recording again. */
+static inline bool resume_history(Runtime *runtime) {
+    return runtime->level && !history_is_recording(runtime) && history_set_recording(runtime, true);
+}
 
 /* If the variable alone sees its storage, and has no history of its own, gives it one that holds just its value. */
 bool variable_stand_alone(Runtime *runtime, Variable *variable);

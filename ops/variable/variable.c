@@ -122,9 +122,7 @@ static Tensor *make_view(Runtime *runtime, const Alias *alias) {
         all = KEEP(tensor_with_mark(runtime, tensor_retain(all), alias->family->mark));
     if (!all || alias->whole)
         return give(runtime, mark, all);
-    /* The view outlives this read, so it has its history even if none is being recorded now. */
-    bool is_paused = (all->node || has_part) && runtime->level && !history_is_recording(runtime);
-    bool resumes = is_paused && history_set_recording(runtime, true);
+    bool resumes = (all->node || has_part) && resume_history(runtime);
     Tensor *view = KEEP(has_part ? view_through_part(runtime, alias)
                                  : tensor_region_as(runtime, all, alias->dtype, &alias->layout));
     if (resumes)
@@ -133,7 +131,7 @@ static Tensor *make_view(Runtime *runtime, const Alias *alias) {
 }
 
 Tensor *alias_value(Runtime *runtime, Alias *alias) {
-    if (UNLIKELY(alias->storage->original.alias) && !alias_catch_up(runtime, alias))
+    if (!alias_catch_up(runtime, alias))
         return NULL;
     if (alias->whole && LIKELY(!alias->family))
         return alias->storage->slot.value;

@@ -88,28 +88,26 @@ static Tensor *evict_readers(Runtime *runtime, Tensor *pinned) {
     return tensor;
 }
 
-/* `tensor`, which no level follows, takes the place of `model` in each. It consumes `beneath`. */
+/* `tensor`, which no level follows, takes the place of `model` in each. */
 static void take_levels(Tensor *tensor, const Tensor *model, Tensor *beneath) {
     tensor->level = model->level;
     tensor->index = model->index;
     tensor->node = mark_retain((Mark){.node = model->node}).node;
-    tensor->beneath = beneath;
+    tensor->beneath = tensor_retain(beneath);
 }
 
 /* The same value, which every level follows as before. It consumes `owned`, which may be NULL. */
 static Tensor *with_tag(Runtime *runtime, Tensor *owned, bool is_tagged) {
     if (!owned || LIKELY(owned->is_tagged == is_tagged))
         return owned;
-    Tensor *twin = tensor_duplicate(runtime, owned);
+    Tensor *beneath = with_tag(runtime, tensor_retain(owned->beneath), is_tagged);
+    Tensor *twin = beneath || !owned->beneath ? tensor_duplicate(runtime, owned) : NULL;
     if (twin) {
         twin->is_tagged = is_tagged;
         twin->batched = owned->batched;
-        take_levels(twin, owned, with_tag(runtime, tensor_retain(owned->beneath), is_tagged));
+        take_levels(twin, owned, beneath);
     }
-    if (twin && owned->beneath && !twin->beneath) {
-        tensor_release(runtime, twin);
-        twin = NULL;
-    }
+    tensor_release(runtime, beneath);
     tensor_release(runtime, owned);
     return twin;
 }
@@ -139,24 +137,22 @@ static bool finish_write(Runtime *runtime, Variable *variable, Tensor *value) {
     done = done && tensor_read_into(runtime, value, (*held)->data->host);
     runtime->is_writing = false;
     if (done)
-        take_levels(*held, value, tensor_retain(value->beneath));
+        take_levels(*held, value, value->beneath);
     tensor_release(runtime, value);
     return done;
 }
 
 /* A write drops the view that the original holds, and so shows that the copy is out of date. */
-bool alias_catch_up(Runtime *runtime, Alias *alias) {
+bool alias_copy_original(Runtime *runtime, Alias *alias) {
     Alias *original = alias->storage->original.alias;
-    if (original->storage->original.alias && !alias_catch_up(runtime, original))
+    if (!alias_catch_up(runtime, original))
         return false;
     if (original->view && !original->storage->slot.was_restored && !alias->storage->slot.was_restored)
         return true;
     size_t mark = temporaries_mark(runtime);
     const Tensor *old = alias->storage->slot.value;
     Tensor *copy = alias_value(runtime, original);
-    /* The copy outlives this read, so it has its history even if none is being recorded now. */
-    bool resumes =
-        copy && copy->node && runtime->level && !history_is_recording(runtime) && history_set_recording(runtime, true);
+    bool resumes = copy && copy->node && resume_history(runtime);
     copy = give(runtime, mark, RESHAPE(KEEP(tensor_as_row(runtime, copy, old->dtype)), &old->shape));
     if (resumes)
         history_set_recording(runtime, false);
@@ -367,7 +363,7 @@ static bool can_be_written(const Tensor *tensor, bool pinned) {
 void *variable_elements(Runtime *runtime, Variable *variable, bool pinned, Layout *layout) {
     if (pinned && !variable_share(runtime, variable))
         return NULL;
-    if (variable->alias && variable->alias->storage->original.alias && !alias_catch_up(runtime, variable->alias))
+    if (variable->alias && !alias_catch_up(runtime, variable->alias))
         return NULL;
     Tensor **held = open_for_writing(runtime, variable);
     if (!tensor_read(runtime, *held))

@@ -545,7 +545,8 @@ def register_tensor_class(
     size_error: type[Exception] = ValueError,  # For `item` or the truth of more than one element.
     shape_class: type | None = None,  # That of `x.shape` in a script, where `x.size` is then `x._size`.
     simple_indexing: bool = False,  # Integers apply first, uint8 is a mask, and a write to a selection stays there.
-    is_strict: bool = False,  # Refuses a fill that overflows, several values for one place, and an integer `// 0`.
+    # Refuses a fill that overflows, several values for one place, and an integer `// 0`. `numpy()` always shares.
+    is_strict: bool = False,
 ) -> None:
     """Give operations on these tensors results of this class, and this policy. A second call replaces the policy."""
 

@@ -109,14 +109,14 @@ NATIVE(tensor_allocate) {
     return value_object(object_new_of(vm, (Type *)self.object, 0));
 }
 
-/* On the CPU the result shares the tensor's memory. */
+/* The result shares the tensor's elements on the CPU, and under a strict policy on any device. */
 NATIVE(tensor_to_host) {
     Runtime *runtime = vm_runtime(vm);
     Type *ndarray = flavour_class(vm, FLAVOUR_HOST);
     Tensor *value = ndarray ? array_value(vm, self) : NULL;
     if (!value || !runtime_flush(runtime) || (tensor_count(value) && !tensor_read(runtime, value)))
         return raise_runtime_error(vm);
-    if (runtime->device == runtime->cpu)
+    if (runtime->device == runtime->cpu || flavour_policy(vm, flavour_of(&self, 1))->is_strict)
         return array_view_as(vm, ndarray, self, NULL);
     return array_wrap(vm, ndarray, tensor_detach(runtime, value));
 }
